@@ -1,0 +1,1 @@
+"""VOCAL: open-vocabulary object detection from words, example pictures, or both."""

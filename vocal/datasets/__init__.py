@@ -1,0 +1,1 @@
+"""Datasets as their publishers ship them, read into one set of tables."""

@@ -1,0 +1,46 @@
+"""Resumable downloads, and where downloaded datasets live."""
+
+import os
+from pathlib import Path
+
+import requests
+
+from vocal.cache import cache_folder
+from vocal.errors import VocalError
+from vocal.progress import progress
+
+_CHUNK_BYTES = 2**20
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("VOCAL_DATA") or cache_folder() / "datasets").expanduser()
+
+
+def download(url: str, target: Path) -> Path:
+    """Fetch `url` unless `target` exists. An interrupted download goes on from where it stopped."""
+    if target.exists():
+        return target
+    partial = target.with_name(target.name + ".partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        _fetch(url, partial)
+    except OSError as error:  # includes every error of `requests`
+        raise VocalError(f"cannot download {url} to {target}: {error}. Run again to resume") from None
+    partial.replace(target)
+    return target
+
+
+def _fetch(url: str, partial: Path) -> None:
+    held = partial.stat().st_size if partial.exists() else 0
+    headers = {"Range": f"bytes={held}-", "Accept-Encoding": "identity"}
+    with requests.get(url, headers=headers, stream=True, timeout=60) as reply:
+        if reply.status_code == requests.codes.range_not_satisfiable and held:
+            if reply.headers.get("Content-Range") != f"bytes */{held}":  # longer than the server's file
+                partial.unlink()
+                _fetch(url, partial)
+            return
+        reply.raise_for_status()
+        count = int(reply.headers.get("Content-Length", 0)) // _CHUNK_BYTES
+        chunks = reply.iter_content(_CHUNK_BYTES)
+        with partial.open("ab" if reply.status_code == requests.codes.partial_content else "wb") as file:
+            file.writelines(progress(chunks, f"{partial.stem} (MB)", count + 1) if count > 10 else chunks)

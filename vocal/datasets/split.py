@@ -1,0 +1,83 @@
+"""Deciding which boxes are examples, which are trained on and which are scored.
+
+Everything that trains reads `Split.training_boxes`, so this is the one place that keeps unseen
+classes and scored boxes away from it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from vocal.datasets.tables import BOXES, Dataset
+from vocal.errors import VocalError
+from vocal.seeds import seed_for
+from vocal.vocabulary import class_ids
+
+_SMALL_BOX_PIXELS = 32**2
+
+
+@dataclass(frozen=True)
+class Split:
+    examples: pl.DataFrame
+    training_boxes: pl.DataFrame
+    scored_boxes: pl.DataFrame
+
+
+def split_boxes(dataset: Dataset, examples_per_class: int, seed: int) -> Split:
+    """Split by photo, or by box when the same photos are both trained on and scored.
+
+    By box, up to half of a class's boxes are its examples and, for a base class, its training boxes.
+    The other boxes appear in training only as areas without a class, which the loss skips: left
+    unmarked, a scored object would be trained as background.
+    """
+    images = dataset.images.select("image_id", "width", "height", "train", "scored")
+    boxes = dataset.boxes.join(images, on="image_id", maintain_order="left").with_row_index("box_id")
+    by_box = (images["train"] & images["scored"]).any()
+
+    in_training = _clipped(boxes.filter("train"))
+    chosen: list[int] = []
+    candidates = in_training.filter(~pl.col("crowd")).drop("segmentation")
+    for (class_id,), rows in candidates.group_by("class_id", maintain_order=True):
+        count = min(examples_per_class, len(rows) // 2) if by_box else examples_per_class
+        chosen += _draw_examples(rows, count, seed_for(seed, "examples", dataset.vocabulary[class_id].name))
+
+    is_example = pl.col("box_id").is_in(chosen)
+    is_base = pl.col("class_id").is_in(class_ids(dataset.vocabulary, group="base"))
+    if by_box:
+        training = in_training.with_columns(
+            pl.when(is_example & is_base).then(pl.col("class_id", "segmentation"))
+        )
+    else:
+        training = in_training.filter(is_base)
+    if training["class_id"].is_null().all():
+        raise VocalError("the training photos have no box of a base class to train on")
+
+    draw_order = pl.DataFrame({"box_id": chosen}, schema={"box_id": boxes.schema["box_id"]})
+    examples = draw_order.join(in_training, on="box_id", maintain_order="left")
+    return Split(
+        examples=examples.sort("class_id", maintain_order=True).select(BOXES.names()),
+        training_boxes=training.select(BOXES.names()),
+        scored_boxes=boxes.filter(pl.col("scored") & ~is_example).select(BOXES.names()),
+    )
+
+
+def _clipped(boxes: pl.DataFrame) -> pl.DataFrame:
+    """Boxes cut to their photo, without those that are then under a pixel wide or high."""
+    return boxes.with_columns(
+        pl.col("x1", "x2").clip(0, pl.col("width")), pl.col("y1", "y2").clip(0, pl.col("height"))
+    ).filter(pl.col("x2") - pl.col("x1") >= 1, pl.col("y2") - pl.col("y1") >= 1)
+
+
+def _draw_examples(boxes: pl.DataFrame, count: int, seed: int) -> list[int]:
+    """Draw in proportion to area, from different photos and avoiding tiny boxes while there is a choice.
+
+    A larger `count` extends the same draw.
+    """
+    size = (pl.col("x2") - pl.col("x1")) * (pl.col("y2") - pl.col("y1"))
+    # Sorting exponential draws divided by the weights samples without replacement.
+    race = pl.Series(np.random.default_rng(seed).exponential(size=len(boxes))) / size
+    drawn = boxes.sort(race).sort(
+        size < _SMALL_BOX_PIXELS, ~pl.col("image_id").is_first_distinct(), maintain_order=True
+    )
+    return drawn["box_id"].head(count).to_list()

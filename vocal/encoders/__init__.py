@@ -1,0 +1,1 @@
+"""Vision-language encoders behind one protocol."""

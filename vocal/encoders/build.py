@@ -1,0 +1,26 @@
+"""Building the encoder that `params.yaml` names."""
+
+from vocal.cache import code_digest, digest
+from vocal.encoders import crops, dense, towers
+from vocal.encoders.protocol import Encoder
+from vocal.params import EncoderParams, Precision
+from vocal.pretrained import model_key
+from vocal.runtime import network_dtype
+
+
+def build_encoder(params: EncoderParams, precision: Precision) -> Encoder:
+    if params.backend == "open_clip":
+        pair = towers.open_clip_towers(params.model, params.pretrained)
+    else:
+        pair = towers.transformers_towers(params.model)
+    identity = ":".join(filter(None, [params.backend, params.model, params.pretrained]))
+    dtype = network_dtype(precision)
+    cache_key = digest(
+        identity,
+        model_key(params.pretrained or params.model.removeprefix("local-dir:")),
+        dtype,
+        code_digest(crops.__file__, dense.__file__, towers.__file__),
+    )
+    if pair.siglip and params.regions == "auto":
+        return dense.DenseEncoder(pair, identity, dtype, cache_key, params.image_size)
+    return crops.CropEncoder(pair, identity, dtype, cache_key)

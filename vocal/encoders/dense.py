@@ -1,0 +1,67 @@
+"""SigLIP run once a photo, with regions pooled from its tokens."""
+
+from collections.abc import Sequence
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import linear, normalize
+
+from vocal.cache import digest
+from vocal.encoders.crops import CropEncoder
+from vocal.encoders.tensor_cache import cached_tensor
+from vocal.encoders.towers import Towers
+from vocal.photos import photo_digest
+from vocal.runtime import autocast, best_device
+
+_MAX_SIDE_SHIFT = 0.1
+
+
+def overlap_weights(boxes: Tensor, grid: int) -> Tensor:
+    """Boxes (N, 4) in [0, 1] -> (N, grid * grid): the share of each box that lies on each token."""
+    low = (boxes[:, :2] * grid).clamp(0, grid - 1e-2)
+    high = (boxes[:, 2:] * grid).clamp(max=grid).maximum(low + 1e-2)  # an empty box reads its one token
+    edges = torch.arange(grid, device=boxes.device)
+    overlap = (high[..., None].minimum(edges + 1) - low[..., None].maximum(edges)).clamp(min=0)
+    weights = (overlap[:, 1, :, None] * overlap[:, 0, None, :]).flatten(1)
+    return weights / weights.sum(1, keepdim=True)
+
+
+class DenseEncoder(CropEncoder):
+    """Replaces the attention of SigLIP's pooling head by each token's overlap with the box."""
+
+    def __init__(
+        self, towers: Towers, identity: str, dtype: torch.dtype, cache_key: str, image_size: int
+    ) -> None:
+        super().__init__(towers, identity, dtype, cache_key)
+        self._vision, self._processor = towers.siglip
+        self._grid = max(1, round(image_size / self._vision.config.patch_size))
+
+    @torch.no_grad()
+    def embed_regions(self, photo: Image.Image, boxes: Tensor) -> Tensor:
+        key = digest(self._cache_key, self._grid, photo_digest(photo))
+        tokens = cached_tensor(key, lambda: self._run_tokens(photo)).to(best_device()).float()
+        weights = overlap_weights(boxes / torch.tensor(photo.size * 2), self._grid)
+        pooled = weights.to(tokens) @ tokens
+        head = self._vision.head
+        value_weight, value_bias = (
+            part.chunk(3)[2] for part in (head.attention.in_proj_weight, head.attention.in_proj_bias)
+        )
+        attended = head.attention.out_proj(linear(pooled, value_weight, value_bias))
+        return normalize(attended + head.mlp(head.layernorm(attended)), dim=-1).cpu()
+
+    def embed_augmented(self, photo: Image.Image, boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
+        """Views move each side of the box over the same tokens, so they cost no further pass."""
+        shifts = torch.empty(len(boxes), count, 4)
+        for shift, seed in zip(shifts, seeds, strict=True):
+            shift.uniform_(-_MAX_SIDE_SHIFT, _MAX_SIDE_SHIFT, generator=torch.Generator().manual_seed(seed))
+        moved = boxes[:, None] + shifts * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)[:, None]
+        return self.embed_regions(photo, moved.flatten(0, 1)).unflatten(0, (len(boxes), count))
+
+    def _run_tokens(self, photo: Image.Image) -> Tensor:
+        """(grid * grid, hidden width), in half precision to halve the cache."""
+        side = self._grid * self._vision.config.patch_size
+        batch = self._processor(images=photo, size={"height": side, "width": side}, return_tensors="pt")
+        with autocast(self._dtype):
+            output = self._vision(batch["pixel_values"].to(best_device()), interpolate_pos_encoding=True)
+        return output.last_hidden_state[0].half()

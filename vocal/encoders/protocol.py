@@ -1,0 +1,28 @@
+"""What the rest of VOCAL asks of an encoder."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from PIL import Image
+from torch import Tensor
+
+
+class Encoder(Protocol):
+    """Embeddings are float32, of unit length and on the CPU. Boxes are (x1, y1, x2, y2) in pixels."""
+
+    @property
+    def identity(self) -> str:
+        """Names the embedding space. Vectors from encoders with different identities do not mix."""
+
+    @property
+    def width(self) -> int:
+        """D, the length of an embedding."""
+
+    def embed_texts(self, texts: Sequence[str]) -> Tensor:
+        """N texts -> (N, D). Long texts are truncated."""
+
+    def embed_regions(self, photo: Image.Image, boxes: Tensor) -> Tensor:
+        """(N, 4) -> (N, D)"""
+
+    def embed_augmented(self, photo: Image.Image, boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
+        """(N, 4) -> (N, count, D): random views of each box, drawn with its seed."""

@@ -1,0 +1,1 @@
+"""Text about classes: descriptions, their elements, back-translation and mentions in captions."""

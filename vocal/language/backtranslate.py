@@ -1,0 +1,49 @@
+"""Paraphrasing text by translating it to a pivot language and back."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import polars as pl
+
+from vocal.language.elements import split_elements
+from vocal.params import BacktranslateParams
+from vocal.seeds import seed_for
+
+# (texts, source language, target language) -> texts
+Translate = Callable[[Sequence[str], str, str], list[str]]
+
+
+def backtranslate(
+    captions: pl.DataFrame,
+    descriptions: pl.DataFrame,
+    params: BacktranslateParams,
+    translate: Translate,
+    seed: int,
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Add paraphrases to a seeded share of the captions or, without captions, to every description.
+
+    Both tables gain a `pivot` column, which is null for the originals.
+    """
+    if len(captions):
+        count = math.ceil(params.share * len(captions))
+        draw = pl.Series([seed_for(seed, "backtranslate", text) for text in captions["text"]])
+        chosen = captions.sort(draw, maintain_order=True).head(count)[: params.limit]
+        return _extended(captions, chosen, params.pivots, translate), _originals(descriptions)
+    descriptions = _extended(descriptions, descriptions, params.pivots, translate)
+    elements = [split_elements(text) for text in descriptions["text"]]
+    return _originals(captions), descriptions.with_columns(elements=pl.Series(elements, dtype=pl.List(pl.String)))
+
+
+def _originals(table: pl.DataFrame) -> pl.DataFrame:
+    return table.with_columns(pivot=pl.lit(None, pl.String))
+
+
+def _extended(
+    table: pl.DataFrame, chosen: pl.DataFrame, pivots: Sequence[str], translate: Translate
+) -> pl.DataFrame:
+    parts = [_originals(table)]
+    for pivot in dict.fromkeys(pivots):
+        returned = translate(translate(chosen["text"].to_list(), "en", pivot), pivot, "en")
+        text = pl.Series(returned, dtype=pl.String).str.strip_chars()
+        parts.append(chosen.with_columns(text=text, pivot=pl.lit(pivot)).filter(pl.col("text") != ""))
+    return pl.concat(parts)

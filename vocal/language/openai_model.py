@@ -1,0 +1,74 @@
+"""Descriptions from OpenAI, or from any server that speaks its chat API."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+from vocal.cache import cached_replies, digest
+from vocal.errors import VocalError, abridge, warn
+from vocal.params import DescribeParams
+from vocal.progress import progress
+
+_INSTRUCTION = "Answer in one plain sentence of at most 30 words that names the object."
+_CLIENT_RETRIES = 6
+# Reasoning counts against the limit and can leave no room for the answer, hence a second, larger one.
+_TOKEN_LIMITS = (512, 4096)
+
+
+def api_key(params: DescribeParams) -> str:
+    if key := os.environ.get("OPENAI_API_KEY", "").strip():
+        return key
+    if _base_url(params):
+        return "unused"  # local servers ask for none, but the client does
+    raise VocalError("describe.backend is openai, but OPENAI_API_KEY is not set in the environment")
+
+
+def _base_url(params: DescribeParams) -> str | None:
+    return params.base_url or os.environ.get("OPENAI_BASE_URL") or None
+
+
+def ask_openai(params: DescribeParams, questions: Sequence[str]) -> list[str]:
+    """One answer for each question; an empty one where the model refused or said nothing."""
+    prompts = [f"{question} {_INSTRUCTION}" for question in questions]
+    key = digest("openai", _base_url(params), params.model)
+    replies = cached_replies(key, prompts, lambda missing, store: _request_all(params, missing, store))
+    if unanswered := [question for question, reply in zip(questions, replies, strict=True) if not reply]:
+        warn(f"{params.model} refused or left empty: {abridge(unanswered, 3)}")
+    return replies
+
+
+def _request_all(params: DescribeParams, prompts: list[str], store: Callable[[str, str], None]) -> None:
+    import openai
+
+    key = api_key(params)
+    client = openai.OpenAI(api_key=key, base_url=_base_url(params), max_retries=_CLIENT_RETRIES)
+
+    def request(prompt: str) -> None:
+        # No `temperature`, `stop` or `n`: some models refuse the first two and some servers ignore the last.
+        for limit in _TOKEN_LIMITS:
+            reply = client.chat.completions.create(
+                model=params.model,
+                messages=[{"role": "user", "content": prompt}],
+                max_completion_tokens=limit,
+            )
+            if not getattr(reply, "choices", None):
+                raise VocalError(f"{client.base_url} did not answer with a chat completion")
+            choice = reply.choices[0]
+            text = " ".join((choice.message.content or "").split())
+            if text or choice.message.refusal or choice.finish_reason == "content_filter":
+                break
+        store(prompt, text)
+
+    pool = ThreadPoolExecutor(params.concurrency)
+    try:
+        requests = [pool.submit(request, prompt) for prompt in prompts]
+        for finished in progress(as_completed(requests), "Describing", len(requests)):
+            finished.result()
+    except openai.OpenAIError as error:
+        cause = str(error).replace(key, "[key]")  # servers quote a wrong key back
+        raise VocalError(
+            f"{params.model} at {client.base_url}: {cause}. The replies so far are kept; run again to go on"
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)  # waits for the requests under way, which are paid for
+        client.close()

@@ -1,0 +1,37 @@
+"""The sentences that a class's name is put into."""
+
+_NAME_TEMPLATES = (
+    "a photo of {}.",
+    "a close-up photo of {}.",
+    "a cropped photo of {}.",
+    "there is {} in the scene.",
+)
+
+# Each question, and how a good answer to it starts. A small model needs the start to stay on the subject.
+_QUESTIONS = (
+    ("What does {} look like?", "{} looks like"),
+    ("Describe the visual characteristics of {}.", "{} has"),
+    ("What is {}, and what shape is it?", "{} is"),
+    ("What colours and materials does {} usually have?", "{} is usually"),
+    ("How can you recognise {} in a photo?", "{} can be recognised by"),
+    ("What are the visible parts of {}?", "{} consists of"),
+    ("Where would you see {}?", "{} is often seen"),
+    ("How large is {}?", "{} is about"),
+    ("What is the surface of {} like?", "the surface of {} is"),
+    ("What does {} look like from far away?", "from far away, {} looks like"),
+)
+
+
+def with_article(name: str) -> str:
+    return f"{'an' if name[:1].lower() in 'aeiou' else 'a'} {name}"
+
+
+def name_prompts(name: str) -> list[str]:
+    return [template.format(with_article(name)) for template in _NAME_TEMPLATES]
+
+
+def questions(name: str, count: int) -> list[tuple[str, str]]:
+    """`count` different (question, start of the answer) pairs."""
+    subject = with_article(name)
+    pairs = [(question.format(subject), start.format(subject)) for question, start in _QUESTIONS[:count]]
+    return [(question, start[0].upper() + start[1:]) for question, start in pairs]

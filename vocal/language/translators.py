@@ -1,0 +1,34 @@
+"""Machine translation with a `transformers` sequence-to-sequence model."""
+
+from collections.abc import Callable, Sequence
+
+from vocal.cache import cached_replies, code_digest, digest
+from vocal.language import generation
+from vocal.params import Precision
+from vocal.pretrained import load_pretrained, model_key
+from vocal.runtime import best_device, network_dtype
+
+_LANGUAGES = {"en": "English", "de": "German", "ru": "Russian"}
+
+
+def model_for(model: str, source: str, target: str) -> str:
+    return model.replace("{source}", source).replace("{target}", target)
+
+
+def translate(model: str, precision: Precision, texts: Sequence[str], source: str, target: str) -> list[str]:
+    """A `model` with `{source}` and `{target}` in it is one model a direction; any other is instructed."""
+    name, dtype = model_for(model, source, target), network_dtype(precision)
+    instruction = f"translate {_LANGUAGES[source]} to {_LANGUAGES[target]}: " if name == model else ""
+
+    def answer(prompts: list[str], store: Callable[[str, str], None]) -> None:
+        generation.generate(
+            load_pretrained("AutoModelForSeq2SeqLM", name, dtype=dtype).to(best_device()),
+            load_pretrained("AutoTokenizer", name),
+            {prompt: prompt for prompt in prompts},
+            store,
+            f"Translating {source} to {target}",
+            lambda length: 2 * length,
+        )
+
+    key = digest(model_key(name), dtype, code_digest(__file__, generation.__file__))
+    return cached_replies(key, [instruction + text for text in texts], answer)

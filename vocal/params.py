@@ -1,0 +1,127 @@
+"""The schema of `params.yaml`. docs/parameters.md explains each key."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Precision = Literal["auto", "float32", "bfloat16"]
+ClassifierName = Literal["multimodal", "text", "vision", "name", "vision_mean", "vision_mean_text"]
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+Name = Annotated[str, Field(min_length=1)]
+FilePath = Annotated[Path, Field(strict=False)]
+
+
+class Section(BaseModel):
+    # Strict, so that `steps: true` or `alpha: "0,3"` is an error and not a guess.
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class DataParams(Section):
+    dataset: Literal["sample", "coco-mini"] = "sample"
+    root: FilePath = Path("inputs/dataset")
+    synonyms: FilePath = Path("inputs/synonyms.txt")
+    examples_per_class: int = Field(5, ge=1, le=100)
+
+
+class DescribeParams(Section):
+    backend: Literal["local", "openai", "file"] = "local"
+    model: Name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    file: FilePath = Path("inputs/descriptions.json")
+    count: int = Field(5, ge=1, le=10)
+    base_url: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    concurrency: int = Field(8, ge=1, le=64)
+
+
+class BacktranslateParams(Section):
+    model: Name = "google/flan-t5-base"
+    pivots: list[Literal["de", "ru"]] = ["de"]
+    share: Share = 0.2
+    limit: Annotated[int, Field(ge=0)] | None = 400
+
+    @model_validator(mode="after")
+    def _refuse_flan_russian(self) -> Self:
+        if "ru" in self.pivots and self.model.startswith("google/flan-t5"):
+            raise ValueError(
+                f"{self.model} cannot write Russian; set pivots to [de], "
+                "or model to facebook/wmt19-{source}-{target}"
+            )
+        return self
+
+
+class EncoderParams(Section):
+    backend: Literal["transformers", "open_clip"] = "transformers"
+    model: Name = "google/siglip-base-patch16-224"
+    pretrained: Name | None = None
+    regions: Literal["auto", "crops"] = "auto"
+    image_size: int = Field(384, ge=32, le=1024)
+
+    @model_validator(mode="after")
+    def _refuse_wrong_weights(self) -> Self:
+        brings_weights = self.backend == "transformers" or self.model.startswith(("hf-hub:", "local-dir:"))
+        if brings_weights and self.pretrained:
+            raise ValueError(f"pretrained must be null, since {self.model} names its own weights")
+        if not brings_weights and not self.pretrained:
+            raise ValueError("pretrained must be an open_clip tag, such as openai, or a checkpoint file")
+        return self
+
+
+class EmbedParams(Section):
+    augmentations: int = Field(5, ge=0, le=20)
+    boxes_per_base_class: int = Field(40, ge=2)
+
+
+class RegionParams(Section):
+    model: Name = "facebook/detr-resnet-50"
+    image_size: int = Field(800, ge=64, le=1333)
+
+
+class VisionParams(Section):
+    blocks: int = Field(4, ge=0, le=24)
+    prototype_blend: Share = 0.5
+    steps: int = Field(150, ge=0)
+    learning_rate: Positive = 0.0001
+    temperature: Positive = 0.07
+    held_out_share: float = Field(0.25, gt=0, lt=1)
+
+
+class AlignParams(Section):
+    text: Literal["descriptions", "elements"] = "descriptions"
+    name_weight: float = Field(0.5, gt=0, lt=1)
+    solver: Literal["batched", "pot"] = "batched"
+    marginal_penalty: float = Field(0.05, ge=0.001, le=1000)
+    entropy: float = Field(0.05, ge=0.001, le=1000)
+
+
+class DetectorParams(Section):
+    kind: Literal["frozen"] = "frozen"
+    classifier: ClassifierName = "multimodal"
+
+
+class FrozenParams(Section):
+    steps: int = Field(300, ge=0)
+    learning_rate: Positive = 0.02
+    caption_weight: float = Field(0.05, ge=0)
+
+
+class SynonymParams(Section):
+    sets: int = Field(5, ge=0, le=20)
+
+
+class Params(Section):
+    alpha: Share = 0.5
+    seed: int = Field(0, ge=0, lt=2**32)
+    precision: Precision = "auto"
+    data: DataParams = DataParams()
+    describe: DescribeParams = DescribeParams()
+    backtranslate: BacktranslateParams = BacktranslateParams()
+    encoder: EncoderParams = EncoderParams()
+    embed: EmbedParams = EmbedParams()
+    regions: RegionParams = RegionParams()
+    train_vision: VisionParams = VisionParams()
+    align: AlignParams = AlignParams()
+    synonyms: SynonymParams = SynonymParams()
+    detector: DetectorParams = DetectorParams()
+    frozen: FrozenParams = FrozenParams()

@@ -1,0 +1,33 @@
+"""Where networks run, and in which number format."""
+
+import os
+
+import torch
+
+from vocal.params import Precision
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def network_dtype(precision: Precision) -> torch.dtype:
+    """`auto` is bfloat16 where the hardware computes it natively: emulated, it is slower than float32."""
+    if precision == "auto":
+        if torch.cuda.is_available():
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            native = torch.cpu._is_avx512_bf16_supported()
+        return torch.bfloat16 if native else torch.float32
+    return getattr(torch, precision)
+
+
+def autocast(dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast(best_device().type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+
+
+def seed_training(seed: int) -> None:
+    """Make training repeat exactly on one machine."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.manual_seed(seed)

@@ -1,0 +1,31 @@
+"""`.pt` files that carry their kind and format version."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vocal.errors import VocalError
+from vocal.files import replacing
+
+
+def save_tensors(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
+    # Given a path, torch would write the scratch file's name into the archive and change its hash.
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        torch.save({"kind": kind, "version": version, **content}, file)
+
+
+def load_tensors(path: Path, kind: str, version: int) -> dict[str, Any]:
+    """The content that `save_tensors` stored, on the CPU."""
+    if not path.is_file():
+        raise VocalError(f"{path}: no such file; `dvc repro` makes the {kind}")
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError):
+        raise VocalError(f"{path}: damaged, or not a VOCAL {kind}") from None
+    if not isinstance(content, dict) or content.pop("kind", None) != kind:
+        raise VocalError(f"{path}: not a VOCAL {kind}")
+    if (found := content.pop("version", None)) != version:
+        raise VocalError(f"{path}: {kind} format {found}, but this VOCAL reads format {version}; upgrade it")
+    return content
