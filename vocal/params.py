@@ -6,7 +6,16 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Precision = Literal["auto", "float32", "bfloat16"]
-ClassifierName = Literal["multimodal", "text", "vision", "name", "vision_mean", "vision_mean_text"]
+ClassifierName = Literal[
+    "multimodal",
+    "text",
+    "vision",
+    "name",
+    "vision_mean",
+    "vision_mean_text",
+    "text_descriptions",
+    "text_elements",
+]
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -76,12 +85,15 @@ class EmbedParams(Section):
 class RegionParams(Section):
     model: Name = "facebook/detr-resnet-50"
     image_size: int = Field(800, ge=64, le=1333)
+    training_photos: int = Field(300, ge=1)
 
 
 class VisionParams(Section):
     blocks: int = Field(4, ge=0, le=24)
     prototype_blend: Share = 0.5
     steps: int = Field(150, ge=0)
+    classes_per_step: int = Field(32, ge=2)
+    max_examples: int = Field(5, ge=1, le=100)
     learning_rate: Positive = 0.0001
     temperature: Positive = 0.07
     held_out_share: float = Field(0.25, gt=0, lt=1)
@@ -89,7 +101,7 @@ class VisionParams(Section):
 
 class AlignParams(Section):
     text: Literal["descriptions", "elements"] = "descriptions"
-    name_weight: float = Field(0.5, gt=0, lt=1)
+    name_weight: float = Field(0.75, gt=0, lt=1)
     solver: Literal["batched", "pot"] = "batched"
     marginal_penalty: float = Field(0.05, ge=0.001, le=1000)
     entropy: float = Field(0.05, ge=0.001, le=1000)
@@ -101,9 +113,14 @@ class DetectorParams(Section):
 
 
 class FrozenParams(Section):
-    steps: int = Field(300, ge=0)
+    steps: int = Field(150, ge=0)
     learning_rate: Positive = 0.02
     caption_weight: float = Field(0.05, ge=0)
+    projection_penalty: float = Field(10.0, ge=0)
+
+
+class DetectParams(Section):
+    max_detections: int = Field(100, ge=1, le=1000)
 
 
 class SynonymParams(Section):
@@ -125,3 +142,4 @@ class Params(Section):
     synonyms: SynonymParams = SynonymParams()
     detector: DetectorParams = DetectorParams()
     frozen: FrozenParams = FrozenParams()
+    detect: DetectParams = DetectParams()

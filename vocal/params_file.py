@@ -8,9 +8,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, YAMLError
 
-from vocal.errors import VocalError
-from vocal.files import read_text
 from vocal.params import Params
+from vocal.support.errors import VocalError
+from vocal.support.files import read_text
 
 PARAMS_FILE = Path("params.yaml")
 

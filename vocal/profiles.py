@@ -7,9 +7,9 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from vocal.errors import VocalError
-from vocal.files import write_text
 from vocal.params_file import PARAMS_FILE, parse_params, read_yaml
+from vocal.support.errors import VocalError
+from vocal.support.files import write_text
 
 
 def apply_profile(project: Path, name: str, assignments: Sequence[str] = ()) -> None:

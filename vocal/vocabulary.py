@@ -10,9 +10,9 @@ from typing import Literal
 
 import polars as pl
 
-from vocal.errors import VocalError, abridge, warn
-from vocal.files import read_text, write_table
-from vocal.seeds import seed_for
+from vocal.support.errors import VocalError, abridge, warn
+from vocal.support.files import read_text, write_table
+from vocal.support.seeds import seed_for
 
 Group = Literal["base", "novel", "other"]
 

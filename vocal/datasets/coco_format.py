@@ -10,8 +10,8 @@ import msgspec
 import polars as pl
 
 from vocal.datasets.tables import BOXES, CAPTIONS, IMAGES, Dataset
-from vocal.errors import VocalError, abridge, warn
-from vocal.files import read_json
+from vocal.support.errors import VocalError, abridge, warn
+from vocal.support.files import read_json
 from vocal.vocabulary import ObjectClass, name_key
 
 Id = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
@@ -105,9 +105,12 @@ def read_coco_format(parts: Sequence[Part], make_class: Callable[[Category], Obj
             captions.append(_caption_table(part.captions, image_of))
         del content
     all_images = pl.concat(images)
-    if shared := all_images.filter(pl.col("train"))["path"].to_frame().join(
-        all_images.filter(pl.col("scored") & ~pl.col("train")), on="path", how="semi"
-    )["path"].to_list():
+    if (
+        shared := all_images.filter(pl.col("train"))["path"]
+        .to_frame()
+        .join(all_images.filter(pl.col("scored") & ~pl.col("train")), on="path", how="semi")["path"]
+        .to_list()
+    ):
         raise VocalError(f"{parts[-1].instances}: lists photos that are also trained on: {abridge(shared)}")
     return Dataset(vocabulary, all_images, pl.concat(boxes), pl.concat(captions))
 

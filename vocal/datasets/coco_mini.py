@@ -12,9 +12,9 @@ from vocal.datasets.coco_classes import coco_class
 from vocal.datasets.coco_format import Part, in_folder, read_coco_format
 from vocal.datasets.download import download
 from vocal.datasets.tables import Dataset
-from vocal.errors import VocalError
-from vocal.files import write_text
-from vocal.progress import progress
+from vocal.support.errors import VocalError
+from vocal.support.files import write_text
+from vocal.support.progress import progress
 
 COCO_URL = "http://images.cocodataset.org"
 ANNOTATIONS = "annotations/instances_val.json"

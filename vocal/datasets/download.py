@@ -5,9 +5,9 @@ from pathlib import Path
 
 import requests
 
-from vocal.cache import cache_folder
-from vocal.errors import VocalError
-from vocal.progress import progress
+from vocal.support.cache import cache_folder
+from vocal.support.errors import VocalError
+from vocal.support.progress import progress
 
 _CHUNK_BYTES = 2**20
 

@@ -14,8 +14,8 @@ import polars as pl
 from vocal.datasets.coco_classes import coco_class
 from vocal.datasets.coco_format import Part, in_folder, read_coco_format
 from vocal.datasets.tables import Dataset
-from vocal.errors import VocalError
-from vocal.files import replacing
+from vocal.support.errors import VocalError
+from vocal.support.files import replacing
 
 ANNOTATIONS = "test_val2017.json"
 _REQUIREMENT = "nrtk-explorer==0.10.0"

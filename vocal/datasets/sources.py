@@ -7,7 +7,7 @@ from pathlib import Path
 from vocal.datasets import coco_mini, sample
 from vocal.datasets.download import data_folder
 from vocal.datasets.tables import Dataset
-from vocal.errors import VocalError
+from vocal.support.errors import VocalError
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from vocal.datasets.tables import BOXES, Dataset
-from vocal.errors import VocalError
-from vocal.seeds import seed_for
+from vocal.support.errors import VocalError
+from vocal.support.seeds import seed_for
 from vocal.vocabulary import class_ids
 
 _SMALL_BOX_PIXELS = 32**2
@@ -81,3 +81,18 @@ def _draw_examples(boxes: pl.DataFrame, count: int, seed: int) -> list[int]:
         size < _SMALL_BOX_PIXELS, ~pl.col("image_id").is_first_distinct(), maintain_order=True
     )
     return drawn["box_id"].head(count).to_list()
+
+
+def draw_training_instances(training_boxes: pl.DataFrame, per_class: int, seed: int) -> pl.DataFrame:
+    """Up to `per_class` boxes of each class, drawn as examples are."""
+    boxes = training_boxes.filter(pl.col("class_id").is_not_null() & ~pl.col("crowd")).with_row_index("box_id")
+    chosen: list[int] = []
+    for (class_id,), rows in boxes.group_by("class_id", maintain_order=True):
+        chosen += _draw_examples(rows, per_class, seed_for(seed, "instances", class_id))
+    return boxes[chosen].drop("box_id")
+
+
+def draw_training_photos(images: pl.DataFrame, count: int, seed: int) -> pl.DataFrame:
+    photos = images.filter("train")
+    draw = pl.Series([seed_for(seed, "photos", source_id) for source_id in photos["source_id"]])
+    return photos.sort(draw, maintain_order=True).head(count).sort("image_id")

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
+import torch
 from PIL import Image
 
-from vocal.photos import open_photo
+from vocal.support.photos import open_photo
 from vocal.vocabulary import ObjectClass
 
 CORNERS = ["x1", "y1", "x2", "y2"]
@@ -38,6 +39,15 @@ BOXES = pl.Schema(
         "segmentation": pl.String(),  # COCO's JSON
     }
 )
+DETECTIONS = pl.Schema(
+    {
+        "image_id": pl.Int64(),
+        "class_id": pl.Int64(),
+        "score": pl.Float32(),
+        **{corner: pl.Float32() for corner in CORNERS},
+        "mask": pl.String(),  # COCO's compressed run lengths, at the photo's size
+    }
+)
 CAPTIONS = pl.Schema({"image_id": pl.Int64(), "text": pl.String()})
 
 
@@ -54,6 +64,11 @@ class Dataset:
 def photo_of(image: dict[str, Any]) -> Image.Image:
     """The photo behind a row of the images table."""
     return open_photo(image["path"], (image["width"], image["height"]))
+
+
+def corners(table: pl.DataFrame) -> torch.Tensor:
+    """(N, 4), in float32."""
+    return torch.tensor(table.select(CORNERS).to_numpy(), dtype=torch.float32)
 
 
 def rows_by_image(table: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:

@@ -1,11 +1,11 @@
 """Building the encoder that `params.yaml` names."""
 
-from vocal.cache import code_digest, digest
 from vocal.encoders import crops, dense, towers
 from vocal.encoders.protocol import Encoder
 from vocal.params import EncoderParams, Precision
-from vocal.pretrained import model_key
-from vocal.runtime import network_dtype
+from vocal.support.cache import code_digest, digest
+from vocal.support.pretrained import model_key
+from vocal.support.runtime import network_dtype
 
 
 def build_encoder(params: EncoderParams, precision: Precision) -> Encoder:

@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from torchvision.transforms import v2
 
-from vocal.cache import digest
 from vocal.encoders.tensor_cache import cached_tensor, cached_text_embeddings
 from vocal.encoders.towers import Towers
-from vocal.photos import photo_digest
-from vocal.runtime import autocast
+from vocal.support.cache import digest
+from vocal.support.photos import photo_digest
+from vocal.support.runtime import autocast
 
 _BATCH_SIZE = 32
 _CONTEXT = 1.2

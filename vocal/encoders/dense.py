@@ -7,12 +7,12 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import linear, normalize
 
-from vocal.cache import digest
 from vocal.encoders.crops import CropEncoder
 from vocal.encoders.tensor_cache import cached_tensor
 from vocal.encoders.towers import Towers
-from vocal.photos import photo_digest
-from vocal.runtime import autocast, best_device
+from vocal.support.cache import digest
+from vocal.support.photos import photo_digest
+from vocal.support.runtime import autocast, best_device
 
 _MAX_SIDE_SHIFT = 0.1
 

@@ -6,8 +6,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from vocal.cache import digest, feature_cache
-from vocal.progress import batches
+from vocal.support.cache import digest, feature_cache
+from vocal.support.progress import batches
 
 _TEXT_BATCH_SIZE = 32
 

@@ -9,9 +9,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from vocal.errors import VocalError
-from vocal.pretrained import load_pretrained
-from vocal.runtime import best_device
+from vocal.support.errors import VocalError
+from vocal.support.pretrained import load_pretrained
+from vocal.support.runtime import best_device
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import polars as pl
 
 from vocal.language.elements import split_elements
 from vocal.params import BacktranslateParams
-from vocal.seeds import seed_for
+from vocal.support.seeds import seed_for
 
 # (texts, source language, target language) -> texts
 Translate = Callable[[Sequence[str], str, str], list[str]]
@@ -31,7 +31,9 @@ def backtranslate(
         return _extended(captions, chosen, params.pivots, translate), _originals(descriptions)
     descriptions = _extended(descriptions, descriptions, params.pivots, translate)
     elements = [split_elements(text) for text in descriptions["text"]]
-    return _originals(captions), descriptions.with_columns(elements=pl.Series(elements, dtype=pl.List(pl.String)))
+    return _originals(captions), descriptions.with_columns(
+        elements=pl.Series(elements, dtype=pl.List(pl.String))
+    )
 
 
 def _originals(table: pl.DataFrame) -> pl.DataFrame:

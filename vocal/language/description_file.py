@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from vocal.errors import VocalError
-from vocal.files import read_json
+from vocal.support.errors import VocalError
+from vocal.support.files import read_json
 from vocal.vocabulary import name_key
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from vocal.progress import batches
+from vocal.support.progress import batches
 
 _BATCH_SIZE = 32
 

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 
-from vocal.cache import cached_replies, code_digest, digest
-from vocal.errors import VocalError
 from vocal.language import generation
 from vocal.params import Precision
-from vocal.pretrained import load_pretrained, model_key
-from vocal.runtime import best_device, network_dtype
+from vocal.support.cache import cached_replies, code_digest, digest
+from vocal.support.errors import VocalError
+from vocal.support.pretrained import load_pretrained, model_key
+from vocal.support.runtime import best_device, network_dtype
 
 _INSTRUCTION = "You describe how everyday things look, in one short sentence."
 _MAX_TOKENS = 32

@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from vocal.cache import cached_replies, digest
-from vocal.errors import VocalError, abridge, warn
 from vocal.params import DescribeParams
-from vocal.progress import progress
+from vocal.support.cache import cached_replies, digest
+from vocal.support.errors import VocalError, abridge, warn
+from vocal.support.progress import progress
 
 _INSTRUCTION = "Answer in one plain sentence of at most 30 words that names the object."
 _CLIENT_RETRIES = 6

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from vocal.cache import cached_replies, code_digest, digest
 from vocal.language import generation
 from vocal.params import Precision
-from vocal.pretrained import load_pretrained, model_key
-from vocal.runtime import best_device, network_dtype
+from vocal.support.cache import cached_replies, code_digest, digest
+from vocal.support.pretrained import load_pretrained, model_key
+from vocal.support.runtime import best_device, network_dtype
 
 _LANGUAGES = {"en": "English", "de": "German", "ru": "Russian"}
 

@@ -7,13 +7,13 @@ from PIL import Image
 from torch import Tensor
 from torchvision.ops import box_convert
 
-from vocal.cache import code_digest, digest
 from vocal.encoders.tensor_cache import cached_tensor
-from vocal.errors import VocalError
 from vocal.params import Precision, RegionParams
-from vocal.photos import photo_digest
-from vocal.pretrained import load_pretrained, model_key
-from vocal.runtime import autocast, best_device, network_dtype
+from vocal.support.cache import code_digest, digest
+from vocal.support.errors import VocalError
+from vocal.support.photos import photo_digest
+from vocal.support.pretrained import load_pretrained, model_key
+from vocal.support.runtime import autocast, best_device, network_dtype
 
 _LONGER_SIDE_RATIO = 1333 / 800  # as DETR was trained
 

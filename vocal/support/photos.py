@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from vocal.cache import digest
-from vocal.errors import VocalError
+from vocal.support.cache import digest
+from vocal.support.errors import VocalError
 
 
 def open_photo(path: str | Path, labelled_size: tuple[int, int] | None = None) -> Image.Image:

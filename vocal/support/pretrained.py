@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from vocal.cache import digest
-from vocal.errors import VocalError
+from vocal.support.cache import digest
+from vocal.support.errors import VocalError
 
 
 def load_pretrained(auto_class: str, model: str, **options: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 import polars as pl
 
-from vocal.errors import VocalError
+from vocal.support.errors import VocalError
 
 T = TypeVar("T")
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from vocal.errors import VocalError
-from vocal.files import replacing
+from vocal.support.errors import VocalError
+from vocal.support.files import replacing
 
 
 def save_tensors(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:

@@ -1,0 +1,1 @@
+"""One classifier a class, from text, from examples, and from both."""

@@ -1,0 +1,80 @@
+"""Running the encoder over a vocabulary's words and boxes."""
+
+from pathlib import Path
+
+import polars as pl
+import torch
+from torch import Tensor
+
+from vocal.classifiers.embeddings import Embeddings
+from vocal.datasets.tables import CORNERS, corners, photo_of, rows_by_image
+from vocal.encoders.protocol import Encoder
+from vocal.language.common_nouns import common_nouns
+from vocal.language.prompts import name_prompts
+from vocal.support.progress import progress
+from vocal.support.seeds import seed_for
+from vocal.vocabulary import Vocabulary
+
+
+def embed_vocabulary(
+    encoder: Encoder,
+    vocabulary: Vocabulary,
+    descriptions: pl.DataFrame,
+    images: pl.DataFrame,
+    examples: pl.DataFrame,
+    augmentations: int,
+    seed: int,
+) -> Embeddings:
+    words = list(dict.fromkeys(word for entry in vocabulary for word in (entry.name, *entry.synonyms)))
+    nouns = [name_prompts(noun)[0] for noun in common_nouns()]
+    texts = [prompt for word in words for prompt in name_prompts(word)] + nouns
+    texts += [*descriptions["text"], *(part for parts in descriptions["elements"] for part in parts)]
+    vectors, row_of = encoder.embed_texts(texts), {text: row for row, text in enumerate(texts)}
+
+    def look_up(wanted: list[str]) -> Tensor:
+        return vectors[torch.tensor([row_of[text] for text in wanted], dtype=torch.long)]
+
+    prompts = {word: look_up(name_prompts(word)) for word in words}
+    whole: list[list[str]] = [[] for _ in vocabulary]
+    best: list[list[str]] = [[] for _ in vocabulary]
+    for class_id, text, elements in descriptions.select("class_id", "text", "elements").iter_rows():
+        relevance = look_up(elements) @ prompts[vocabulary[class_id].name].mean(0)
+        whole[class_id].append(text)
+        best[class_id].append(elements[int(relevance.argmax())])
+
+    sources: list[list[str]] = [[] for _ in vocabulary]
+    located = examples.join(images.select("image_id", "path"), on="image_id", maintain_order="left")
+    for class_id, path, *box in located.select("class_id", "path", *CORNERS).iter_rows():
+        sources[class_id].append(f"{Path(path).name} {[round(corner) for corner in box]}")
+    return Embeddings(
+        encoder=encoder.identity,
+        prompts=prompts,
+        descriptions=[look_up(texts) for texts in whole],
+        elements=[look_up(texts) for texts in best],
+        examples=embed_boxes(encoder, images, examples, len(vocabulary), augmentations, seed),
+        description_texts=whole,
+        element_texts=best,
+        example_sources=sources,
+        reference=look_up(nouns),
+    )
+
+
+def embed_boxes(
+    encoder: Encoder, images: pl.DataFrame, boxes: pl.DataFrame, classes: int, augmentations: int, seed: int
+) -> list[Tensor]:
+    """One (N, 1 + augmentations, D) tensor a class, in the order of its boxes."""
+    needed = images.join(boxes, on="image_id", how="semi")
+    image_of = {image["image_id"]: image for image in needed.iter_rows(named=True)}
+    views = torch.empty(len(boxes), 1 + augmentations, encoder.width)
+    for image_id, rows in progress(rows_by_image(boxes.with_row_index()), "Embedding boxes", len(image_of)):
+        photo, places = photo_of(image_of[image_id]), corners(rows)
+        seeds = [seed_for(seed, "views", box) for box in places.tolist()]
+        views[rows["index"].to_list()] = torch.cat(
+            [
+                encoder.embed_regions(photo, places)[:, None],
+                encoder.embed_augmented(photo, places, augmentations, seeds),
+            ],
+            dim=1,
+        )
+    class_of = torch.tensor(boxes["class_id"].to_list(), dtype=torch.long)
+    return [views[class_of == class_id] for class_id in range(classes)]

@@ -1,0 +1,1 @@
+"""A detector with no backbone to train: pretrained proposals, encoder features and a small head."""

@@ -1,0 +1,1 @@
+"""Plumbing that every layer uses: files, caches, errors, progress and devices."""
