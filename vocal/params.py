@@ -1,7 +1,7 @@
 """The schema of `params.yaml`. docs/parameters.md explains each key."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -120,6 +120,7 @@ class FrozenParams(Section):
 
 
 class DetectParams(Section):
+    classifiers: list[ClassifierName] = Field(list(get_args(ClassifierName)), min_length=1)
     max_detections: int = Field(100, ge=1, le=1000)
 
 
@@ -143,3 +144,11 @@ class Params(Section):
     detector: DetectorParams = DetectorParams()
     frozen: FrozenParams = FrozenParams()
     detect: DetectParams = DetectParams()
+
+    @model_validator(mode="after")
+    def _refuse_impossible_mixes(self) -> Self:
+        if self.detector.classifier not in self.detect.classifiers:
+            raise ValueError(
+                f"detect.classifiers must include detector.classifier, {self.detector.classifier}"
+            )
+        return self

@@ -43,7 +43,9 @@ class BankBuilder:
         for batch in self._batches:
             views, mask = padded([embeddings.examples[i].flatten(0, 1).to(best_device()) for i in batch])
             with torch.no_grad():
-                outputs = zip(batch, mask, aggregator.refine(views, mask), aggregator(views, mask), strict=True)
+                outputs = zip(
+                    batch, mask, aggregator.refine(views, mask), aggregator(views, mask), strict=True
+                )
             self._seen |= {i: _Seen(refined[real].cpu(), token.cpu()) for i, real, refined, token in outputs}
 
     def build(self, alpha: float, params: AlignParams, words: Sequence[str] | None = None) -> Bank:
@@ -65,7 +67,9 @@ class BankBuilder:
         for batch in self._batches:
             problems = self._problems(texts, batch, params.name_weight)
             couplings = SOLVERS[params.solver](problems, alpha, params.marginal_penalty, params.entropy)
-            for i, coupling, cost in zip(batch, couplings, problems.fused_cost(couplings, alpha), strict=True):
+            for i, coupling, cost in zip(
+                batch, couplings, problems.fused_cost(couplings, alpha), strict=True
+            ):
                 seen, examples = self._seen[i], self._embeddings.examples[i]
                 coupling = coupling[: len(texts[i].vectors), : len(seen.refined)].cpu()
                 # Eq. 7: summing over the coupling is weighting each side by its marginal.

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from vocal.classifiers.embeddings import Embeddings
-from vocal.datasets.tables import CORNERS, corners, photo_of, rows_by_image
+from vocal.datasets.corners import corners
+from vocal.datasets.tables import CORNERS, photo_of, rows_by_image
 from vocal.encoders.protocol import Encoder
 from vocal.language.common_nouns import common_nouns
 from vocal.language.prompts import name_prompts

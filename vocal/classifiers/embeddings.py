@@ -38,10 +38,17 @@ class Embeddings:
         return cls(**load_tensors(path, _KIND, _VERSION))
 
 
-def save_pool(path: Path, pool: Sequence[Tensor]) -> None:
+def save_pool(path: Path, encoder: str, pool: Sequence[Tensor]) -> None:
     """Training instances for the vision classifier: one (N, V, D) tensor a base class."""
-    save_tensors(path, "instance pool", _VERSION, {"pool": [instances.half() for instances in pool]})
+    save_tensors(
+        path,
+        "instance pool",
+        _VERSION,
+        {"encoder": encoder, "pool": [instances.half() for instances in pool]},
+    )
 
 
-def load_pool(path: Path) -> list[Tensor]:
-    return load_tensors(path, "instance pool", _VERSION)["pool"]
+def load_pool(path: Path) -> tuple[str, list[Tensor]]:
+    """The encoder's identity, and the pool."""
+    content = load_tensors(path, "instance pool", _VERSION)
+    return content["encoder"], content["pool"]

@@ -85,7 +85,9 @@ def _draw_examples(boxes: pl.DataFrame, count: int, seed: int) -> list[int]:
 
 def draw_training_instances(training_boxes: pl.DataFrame, per_class: int, seed: int) -> pl.DataFrame:
     """Up to `per_class` boxes of each class, drawn as examples are."""
-    boxes = training_boxes.filter(pl.col("class_id").is_not_null() & ~pl.col("crowd")).with_row_index("box_id")
+    boxes = training_boxes.filter(pl.col("class_id").is_not_null() & ~pl.col("crowd")).with_row_index(
+        "box_id"
+    )
     chosen: list[int] = []
     for (class_id,), rows in boxes.group_by("class_id", maintain_order=True):
         chosen += _draw_examples(rows, per_class, seed_for(seed, "instances", class_id))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
-import torch
 from PIL import Image
 
 from vocal.support.photos import open_photo
@@ -64,11 +63,6 @@ class Dataset:
 def photo_of(image: dict[str, Any]) -> Image.Image:
     """The photo behind a row of the images table."""
     return open_photo(image["path"], (image["width"], image["height"]))
-
-
-def corners(table: pl.DataFrame) -> torch.Tensor:
-    """(N, 4), in float32."""
-    return torch.tensor(table.select(CORNERS).to_numpy(), dtype=torch.float32)
 
 
 def rows_by_image(table: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:

@@ -13,6 +13,10 @@ from vocal.support.seeds import seed_for
 Translate = Callable[[Sequence[str], str, str], list[str]]
 
 
+def model_for(model: str, source: str, target: str) -> str:
+    return model.replace("{source}", source).replace("{target}", target)
+
+
 def backtranslate(
     captions: pl.DataFrame,
     descriptions: pl.DataFrame,

@@ -3,16 +3,13 @@
 from collections.abc import Callable, Sequence
 
 from vocal.language import generation
+from vocal.language.backtranslate import model_for
 from vocal.params import Precision
 from vocal.support.cache import cached_replies, code_digest, digest
 from vocal.support.pretrained import load_pretrained, model_key
 from vocal.support.runtime import best_device, network_dtype
 
 _LANGUAGES = {"en": "English", "de": "German", "ru": "Russian"}
-
-
-def model_for(model: str, source: str, target: str) -> str:
-    return model.replace("{source}", source).replace("{target}", target)
 
 
 def translate(model: str, precision: Precision, texts: Sequence[str], source: str, target: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Training that goes on after a kill."""
 
+import hashlib
 import time
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,8 +19,14 @@ class Stateful(Protocol):
 
 
 def checkpoint_path(*inputs: object) -> Path:
-    """A place outside DVC's outputs, named after everything that the training depends on."""
-    return cache_folder() / "checkpoints" / f"{digest(*inputs)[:32]}.pt"
+    """A place outside DVC's outputs, named after all that the training depends on. Files count by content."""
+    parts = [_file_digest(part) if isinstance(part, Path) else part for part in inputs]
+    return cache_folder() / "checkpoints" / f"{digest(*parts)[:32]}.pt"
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Resumable:

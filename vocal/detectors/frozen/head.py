@@ -92,7 +92,10 @@ class Head(nn.Module):
         def soft_maximum(cosines: Tensor, sharpness: float) -> Tensor:
             return (sharpness * cosines).logsumexp(1, keepdim=True) / sharpness
 
-        projected, whitened = normalize(embeddings + self.residual(embeddings), dim=-1), self.whiten(embeddings)
+        projected, whitened = (
+            normalize(embeddings + self.residual(embeddings), dim=-1),
+            self.whiten(embeddings),
+        )
         slope, offset = self.objectness
         return PreparedRegions(
             projected,

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torchvision.ops import box_area, box_iou
 
-from vocal.datasets.tables import corners, rows_by_image
+from vocal.datasets.corners import corners
+from vocal.datasets.tables import rows_by_image
 from vocal.detectors.frozen.features import PhotoFeatures
 
 _MATCH_IOU = 0.5

@@ -52,7 +52,9 @@ def train_head(
         features = torch.cat([photo.embeddings for photo in batch]).to(device).float()
         regions = head.prepare_regions(features, torch.cat([photo.objectness for photo in batch]).to(device))
         box_loss = torch.stack([_box_loss(head, regions, batch, variant) for variant in variants]).mean()
-        drift = head.calibration_change.square().sum() + (head.objectness - starting_objectness).square().sum()
+        drift = (
+            head.calibration_change.square().sum() + (head.objectness - starting_objectness).square().sum()
+        )
         loss = (
             box_loss / per_step
             + params.caption_weight * _caption_loss(head, regions, batch, embeddings)

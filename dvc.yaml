@@ -1,0 +1,139 @@
+# Each stage's deps are its inputs, then its script and the library code that the script imports.
+stages:
+  check:
+    cmd: python -m stages.check
+    deps: [
+           stages/check.py, stages/artifacts.py, vocal/datasets, vocal/encoders/towers.py,
+           vocal/language/backtranslate.py, vocal/language/description_file.py, vocal/language/elements.py,
+           vocal/language/openai_model.py, vocal/params.py, vocal/params_file.py, vocal/readiness.py,
+           vocal/support, vocal/vocabulary.py]
+    params: [params.yaml: null]
+    outs: [data/checked.txt]
+
+  data:
+    cmd: python -m stages.data
+    deps: [data/checked.txt, "${data.root}", "${data.synonyms}",
+           stages/data.py, stages/artifacts.py, vocal/datasets, vocal/params.py, vocal/params_file.py,
+           vocal/support, vocal/vocabulary.py]
+    params: [seed, data]
+    outs: [data/vocabulary.parquet, data/images.parquet, data/captions.parquet, data/examples.parquet,
+           data/training_boxes.parquet, data/scored_boxes.parquet]
+
+  describe:
+    cmd: python -m stages.describe
+    deps: [data/vocabulary.parquet, "${describe.file}",
+           stages/describe.py, stages/artifacts.py, vocal/language/describe.py,
+           vocal/language/description_file.py, vocal/language/elements.py, vocal/language/generation.py,
+           vocal/language/local_model.py, vocal/language/openai_model.py, vocal/language/prompts.py,
+           vocal/params.py, vocal/params_file.py, vocal/support, vocal/vocabulary.py]
+    params: [precision, describe]
+    outs: [data/descriptions.parquet]
+
+  backtranslate:
+    cmd: python -m stages.backtranslate
+    deps: [data/vocabulary.parquet, data/captions.parquet, data/descriptions.parquet,
+           stages/backtranslate.py, stages/artifacts.py, vocal/language/backtranslate.py,
+           vocal/language/elements.py, vocal/language/generation.py, vocal/language/mentions.py,
+           vocal/language/translators.py, vocal/params.py, vocal/params_file.py, vocal/support,
+           vocal/vocabulary.py]
+    params: [seed, precision, backtranslate]
+    outs: [data/backtranslated/captions.parquet, data/backtranslated/descriptions.parquet,
+           data/backtranslated/mentions.parquet]
+
+  embed:
+    cmd: python -m stages.embed
+    deps: [data/vocabulary.parquet, data/images.parquet, data/examples.parquet, data/training_boxes.parquet,
+           data/backtranslated/descriptions.parquet,
+           stages/embed.py, stages/artifacts.py, vocal/classifiers/embed.py, vocal/classifiers/embeddings.py,
+           vocal/datasets/corners.py, vocal/datasets/split.py, vocal/datasets/tables.py, vocal/encoders,
+           vocal/language/common_nouns.py, vocal/language/common_nouns.txt, vocal/language/prompts.py,
+           vocal/params.py, vocal/params_file.py, vocal/support, vocal/vocabulary.py]
+    params: [seed, precision, encoder, embed]
+    outs: [data/embeddings.pt, data/instances.pt]
+
+  regions:
+    cmd: python -m stages.regions
+    deps: [data/images.parquet,
+           stages/regions.py, stages/artifacts.py, vocal/datasets/split.py, vocal/datasets/tables.py,
+           vocal/detectors/frozen/extract.py, vocal/detectors/frozen/features.py,
+           vocal/detectors/frozen/proposals.py, vocal/encoders, vocal/params.py, vocal/params_file.py,
+           vocal/support, vocal/vocabulary.py]
+    params: [seed, precision, encoder, regions, detector.kind]
+    outs: [data/training_regions.pt, data/scored_regions.pt]
+
+  train_vision:
+    cmd: python -m stages.train_vision
+    deps: [data/instances.pt,
+           stages/train_vision.py, stages/artifacts.py, vocal/classifiers/aggregator.py,
+           vocal/classifiers/embeddings.py, vocal/classifiers/instances.py, vocal/classifiers/train_vision.py,
+           vocal/params.py, vocal/params_file.py, vocal/support]
+    params: [seed, train_vision]
+    outs: [data/aggregator.pt, reports/plots/vision_loss.json]
+
+  align:
+    cmd: python -m stages.align
+    deps: [data/vocabulary.parquet, data/embeddings.pt, data/aggregator.pt,
+           stages/align.py, stages/artifacts.py, vocal/classifiers/aggregator.py, vocal/classifiers/align.py,
+           vocal/classifiers/bank.py, vocal/classifiers/embeddings.py, vocal/classifiers/text.py,
+           vocal/classifiers/transport.py, vocal/params.py, vocal/params_file.py, vocal/support,
+           vocal/vocabulary.py]
+    params: [seed, alpha, align, synonyms]
+    outs: [data/bank.pt, data/synonym_banks]
+
+  train_detector:
+    cmd: python -m stages.train_detector
+    deps: [data/vocabulary.parquet, data/training_boxes.parquet, data/examples.parquet, data/bank.pt,
+           data/backtranslated/mentions.parquet, data/embeddings.pt, data/training_regions.pt,
+           stages/train_detector.py, stages/artifacts.py, vocal/classifiers/bank.py,
+           vocal/classifiers/embeddings.py, vocal/datasets/corners.py, vocal/datasets/tables.py,
+           vocal/detectors/frozen/features.py, vocal/detectors/frozen/head.py,
+           vocal/detectors/frozen/targets.py, vocal/detectors/frozen/train.py, vocal/params.py,
+           vocal/params_file.py, vocal/support, vocal/vocabulary.py]
+    params: [seed, detector, frozen]
+    outs: [data/detector.pt, reports/plots/detector_loss.json]
+
+  detect:
+    cmd: python -m stages.detect
+    deps: [data/vocabulary.parquet, data/images.parquet, data/scored_regions.pt, data/detector.pt,
+           data/bank.pt, data/synonym_banks,
+           stages/detect.py, stages/artifacts.py, vocal/classifiers/bank.py, vocal/datasets/tables.py,
+           vocal/detectors/detect.py, vocal/detectors/frozen/detector.py, vocal/detectors/frozen/features.py,
+           vocal/detectors/frozen/head.py, vocal/detectors/protocol.py, vocal/detectors/runs.py,
+           vocal/params.py, vocal/params_file.py, vocal/support, vocal/vocabulary.py]
+    params: [detect]
+    outs: [data/detections]
+
+  evaluate:
+    cmd: python -m stages.evaluate
+    deps: [data/vocabulary.parquet, data/images.parquet, data/scored_boxes.parquet, data/examples.parquet,
+           data/detections,
+           stages/evaluate.py, stages/artifacts.py, vocal/datasets/tables.py, vocal/detectors/runs.py,
+           vocal/evaluation, vocal/support, vocal/vocabulary.py]
+    outs: [data/class_ap.parquet]
+
+  report:
+    cmd: python -m stages.report
+    deps: [data/vocabulary.parquet, data/images.parquet, data/class_ap.parquet, data/bank.pt,
+           stages/report.py, stages/artifacts.py, vocal/classifiers/bank.py, vocal/datasets/tables.py,
+           vocal/detectors/runs.py, vocal/params.py, vocal/params_file.py, vocal/report, vocal/support,
+           vocal/vocabulary.py]
+    params: [detector, detect.classifiers]
+    outs:
+      - reports/summary.md: {cache: false}
+      - reports/plots/classifiers.json
+      - reports/plots/classes.json
+      - reports/plots/synonyms.json
+    metrics:
+      - reports/metrics.json: {cache: false}
+
+plots:
+  - reports/plots/classifiers.json:
+      {title: AP50 by classifier, template: bar_horizontal_sorted, x: AP50, y: classifier}
+  - reports/plots/classes.json:
+      {title: AP50 by class, template: bar_horizontal_sorted, x: AP50, y: name}
+  - reports/plots/synonyms.json:
+      {title: AP50 under names and synonym sets, template: bar_horizontal, x: AP50, y: wording}
+  - reports/plots/vision_loss.json:
+      {title: Vision classifier, x: step, y: [training_loss, held_out_loss], y_label: InfoNCE}
+  - reports/plots/detector_loss.json:
+      {title: Detector, x: step, y: loss}

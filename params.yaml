@@ -1,0 +1,71 @@
+# docs/parameters.md explains each key. `vocal profile NAME` sets them all.
+alpha: 0.5 # the weight of the feature term in alignment; the structure term gets 1 - alpha
+seed: 0
+precision: auto
+data:
+  dataset: sample
+  root: inputs/dataset
+  synonyms: inputs/synonyms.txt
+  examples_per_class: 5
+describe:
+  backend: local
+  model: HuggingFaceTB/SmolLM2-135M-Instruct
+  file: inputs/descriptions.json
+  count: 5
+  base_url: null
+  concurrency: 8
+backtranslate:
+  model: google/flan-t5-base
+  pivots:
+  - de
+  share: 0.2
+  limit: 400
+encoder:
+  backend: transformers
+  model: google/siglip-base-patch16-224
+  pretrained: null
+  regions: auto
+  image_size: 384
+embed:
+  augmentations: 5
+  boxes_per_base_class: 40
+regions:
+  model: facebook/detr-resnet-50
+  image_size: 800
+  training_photos: 300
+train_vision:
+  blocks: 4
+  prototype_blend: 0.5
+  steps: 150
+  classes_per_step: 32
+  max_examples: 5
+  learning_rate: 0.0001
+  temperature: 0.07
+  held_out_share: 0.25
+align:
+  text: descriptions
+  name_weight: 0.75
+  solver: batched
+  marginal_penalty: 0.05
+  entropy: 0.05
+synonyms:
+  sets: 5
+detector:
+  kind: frozen
+  classifier: multimodal
+frozen:
+  steps: 150
+  learning_rate: 0.02
+  caption_weight: 0.05
+  projection_penalty: 10.0
+detect:
+  classifiers:
+  - multimodal
+  - text
+  - vision
+  - name
+  - vision_mean
+  - vision_mean_text
+  - text_descriptions
+  - text_elements
+  max_detections: 100

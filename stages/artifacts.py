@@ -1,0 +1,33 @@
+"""Where each artifact lives. dvc.yaml lists the same paths."""
+
+from pathlib import Path
+
+CHECKED = Path("data/checked.txt")
+
+VOCABULARY = Path("data/vocabulary.parquet")
+IMAGES = Path("data/images.parquet")
+EXAMPLES = Path("data/examples.parquet")
+TRAINING_BOXES = Path("data/training_boxes.parquet")
+SCORED_BOXES = Path("data/scored_boxes.parquet")
+CAPTIONS = Path("data/captions.parquet")
+
+DESCRIPTIONS = Path("data/descriptions.parquet")
+ALL_DESCRIPTIONS = Path("data/backtranslated/descriptions.parquet")
+ALL_CAPTIONS = Path("data/backtranslated/captions.parquet")
+MENTIONS = Path("data/backtranslated/mentions.parquet")
+
+EMBEDDINGS = Path("data/embeddings.pt")
+INSTANCES = Path("data/instances.pt")
+TRAINING_REGIONS = Path("data/training_regions.pt")
+SCORED_REGIONS = Path("data/scored_regions.pt")
+
+AGGREGATOR = Path("data/aggregator.pt")
+BANK = Path("data/bank.pt")
+SYNONYM_BANKS = Path("data/synonym_banks")
+DETECTOR = Path("data/detector.pt")
+DETECTIONS = Path("data/detections")
+CLASS_AP = Path("data/class_ap.parquet")
+
+METRICS = Path("reports/metrics.json")
+SUMMARY = Path("reports/summary.md")
+PLOTS = Path("reports/plots")

@@ -1,0 +1,32 @@
+"""Paraphrase captions, or descriptions where there are none, and find the classes that captions mention."""
+
+from functools import partial
+
+import polars as pl
+
+from stages import artifacts
+from vocal.language.backtranslate import backtranslate
+from vocal.language.mentions import find_mentions
+from vocal.language.translators import translate
+from vocal.params_file import load_params
+from vocal.support.errors import exit_on_error
+from vocal.support.files import write_table
+from vocal.vocabulary import load_vocabulary
+
+
+def main() -> None:
+    params = load_params()
+    captions, descriptions = backtranslate(
+        pl.read_parquet(artifacts.CAPTIONS),
+        pl.read_parquet(artifacts.DESCRIPTIONS),
+        params.backtranslate,
+        partial(translate, params.backtranslate.model, params.precision),
+        params.seed,
+    )
+    write_table(artifacts.ALL_CAPTIONS, captions)
+    write_table(artifacts.ALL_DESCRIPTIONS, descriptions)
+    write_table(artifacts.MENTIONS, find_mentions(captions, load_vocabulary(artifacts.VOCABULARY)))
+
+
+if __name__ == "__main__":
+    exit_on_error(main)

@@ -1,0 +1,45 @@
+"""`reports/summary.md`: the figures, with what a reader must know to read them."""
+
+from typing import Any
+
+import polars as pl
+
+from vocal.params import Params
+from vocal.report.markdown import markdown_table
+
+_FEW_PHOTOS = 100
+
+
+def summary(accuracy: dict[str, Any], images: pl.DataFrame, params: Params) -> str:
+    parts = ["# Results", _setting(params)]
+    for dataset, classifiers in accuracy.items():
+        photos = len(images.filter("scored", dataset=dataset))
+        caution = f"{photos} photos prove the pipeline and rank nothing." if photos < _FEW_PHOTOS else ""
+        parts += [f"## {dataset}", f"Box AP in percent, on {photos} photos. {caution}".strip()]
+        parts.append(_table(classifiers))
+        if masks := {name: figures["mask"] for name, figures in classifiers.items() if "mask" in figures}:
+            parts += ["Mask AP in percent.", _table(masks)]
+        parts += [
+            "Box AP50 on the classes that have synonyms: under their names, and over the synonym sets.",
+            _table({name: figures["synonyms"] for name, figures in classifiers.items()}),
+        ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _setting(params: Params) -> str:
+    lines = [
+        f"The `{params.detector.kind}` detector was trained with the `{params.detector.classifier}` "
+        "classifier. The others are swapped in at test time."
+    ]
+    if params.detector.kind == "frozen":
+        lines.append(
+            "Its proposals come from a DETR that was trained on all 80 COCO classes, "
+            'so "novel" means novel to the classifier alone.'
+        )
+    return " ".join(lines)
+
+
+def _table(classifiers: dict[str, dict[str, Any]]) -> str:
+    keys = [key for key, value in next(iter(classifiers.values())).items() if not isinstance(value, dict)]
+    rows = [[name, *(figures[key] for key in keys)] for name, figures in classifiers.items()]
+    return markdown_table(["classifier", *keys], rows)
