@@ -36,6 +36,12 @@ def crop_square(photo: Image.Image, box: Tensor) -> Image.Image:
     return photo.crop((left, top, right, bottom))
 
 
+def _views(picture: Image.Image, count: int, seed: int) -> list[Image.Image]:
+    with torch.random.fork_rng(devices=[]):  # torchvision draws from the global generator
+        torch.default_generator.manual_seed(seed)
+        return [_AUGMENT(picture) for _ in range(count)]
+
+
 class CropEncoder:
     """An `Encoder` for any pair of towers. `cache_key` must change whenever their output would."""
 
@@ -62,16 +68,18 @@ class CropEncoder:
 
     def embed_augmented(self, photo: Image.Image, boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
         def compute() -> Tensor:
-            views = []
-            for box, seed in zip(boxes, seeds, strict=True):
-                crop = crop_square(photo, box)
-                with torch.random.fork_rng(devices=[]):  # torchvision draws from the global generator
-                    torch.default_generator.manual_seed(seed)
-                    views += [_AUGMENT(crop) for _ in range(count)]
+            pairs = zip(boxes, seeds, strict=True)
+            views = [view for box, seed in pairs for view in _views(crop_square(photo, box), count, seed)]
             return self._run_pictures(views).view(len(boxes), count, self.width)
 
         key = digest(self._cache_key, photo_digest(photo), boxes.tolist(), count, list(seeds))
         return cached_tensor(key, compute)
+
+    def embed_pictures(self, pictures: Sequence[Image.Image], count: int, seed: int) -> Tensor:
+        views = []
+        for index, picture in enumerate(pictures):
+            views += [picture, *_views(picture, count, seed + index)]
+        return self._run_pictures(views).view(len(pictures), 1 + count, self.width)
 
     @torch.no_grad()
     def _run_texts(self, texts: list[str]) -> Tensor:

@@ -27,6 +27,14 @@ def overlap_weights(boxes: Tensor, grid: int) -> Tensor:
     return weights / weights.sum(1, keepdim=True)
 
 
+def _moved(boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
+    """(N, 4) -> (N, count, 4)"""
+    shifts = torch.empty(len(boxes), count, 4)
+    for shift, seed in zip(shifts, seeds, strict=True):
+        shift.uniform_(-_MAX_SIDE_SHIFT, _MAX_SIDE_SHIFT, generator=torch.Generator().manual_seed(seed))
+    return boxes[:, None] + shifts * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)[:, None]
+
+
 class DenseEncoder(CropEncoder):
     """Replaces the attention of SigLIP's pooling head by each token's overlap with the box."""
 
@@ -37,12 +45,28 @@ class DenseEncoder(CropEncoder):
         self._vision, self._processor = towers.siglip
         self._grid = max(1, round(image_size / self._vision.config.patch_size))
 
-    @torch.no_grad()
     def embed_regions(self, photo: Image.Image, boxes: Tensor) -> Tensor:
         key = digest(self._cache_key, self._grid, photo_digest(photo))
-        tokens = cached_tensor(key, lambda: self._run_tokens(photo)).to(best_device()).float()
-        weights = overlap_weights(boxes / torch.tensor(photo.size * 2), self._grid)
-        pooled = weights.to(tokens) @ tokens
+        tokens = cached_tensor(key, lambda: self._run_tokens(photo))
+        return self._pool(tokens, boxes / torch.tensor(photo.size * 2))
+
+    def embed_augmented(self, photo: Image.Image, boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
+        """Views move each side of the box over the same tokens, so they cost no further pass."""
+        moved = _moved(boxes, count, seeds)
+        return self.embed_regions(photo, moved.flatten(0, 1)).unflatten(0, (len(boxes), count))
+
+    def embed_pictures(self, pictures: Sequence[Image.Image], count: int, seed: int) -> Tensor:
+        whole = torch.tensor([[0.0, 0.0, 1.0, 1.0]])
+        views = [
+            self._pool(self._run_tokens(picture), torch.cat([whole, _moved(whole, count, [seed + index])[0]]))
+            for index, picture in enumerate(pictures)
+        ]
+        return torch.stack(views)
+
+    @torch.no_grad()
+    def _pool(self, tokens: Tensor, boxes: Tensor) -> Tensor:
+        """Tokens (grid * grid, hidden width) and boxes (N, 4) in [0, 1] -> (N, D)"""
+        pooled = overlap_weights(boxes, self._grid).to(best_device()) @ tokens.to(best_device()).float()
         head = self._vision.head
         value_weight, value_bias = (
             part.chunk(3)[2] for part in (head.attention.in_proj_weight, head.attention.in_proj_bias)
@@ -50,14 +74,7 @@ class DenseEncoder(CropEncoder):
         attended = head.attention.out_proj(linear(pooled, value_weight, value_bias))
         return normalize(attended + head.mlp(head.layernorm(attended)), dim=-1).cpu()
 
-    def embed_augmented(self, photo: Image.Image, boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
-        """Views move each side of the box over the same tokens, so they cost no further pass."""
-        shifts = torch.empty(len(boxes), count, 4)
-        for shift, seed in zip(shifts, seeds, strict=True):
-            shift.uniform_(-_MAX_SIDE_SHIFT, _MAX_SIDE_SHIFT, generator=torch.Generator().manual_seed(seed))
-        moved = boxes[:, None] + shifts * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)[:, None]
-        return self.embed_regions(photo, moved.flatten(0, 1)).unflatten(0, (len(boxes), count))
-
+    @torch.no_grad()
     def _run_tokens(self, photo: Image.Image) -> Tensor:
         """(grid * grid, hidden width), in half precision to halve the cache."""
         side = self._grid * self._vision.config.patch_size

@@ -26,3 +26,6 @@ class Encoder(Protocol):
 
     def embed_augmented(self, photo: Image.Image, boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
         """(N, 4) -> (N, count, D): random views of each box, drawn with its seed."""
+
+    def embed_pictures(self, pictures: Sequence[Image.Image], count: int, seed: int) -> Tensor:
+        """N whole pictures -> (N, 1 + count, D): each as it is, then random views. Nothing is cached."""
