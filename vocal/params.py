@@ -67,6 +67,13 @@ class EncoderParams(Section):
     regions: Literal["auto", "crops"] = "auto"
     image_size: int = Field(384, ge=32, le=1024)
 
+    @property
+    def is_openai_b32(self) -> bool:
+        """Whether this is OpenAI's CLIP ViT-B/32. A local checkpoint of that architecture is taken for it."""
+        if self.model == "ViT-B-32-quickgelu":
+            return self.pretrained == "openai" or Path(self.pretrained or "").is_file()
+        return self.model in ("openai/clip-vit-base-patch32", "hf-hub:timm/vit_base_patch32_clip_224.openai")
+
     @model_validator(mode="after")
     def _refuse_wrong_weights(self) -> Self:
         brings_weights = self.backend == "transformers" or self.model.startswith(("hf-hub:", "local-dir:"))
@@ -108,7 +115,7 @@ class AlignParams(Section):
 
 
 class DetectorParams(Section):
-    kind: Literal["frozen"] = "frozen"
+    kind: Literal["frozen", "centernet2"] = "frozen"
     classifier: ClassifierName = "multimodal"
 
 
@@ -117,6 +124,47 @@ class FrozenParams(Section):
     learning_rate: Positive = 0.02
     caption_weight: float = Field(0.05, ge=0)
     projection_penalty: float = Field(10.0, ge=0)
+
+
+class CenterNet2Params(Section):
+    weights: Name | None = None
+    backbone: Literal["resnet50", "resnet18"] = "resnet50"
+    backbone_weights: Name | None = "timm/resnet50.a1_in1k"
+    masks: bool = True
+    class_bias: bool = True
+    steps: int = Field(90_000, ge=0)
+    warmup_steps: int = Field(10_000, ge=0)
+    learning_rate: Positive = 0.0002
+    batches_per_step: int = Field(8, ge=1)
+    photos_per_batch: int = Field(8, ge=1)
+    train_size: int = Field(640, ge=64, le=2048)
+    scale_range: list[Annotated[float, Field(gt=0, le=4)]] = Field([0.1, 2.0], min_length=2, max_length=2)
+    train_proposals: int = Field(2000, ge=1)
+    regions_per_photo: int = Field(512, ge=4)
+    federated_classes: int = Field(50, ge=1)
+    image_label_folder: FilePath | None = None
+    image_label_steps: int = Field(90_000, ge=0)
+    test_size: int = Field(800, ge=32, le=2048)
+    test_proposals: int = Field(256, ge=1)
+
+    @model_validator(mode="after")
+    def _refuse_reversed_range(self) -> Self:
+        if self.scale_range[0] > self.scale_range[1]:
+            raise ValueError("scale_range must be [smallest, largest]")
+        return self
+
+
+class LaunchParams(Section):
+    processes: Annotated[int, Field(ge=1, le=64)] | None = None
+    machines: int = Field(1, ge=1)
+    url: Annotated[str, Field(pattern=r"^tcp://.+:\d+$")] | None = None
+    checkpoint_seconds: float = Field(300.0, ge=0)
+
+    @model_validator(mode="after")
+    def _require_meeting_place(self) -> Self:
+        if self.machines > 1 and self.url is None:
+            raise ValueError("several machines need a url, tcp://HOST:PORT, on the first of them")
+        return self
 
 
 class DetectParams(Section):
@@ -143,6 +191,8 @@ class Params(Section):
     synonyms: SynonymParams = SynonymParams()
     detector: DetectorParams = DetectorParams()
     frozen: FrozenParams = FrozenParams()
+    centernet2: CenterNet2Params = CenterNet2Params()
+    launch: LaunchParams = LaunchParams()
     detect: DetectParams = DetectParams()
 
     @model_validator(mode="after")

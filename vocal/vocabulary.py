@@ -23,6 +23,8 @@ _SCHEMA = pl.Schema(
         "group": pl.String(),
         "synonyms": pl.List(pl.String),
         "frequency": pl.String(),
+        "photo_count": pl.Int64(),
+        "wordnet_id": pl.String(),
     }
 )
 
@@ -36,6 +38,8 @@ class ObjectClass:
     group: Group  # only base classes are trained on; "other" ones count as neither base nor novel
     synonyms: tuple[str, ...] = ()
     frequency: str | None = None  # LVIS's "r", "c" or "f"
+    photo_count: int | None = None  # in the whole training set, where the publisher states it
+    wordnet_id: str | None = None  # as ImageNet names its folders
 
 
 Vocabulary = Sequence[ObjectClass]

@@ -58,7 +58,7 @@ def train_aggregator(
     scorer = {"params": model.scorer.parameters(), "lr": params.learning_rate * _SCORER_RATE_FACTOR}
     optimiser = torch.optim.AdamW([{"params": rest}, scorer], params.learning_rate, fused=True)
     best = copy.deepcopy(model)
-    run = Resumable(checkpoint, model=model, best=best, optimiser=optimiser)
+    run = Resumable(checkpoint, {"model": model, "best": best, "optimiser": optimiser})
     for step in progress(range(run.step, params.steps + 1), "Training the vision classifier"):
         step_rng = random.Random(seed_for(seed, "episode", step))
         loss = _info_nce(model, _draw_episode(source, classes[held:], params, step_rng), params.temperature)

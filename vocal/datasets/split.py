@@ -94,7 +94,12 @@ def draw_training_instances(training_boxes: pl.DataFrame, per_class: int, seed: 
     return boxes[chosen].drop("box_id")
 
 
+def training_images(images: pl.DataFrame) -> pl.DataFrame:
+    """Only the first dataset is trained on. The training photos of the others give examples alone."""
+    return images.filter("train", pl.col("dataset") == pl.col("dataset").first())
+
+
 def draw_training_photos(images: pl.DataFrame, count: int, seed: int) -> pl.DataFrame:
-    photos = images.filter("train")
+    photos = training_images(images)
     draw = pl.Series([seed_for(seed, "photos", source_id) for source_id in photos["source_id"]])
     return photos.sort(draw, maintain_order=True).head(count).sort("image_id")

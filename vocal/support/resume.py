@@ -2,14 +2,18 @@
 
 import hashlib
 import time
+from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Protocol
+
+import polars as pl
+from torch import nn
 
 from vocal.support.cache import cache_folder, digest
 from vocal.support.tensor_files import load_tensors, save_tensors
 
 _KIND, _VERSION = "training checkpoint", 1
-_SECONDS_BETWEEN_SAVES = 300
 
 
 class Stateful(Protocol):
@@ -19,21 +23,33 @@ class Stateful(Protocol):
 
 
 def checkpoint_path(*inputs: object) -> Path:
-    """A place outside DVC's outputs, named after all that the training depends on. Files count by content."""
-    parts = [_file_digest(part) if isinstance(part, Path) else part for part in inputs]
-    return cache_folder() / "checkpoints" / f"{digest(*parts)[:32]}.pt"
+    """A place outside DVC's outputs, named after everything that the training depends on.
+
+    Files, tables and networks count by their content, and packages by their source.
+    """
+    return cache_folder() / "checkpoints" / f"{digest(*map(_content, inputs))[:32]}.pt"
 
 
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _content(part: object) -> object:
+    if isinstance(part, Path):
+        with part.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    if isinstance(part, pl.DataFrame):
+        return part.hash_rows().to_numpy().tobytes()
+    if isinstance(part, nn.Module):
+        return [digest(value.cpu().numpy().tobytes()) for value in part.state_dict().values()]
+    if isinstance(part, ModuleType):
+        return [_content(file) for file in sorted(Path(part.__path__[0]).glob("*.py"))]
+    return part
 
 
 class Resumable:
     """Restores `parts`, `step` and `history` from `path` if it exists. Without a path it stores nothing."""
 
-    def __init__(self, path: Path | None, **parts: Stateful) -> None:
-        self._path, self._parts = path, parts
+    def __init__(
+        self, path: Path | None, parts: Mapping[str, Stateful], save_seconds: float = 300, writes: bool = True
+    ) -> None:
+        self._path, self._parts, self._save_seconds = path if writes else None, parts, save_seconds
         self._saved_at = time.monotonic()
         self.step = 0
         self.history: list[dict[str, float]] = []
@@ -42,11 +58,15 @@ class Resumable:
             for name, part in parts.items():
                 part.load_state_dict(content[name])
             self.step, self.history = content["step"], content["history"]
-            print(f"Resuming at step {self.step} from {path}", flush=True)
+        if self._path:
+            for unfinished in self._path.parent.glob(f".{self._path.name}.*.partial"):
+                unfinished.unlink()
+            if self.step:
+                print(f"Resuming at step {self.step} from {path}", flush=True)
 
     def reached(self, step: int) -> None:
-        """Save, if the last save was a few minutes ago."""
-        if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
+        """Save, if the last save was long enough ago."""
+        if time.monotonic() - self._saved_at >= self._save_seconds:
             self.save(step)
 
     def save(self, step: int) -> None:

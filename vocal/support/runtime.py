@@ -22,6 +22,16 @@ def network_dtype(precision: Precision) -> torch.dtype:
     return getattr(torch, precision)
 
 
+def backbone_dtype(precision: Precision) -> torch.dtype:
+    """For convolutional backbones, which also tolerate float16: GPUs without bfloat16 gain from that."""
+    dtype = network_dtype(precision)
+    return (
+        torch.float16
+        if precision == "auto" and dtype == torch.float32 and torch.cuda.is_available()
+        else dtype
+    )
+
+
 def autocast(dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(best_device().type, torch.bfloat16, enabled=dtype == torch.bfloat16)
 

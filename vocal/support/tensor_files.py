@@ -9,11 +9,22 @@ import torch
 from vocal.support.errors import VocalError
 from vocal.support.files import replacing
 
+_UNREADABLE = (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError)
+
 
 def save_tensors(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
     # Given a path, torch would write the scratch file's name into the archive and change its hash.
     with replacing(path) as scratch, scratch.open("wb") as file:
         torch.save({"kind": kind, "version": version, **content}, file)
+
+
+def is_tensor_file(path: Path) -> bool:
+    """Whether `save_tensors` wrote it. Mapped into memory, the tensors themselves are not read."""
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    except _UNREADABLE:
+        return False
+    return isinstance(content, dict) and {"kind", "version"} <= content.keys()
 
 
 def load_tensors(path: Path, kind: str, version: int) -> dict[str, Any]:
@@ -22,7 +33,7 @@ def load_tensors(path: Path, kind: str, version: int) -> dict[str, Any]:
         raise VocalError(f"{path}: no such file; `dvc repro` makes the {kind}")
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError):
+    except _UNREADABLE:
         raise VocalError(f"{path}: damaged, or not a VOCAL {kind}") from None
     if not isinstance(content, dict) or content.pop("kind", None) != kind:
         raise VocalError(f"{path}: not a VOCAL {kind}")

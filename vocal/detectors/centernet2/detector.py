@@ -1,0 +1,77 @@
+"""`centernet2` as a `Detector`."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.layers import paste_masks_in_image
+from pycocotools import mask as run_lengths
+from torch import Tensor
+
+from vocal.classifiers.bank import Classifier
+from vocal.datasets.tables import photo_of
+from vocal.detectors.centernet2.cascade import STAGES, clipped
+from vocal.detectors.centernet2.checkpoints import Checkpoint
+from vocal.detectors.centernet2.model import CenterNet2
+from vocal.detectors.rcnn.views import fitted
+from vocal.params import CenterNet2Params, Precision
+from vocal.support.runtime import backbone_dtype, best_device
+
+_MASKS_PER_BATCH = 32
+
+
+class CascadeRegions:
+    """A picture (3, H, W) through all stages. `size` is the (height, width) to report boxes and masks in."""
+
+    @torch.no_grad()
+    def __init__(self, model: CenterNet2, picture: Tensor, proposals: int, size: tuple[int, int]) -> None:
+        first, seen = model([picture], proposals), (picture.shape[1], picture.shape[2])
+        self._cascade, self._features, self._objectness = model.roi_heads, first.features, first.scores[0]
+        self._size, self._embeddings, boxes = size, [], first.boxes
+        for stage in range(STAGES):
+            output = self._cascade.run_stage(stage, first.features, boxes, [seen])
+            self._embeddings.append(output.embeddings)
+            boxes = output.refined
+        self._seen_boxes = boxes[0]
+        self.boxes = clipped(boxes[0] * boxes[0].new_tensor([size[1] / seen[1], size[0] / seen[0]] * 2), size)
+        self._masks: dict[int, str] = {}  # class-agnostic, so every class and classifier shares them
+
+    @torch.no_grad()
+    def scores(self, classifier: Tensor) -> Tensor:
+        stages = zip(self._cascade.predictors, self._embeddings, strict=True)
+        mean = torch.stack([p.cls_score(rows, classifier).sigmoid() for p, rows in stages]).mean(0)
+        return (mean * self._objectness[:, None]).sqrt()
+
+    @torch.no_grad()
+    def mask_probabilities(self, rows: list[int]) -> Tensor:
+        """(R, 28, 28), within each box."""
+        return self._cascade.mask_logits(self._features, [self._seen_boxes[rows]]).sigmoid()
+
+    def masks(self, rows: Tensor) -> list[str] | None:
+        if self._cascade.mask_head is None:
+            return None
+        new = sorted(set(rows.tolist()) - self._masks.keys())
+        for start in range(0, len(new), _MASKS_PER_BATCH):
+            batch = new[start : start + _MASKS_PER_BATCH]
+            pasted = paste_masks_in_image(self.mask_probabilities(batch), self.boxes[batch], self._size)
+            encoded = run_lengths.encode(np.asfortranarray(pasted.permute(1, 2, 0).cpu().numpy(), np.uint8))
+            self._masks |= {row: mask["counts"].decode() for row, mask in zip(batch, encoded, strict=True)}
+        return [self._masks[row] for row in rows.tolist()]
+
+
+class CenterNet2Detector:
+    score_floor = 0.02
+
+    def __init__(self, checkpoint: Checkpoint, params: CenterNet2Params, precision: Precision) -> None:
+        self.encoder = checkpoint.encoder
+        self._model = checkpoint.model.to(best_device()).eval()
+        self._model.backbone_dtype = backbone_dtype(precision)
+        self._params = params
+
+    def prepare(self, classifier: Classifier) -> Tensor:
+        return classifier.weights.T.to(best_device())
+
+    def regions(self, image: dict[str, Any]) -> CascadeRegions:
+        picture = fitted(photo_of(image), self._params.test_size).pixels
+        size = image["height"], image["width"]
+        return CascadeRegions(self._model, picture, self._params.test_proposals, size)

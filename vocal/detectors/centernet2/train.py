@@ -1,0 +1,145 @@
+"""The recipe: a phase on boxes, then one that adds image labels."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+import torch
+from torch import Tensor
+
+from vocal.classifiers.bank import Bank
+from vocal.datasets.image_folder import labelled_pictures
+from vocal.datasets.split import training_images
+from vocal.detectors import centernet2, rcnn
+from vocal.detectors.centernet2.batches import Batch, LabelledPictures, box_batches, joint_batches
+from vocal.detectors.centernet2.cascade_loss import box_losses, image_label_losses
+from vocal.detectors.centernet2.checkpoints import Checkpoint
+from vocal.detectors.centernet2.model import CenterNet2
+from vocal.detectors.centernet2.proposal_loss import HeatTargets, heat_losses, heat_targets
+from vocal.detectors.rcnn.photos import BoxedPhotos
+from vocal.detectors.rcnn.trainer import Recipe, summed_over_processes, train, warm_up
+from vocal.detectors.rcnn.weights import locate_weights
+from vocal.params import CenterNet2Params, Params
+from vocal.support.errors import VocalError
+from vocal.support.resume import checkpoint_path
+from vocal.support.runtime import backbone_dtype, best_device
+from vocal.vocabulary import Vocabulary, class_ids
+
+_IMAGE_LABEL_PROPOSALS = 128
+_WEIGHT_DECAY = 1e-4
+
+
+def train_centernet2(
+    vocabulary: Vocabulary, images: pl.DataFrame, training_boxes: pl.DataFrame, bank: Bank, params: Params
+) -> tuple[Checkpoint, list[dict[str, float]]]:
+    """The detector and its losses. Every process of a launch calls this, and gets the same weights."""
+    settings, ids = params.centernet2, class_ids(vocabulary, dataset=vocabulary[0].dataset)
+    weights = bank.classifiers[params.detector.classifier][ids].weights
+    torch.manual_seed(params.seed)
+    start = _starting_point(settings, bank, params.encoder.is_openai_b32)
+    folder = settings.image_label_folder if settings.image_label_steps else None
+    if not settings.steps and not folder:
+        return start, []
+
+    # Listed now, so that a wrong folder does not show only after the first phase.
+    pictures = labelled_pictures(folder, [vocabulary[i] for i in ids]) if folder else None
+    model, images = start.model, training_images(images)
+    model.roi_heads.install(weights, _negative_weights(vocabulary[: len(ids)], training_boxes))
+    model.to(best_device()).backbone_dtype = backbone_dtype(params.precision)
+
+    def run(title: str, steps: int, warm: Callable[[int], float], batches: Iterable, key: Path) -> list[dict]:
+        recipe = Recipe(
+            title,
+            steps,
+            settings.batches_per_step,
+            batches,
+            partial(step_losses, model, settings),
+            torch.optim.AdamW(model.parameters(), weight_decay=_WEIGHT_DECAY, fused=True),
+            lambda step: settings.learning_rate * warm(step) * (1 + math.cos(math.pi * step / steps)) / 2,
+            partial(torch.nn.utils.clip_grad_value_, clip_value=1),
+            model.backbone_dtype,
+            params.seed,
+        )
+        return train(model, recipe, key, params.launch.checkpoint_seconds)
+
+    key = checkpoint_path(
+        model,
+        images,
+        training_boxes,
+        settings.model_dump(
+            exclude={"image_label_folder", "image_label_steps", "test_size", "test_proposals"}
+        ),
+        params.seed,
+        model.backbone_dtype,
+        centernet2,
+        rcnn,
+    )
+    boxed = images.join(
+        training_boxes.drop_nulls("class_id"), on="image_id", how="semi", maintain_order="left"
+    )
+    batches = box_batches(BoxedPhotos(boxed, training_boxes), settings, params.seed)
+    warm = partial(warm_up, steps=settings.warmup_steps, start=1e-4)
+    history = run("Training on boxes", settings.steps, warm, batches, key)
+    if pictures is not None:
+        batches = joint_batches(BoxedPhotos(images, training_boxes), pictures, settings, params.seed + 1)
+        warm = partial(warm_up, steps=settings.warmup_steps // 10, start=1e-3)
+        key = checkpoint_path(key.name, pictures, settings.image_label_steps)
+        later = run("Training with image labels", settings.image_label_steps, warm, batches, key)
+        history += [row | {"step": row["step"] + settings.steps} for row in later]
+    return Checkpoint(model, bank.encoder, released=False), history
+
+
+def step_losses(
+    model: CenterNet2, params: CenterNet2Params, step: int, batches: list[Batch]
+) -> Iterator[dict[str, Tensor]]:
+    """Each batch's losses. The first stage's are divided by counts averaged over the whole step."""
+    batches = [[p.to(model.device) for p in batch] if isinstance(batch, list) else batch for batch in batches]
+    targets = {}
+    for index, batch in enumerate(batches):
+        if isinstance(batch, list):
+            grid = model.grid([photo.pixels for photo in batch])
+            targets[index] = HeatTargets.stack([heat_targets(p.boxes, p.ignored, grid) for p in batch])
+    counts = sum((target.counts for target in targets.values()), torch.zeros(2, device=model.device))
+    counts = summed_over_processes(counts) / params.batches_per_step
+    for index, batch in enumerate(batches):
+        if isinstance(batch, LabelledPictures):
+            first = model(batch.pictures, min(params.train_proposals, _IMAGE_LABEL_PROPOSALS))
+            sizes = [(picture.shape[1], picture.shape[2]) for picture in batch.pictures]
+            best = [boxes[:_IMAGE_LABEL_PROPOSALS] for boxes in first.boxes]
+            yield image_label_losses(model.roi_heads, first.features, best, sizes, batch.labels)
+        else:
+            first = model([photo.pixels for photo in batch], params.train_proposals)
+            yield heat_losses(first.logits, first.distances, targets[index], counts) | box_losses(
+                model.roi_heads,
+                first.features,
+                first.boxes,
+                batch,
+                params.regions_per_photo,
+                params.federated_classes,
+            )
+
+
+def _starting_point(params: CenterNet2Params, bank: Bank, is_openai_b32: bool) -> Checkpoint:
+    classes, width = bank.classifiers["text"].text.shape
+    if params.weights is None:
+        model = CenterNet2(params.backbone, width, classes, params.class_bias, params.masks)
+        if params.backbone_weights:
+            model.backbone.bottom_up.load_pretrained(params.backbone_weights)
+        return Checkpoint(model, bank.encoder, released=False)
+    start = Checkpoint.load(locate_weights(params.weights))
+    # Several libraries and files hold OpenAI's weights, each under its own identity.
+    same = start.encoder == bank.encoder or (start.released and is_openai_b32)
+    if not same or start.model.stored_classifier.shape[1] != width:
+        raise VocalError(f"{params.weights} was trained with the encoder {start.encoder}, not {bank.encoder}")
+    if not params.masks:
+        start.model.roi_heads.mask_head = None
+    return Checkpoint(start.model, bank.encoder, start.released)
+
+
+def _negative_weights(vocabulary: Vocabulary, training_boxes: pl.DataFrame) -> Tensor:
+    """(C,): the root of each class's photo count. LVIS publishes counts, for its rare classes too."""
+    counted = dict(training_boxes.group_by("class_id").agg(pl.col("image_id").n_unique()).iter_rows())
+    counts = [entry.photo_count or counted.get(class_id, 0) for class_id, entry in enumerate(vocabulary)]
+    return torch.tensor(counts, dtype=torch.float32).sqrt()

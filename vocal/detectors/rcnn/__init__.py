@@ -1,0 +1,1 @@
+"""What the detectors on detectron2 share: their data, trainer and launcher."""
