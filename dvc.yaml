@@ -3,10 +3,11 @@ stages:
   check:
     cmd: python -m stages.check
     deps: [
-           stages/check.py, stages/artifacts.py, vocal/datasets, vocal/encoders/towers.py,
-           vocal/language/backtranslate.py, vocal/language/description_file.py, vocal/language/elements.py,
-           vocal/language/openai_model.py, vocal/params.py, vocal/params_file.py, vocal/readiness.py,
-           vocal/support, vocal/vocabulary.py]
+           stages/check.py, stages/artifacts.py, vocal/datasets, vocal/detectors/availability.py,
+           vocal/encoders/towers.py, vocal/language/backtranslate.py, vocal/language/description_file.py,
+           vocal/language/elements.py, vocal/language/fairseq_environment.yml,
+           vocal/language/fairseq_model.py, vocal/language/fairseq_worker.py, vocal/language/openai_model.py,
+           vocal/params.py, vocal/params_file.py, vocal/readiness.py, vocal/support, vocal/vocabulary.py]
     params: [params.yaml: null]
     outs: [data/checked.txt]
 
@@ -33,9 +34,10 @@ stages:
     cmd: python -m stages.backtranslate
     deps: [data/vocabulary.parquet, data/captions.parquet, data/descriptions.parquet,
            stages/backtranslate.py, stages/artifacts.py, vocal/language/backtranslate.py,
-           vocal/language/elements.py, vocal/language/generation.py, vocal/language/mentions.py,
-           vocal/language/translators.py, vocal/params.py, vocal/params_file.py, vocal/support,
-           vocal/vocabulary.py]
+           vocal/language/elements.py, vocal/language/fairseq_environment.yml,
+           vocal/language/fairseq_model.py, vocal/language/fairseq_worker.py, vocal/language/generation.py,
+           vocal/language/mentions.py, vocal/language/translators.py, vocal/params.py, vocal/params_file.py,
+           vocal/support, vocal/vocabulary.py]
     params: [seed, precision, backtranslate]
     outs: [data/backtranslated/captions.parquet, data/backtranslated/descriptions.parquet,
            data/backtranslated/mentions.parquet]
@@ -63,11 +65,13 @@ stages:
 
   train_vision:
     cmd: python -m stages.train_vision
-    deps: [data/instances.pt,
+    deps: [data/vocabulary.parquet, data/instances.pt,
            stages/train_vision.py, stages/artifacts.py, vocal/classifiers/aggregator.py,
-           vocal/classifiers/embeddings.py, vocal/classifiers/instances.py, vocal/classifiers/train_vision.py,
-           vocal/params.py, vocal/params_file.py, vocal/support]
-    params: [seed, train_vision]
+           vocal/classifiers/embeddings.py, vocal/classifiers/folder_instances.py,
+           vocal/classifiers/instances.py, vocal/classifiers/train_vision.py, vocal/datasets/download.py,
+           vocal/datasets/image_folder.py, vocal/encoders, vocal/params.py, vocal/params_file.py,
+           vocal/support, vocal/vocabulary.py]
+    params: [seed, precision, encoder, train_vision]
     outs: [data/aggregator.pt, reports/plots/vision_loss.json]
 
   align:
@@ -83,24 +87,30 @@ stages:
   train_detector:
     cmd: python -m stages.train_detector
     deps: [data/vocabulary.parquet, data/training_boxes.parquet, data/examples.parquet, data/bank.pt,
-           data/backtranslated/mentions.parquet, data/embeddings.pt, data/training_regions.pt,
+           data/backtranslated/mentions.parquet, data/embeddings.pt, data/training_regions.pt, data/images.parquet,
            stages/train_detector.py, stages/artifacts.py, vocal/classifiers/bank.py,
-           vocal/classifiers/embeddings.py, vocal/datasets/corners.py, vocal/datasets/tables.py,
-           vocal/detectors/frozen/features.py, vocal/detectors/frozen/head.py,
-           vocal/detectors/frozen/targets.py, vocal/detectors/frozen/train.py, vocal/params.py,
-           vocal/params_file.py, vocal/support, vocal/vocabulary.py]
-    params: [seed, detector, frozen]
+           vocal/classifiers/embeddings.py, vocal/datasets/corners.py, vocal/datasets/download.py,
+           vocal/datasets/image_folder.py, vocal/datasets/split.py, vocal/datasets/tables.py,
+           vocal/detectors/centernet2, vocal/detectors/frozen/features.py, vocal/detectors/frozen/head.py,
+           vocal/detectors/frozen/targets.py, vocal/detectors/frozen/train.py, vocal/detectors/rcnn,
+           vocal/params.py, vocal/params_file.py, vocal/support, vocal/vocabulary.py]
+    params: [seed, precision, encoder, detector, frozen, centernet2]
     outs: [data/detector.pt, reports/plots/detector_loss.json]
 
   detect:
     cmd: python -m stages.detect
     deps: [data/vocabulary.parquet, data/images.parquet, data/scored_regions.pt, data/detector.pt,
            data/bank.pt, data/synonym_banks,
-           stages/detect.py, stages/artifacts.py, vocal/classifiers/bank.py, vocal/datasets/tables.py,
-           vocal/detectors/detect.py, vocal/detectors/frozen/detector.py, vocal/detectors/frozen/features.py,
-           vocal/detectors/frozen/head.py, vocal/detectors/protocol.py, vocal/detectors/runs.py,
-           vocal/params.py, vocal/params_file.py, vocal/support, vocal/vocabulary.py]
-    params: [detect]
+           stages/detect.py, stages/artifacts.py, vocal/classifiers/bank.py, vocal/datasets/download.py,
+           vocal/datasets/tables.py, vocal/detectors/centernet2/cascade.py,
+           vocal/detectors/centernet2/checkpoints.py, vocal/detectors/centernet2/detector.py,
+           vocal/detectors/centernet2/model.py, vocal/detectors/centernet2/proposals.py,
+           vocal/detectors/detect.py, vocal/detectors/detect_all.py, vocal/detectors/frozen/detector.py,
+           vocal/detectors/frozen/features.py, vocal/detectors/frozen/head.py, vocal/detectors/protocol.py,
+           vocal/detectors/rcnn/launch.py, vocal/detectors/rcnn/resnet.py, vocal/detectors/rcnn/views.py,
+           vocal/detectors/rcnn/weights.py, vocal/detectors/runs.py, vocal/params.py, vocal/params_file.py,
+           vocal/support, vocal/vocabulary.py]
+    params: [precision, detect, detector.kind, centernet2.test_size, centernet2.test_proposals]
     outs: [data/detections]
 
   evaluate:
@@ -117,7 +127,8 @@ stages:
            stages/report.py, stages/artifacts.py, vocal/classifiers/bank.py, vocal/datasets/tables.py,
            vocal/detectors/runs.py, vocal/params.py, vocal/params_file.py, vocal/report, vocal/support,
            vocal/vocabulary.py]
-    params: [detector, detect.classifiers]
+    params: [detector, detect.classifiers, centernet2.steps, centernet2.image_label_folder,
+             centernet2.image_label_steps]
     outs:
       - reports/summary.md: {cache: false}
       - reports/plots/classifiers.json

@@ -7,6 +7,7 @@ data:
   root: inputs/dataset
   synonyms: inputs/synonyms.txt
   examples_per_class: 5
+  transfer: []
 describe:
   backend: local
   model: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -20,6 +21,7 @@ backtranslate:
   - de
   share: 0.2
   limit: 400
+  backend: transformers
 encoder:
   backend: transformers
   model: google/siglip-base-patch16-224
@@ -42,6 +44,7 @@ train_vision:
   learning_rate: 0.0001
   temperature: 0.07
   held_out_share: 0.25
+  folder: null
 align:
   text: descriptions
   name_weight: 0.75
@@ -69,3 +72,30 @@ detect:
   - text_descriptions
   - text_elements
   max_detections: 100
+centernet2:
+  weights: null
+  backbone: resnet50
+  backbone_weights: timm/resnet50.a1_in1k
+  masks: true
+  class_bias: true
+  steps: 90000
+  warmup_steps: 10000
+  learning_rate: 0.0002
+  batches_per_step: 8
+  photos_per_batch: 8
+  train_size: 640
+  scale_range:
+  - 0.1
+  - 2.0
+  train_proposals: 2000
+  regions_per_photo: 512
+  federated_classes: 50
+  image_label_folder: null
+  image_label_steps: 90000
+  test_size: 800
+  test_proposals: 256
+launch:
+  processes: null
+  machines: 1
+  url: null
+  checkpoint_seconds: 300.0

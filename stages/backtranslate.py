@@ -5,7 +5,8 @@ from functools import partial
 import polars as pl
 
 from stages import artifacts
-from vocal.language.backtranslate import backtranslate
+from vocal.language.backtranslate import Translate, backtranslate
+from vocal.language.fairseq_model import translate_with_fairseq
 from vocal.language.mentions import find_mentions
 from vocal.language.translators import translate
 from vocal.params_file import load_params
@@ -16,11 +17,15 @@ from vocal.vocabulary import load_vocabulary
 
 def main() -> None:
     params = load_params()
+    settings = params.backtranslate
+    translator: Translate = partial(translate, settings.model, params.precision)
+    if settings.backend == "fairseq":
+        translator = partial(translate_with_fairseq, settings.model)
     captions, descriptions = backtranslate(
         pl.read_parquet(artifacts.CAPTIONS),
         pl.read_parquet(artifacts.DESCRIPTIONS),
-        params.backtranslate,
-        partial(translate, params.backtranslate.model, params.precision),
+        settings,
+        translator,
         params.seed,
     )
     write_table(artifacts.ALL_CAPTIONS, captions)

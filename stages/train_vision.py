@@ -1,22 +1,31 @@
-"""Train the vision classifier on base classes."""
+"""Train the vision classifier on base boxes, or on a tree of pictures."""
 
 from stages import artifacts
 from vocal.classifiers.embeddings import load_pool
-from vocal.classifiers.instances import PooledInstances
+from vocal.classifiers.folder_instances import FolderInstances
+from vocal.classifiers.instances import InstanceSource, PooledInstances
 from vocal.classifiers.train_vision import train_aggregator
+from vocal.datasets.download import resolve_folder
+from vocal.encoders.build import build_encoder
 from vocal.params_file import load_params
 from vocal.support.errors import exit_on_error
 from vocal.support.files import write_json
 from vocal.support.resume import checkpoint_path
+from vocal.vocabulary import load_vocabulary
 
 
 def main() -> None:
     params = load_params()
-    encoder, pool = load_pool(artifacts.INSTANCES)
-    checkpoint = checkpoint_path(artifacts.INSTANCES, params.train_vision, params.seed)
-    model, history = train_aggregator(
-        PooledInstances(pool), encoder, params.train_vision, params.seed, checkpoint
-    )
+    settings, (identity, pool) = params.train_vision, load_pool(artifacts.INSTANCES)
+    source: InstanceSource = PooledInstances(pool)
+    if settings.folder:
+        encoder, vocabulary = (
+            build_encoder(params.encoder, params.precision),
+            load_vocabulary(artifacts.VOCABULARY),
+        )
+        source = FolderInstances(resolve_folder(settings.folder), encoder, vocabulary)
+    checkpoint = checkpoint_path(artifacts.INSTANCES, len(source), settings, params.encoder, params.seed)
+    model, history = train_aggregator(source, identity, settings, params.seed, checkpoint)
     model.save(artifacts.AGGREGATOR)
     write_json(artifacts.PLOTS / "vision_loss.json", history.to_dicts())
 

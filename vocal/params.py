@@ -29,10 +29,17 @@ class Section(BaseModel):
 
 
 class DataParams(Section):
-    dataset: Literal["sample", "coco-mini"] = "sample"
+    dataset: Literal["sample", "coco-mini", "lvis", "coco"] = "sample"
+    transfer: list[Literal["coco", "objects365"]] = []
     root: FilePath = Path("inputs/dataset")
     synonyms: FilePath = Path("inputs/synonyms.txt")
     examples_per_class: int = Field(5, ge=1, le=100)
+
+    @model_validator(mode="after")
+    def _refuse_transfer_to_itself(self) -> Self:
+        if self.dataset in self.transfer:
+            raise ValueError(f"transfer cannot hold {self.dataset}, the dataset that is trained on")
+        return self
 
 
 class DescribeParams(Section):
@@ -45,6 +52,7 @@ class DescribeParams(Section):
 
 
 class BacktranslateParams(Section):
+    backend: Literal["transformers", "fairseq"] = "transformers"
     model: Name = "google/flan-t5-base"
     pivots: list[Literal["de", "ru"]] = ["de"]
     share: Share = 0.2
@@ -86,7 +94,7 @@ class EncoderParams(Section):
 
 class EmbedParams(Section):
     augmentations: int = Field(5, ge=0, le=20)
-    boxes_per_base_class: int = Field(40, ge=2)
+    boxes_per_base_class: int = Field(40, ge=0)
 
 
 class RegionParams(Section):
@@ -96,6 +104,7 @@ class RegionParams(Section):
 
 
 class VisionParams(Section):
+    folder: FilePath | None = None
     blocks: int = Field(4, ge=0, le=24)
     prototype_blend: Share = 0.5
     steps: int = Field(150, ge=0)
@@ -147,6 +156,10 @@ class CenterNet2Params(Section):
     test_size: int = Field(800, ge=32, le=2048)
     test_proposals: int = Field(256, ge=1)
 
+    @property
+    def uses_image_labels(self) -> bool:
+        return self.image_label_folder is not None and self.image_label_steps > 0
+
     @model_validator(mode="after")
     def _refuse_reversed_range(self) -> Self:
         if self.scale_range[0] > self.scale_range[1]:
@@ -197,6 +210,10 @@ class Params(Section):
 
     @model_validator(mode="after")
     def _refuse_impossible_mixes(self) -> Self:
+        if self.embed.boxes_per_base_class < 2 and self.train_vision.folder is None:
+            raise ValueError(
+                "embed.boxes_per_base_class must be at least 2, unless train_vision.folder is set"
+            )
         if self.detector.classifier not in self.detect.classifiers:
             raise ValueError(
                 f"detect.classifiers must include detector.classifier, {self.detector.classifier}"

@@ -1,23 +1,30 @@
-"""Faults that would otherwise show only after slow work."""
+"""Faults that would otherwise show only after slow work. Heavy libraries load only if a check needs them."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
-from vocal.datasets.sources import dataset_folder
+from vocal.datasets.download import resolve_folder
+from vocal.datasets.image_folder import class_folders
+from vocal.datasets.sources import SOURCES, dataset_folder
+from vocal.detectors.availability import require_detectron2
 from vocal.language.backtranslate import model_for
 from vocal.language.description_file import read_description_file
+from vocal.language.fairseq_model import environment_builder, require_fairseq_model
 from vocal.language.openai_model import api_key
 from vocal.params import Params
-from vocal.support.errors import VocalError
+from vocal.support.errors import VocalError, abridge
 from vocal.support.files import read_text
 from vocal.support.pretrained import require_model
 
 Check = Callable[[], object]
 
+_CPU_PHOTOS = 100_000  # more training photos than this take a CPU days
+
 
 def faults(params: Params) -> list[str]:
     """Values that name something which does not exist or cannot work here."""
-    return _messages(_value_checks(params))
+    return _messages(_input_checks(params), _model_checks(params), _detector_checks(params))
 
 
 def lacks(params: Params) -> list[str]:
@@ -25,9 +32,22 @@ def lacks(params: Params) -> list[str]:
     return _messages(_resource_checks(params))
 
 
-def _messages(checks: Iterator[Check]) -> list[str]:
+def downloads(params: Params) -> list[str]:
+    """The parts of datasets that the `data` stage would fetch."""
+    notes = []
+    for name in (params.data.dataset, *params.data.transfer):
+        try:
+            folder = dataset_folder(name, params.data.root)
+        except VocalError:  # `faults` reports it
+            continue
+        if missing := [str(path.relative_to(folder)) for path in SOURCES[name].missing(folder)]:
+            notes.append(f"{name}: {folder} has no {abridge(missing, 4)}")
+    return notes
+
+
+def _messages(*groups: Iterator[Check]) -> list[str]:
     messages = []
-    for check in checks:
+    for check in (check for group in groups for check in group):
         try:
             check()
         except VocalError as error:
@@ -35,26 +55,95 @@ def _messages(checks: Iterator[Check]) -> list[str]:
     return list(dict.fromkeys(messages))
 
 
-def _value_checks(params: Params) -> Iterator[Check]:
-    yield partial(dataset_folder, params.data.dataset, params.data.root)
-    yield partial(read_text, params.data.synonyms)
-    yield partial(read_description_file, params.describe.file)
+def _under(key: str, check: Callable[..., object], *arguments: object) -> Check:
+    """A check whose message does not name its key by itself."""
+
+    def named() -> None:
+        try:
+            check(*arguments)
+        except VocalError as error:
+            raise VocalError(f"{key}: {error}") from None
+
+    return named
+
+
+def _input_checks(params: Params) -> Iterator[Check]:
+    for name in (params.data.dataset, *params.data.transfer):
+        yield partial(dataset_folder, name, params.data.root)
+    yield _under("data.synonyms", read_text, params.data.synonyms)
+    yield _under("describe.file", read_description_file, params.describe.file)
+    if params.train_vision.folder:
+        yield _under("train_vision.folder", class_folders, resolve_folder(params.train_vision.folder))
+
+
+def _model_checks(params: Params) -> Iterator[Check]:
     if params.describe.backend == "local":
         yield partial(require_model, "describe.model", params.describe.model)
     for pivot in params.backtranslate.pivots:
         for direction in (("en", pivot), (pivot, "en")):
             model = model_for(params.backtranslate.model, *direction)
-            yield partial(require_model, "backtranslate.model", model)
+            if params.backtranslate.backend == "fairseq":
+                yield partial(require_fairseq_model, model)
+            else:
+                yield partial(require_model, "backtranslate.model", model)
     if params.encoder.backend == "transformers":
         yield partial(require_model, "encoder.model", params.encoder.model)
     else:
         from vocal.encoders.towers import check_open_clip
 
         yield partial(check_open_clip, params.encoder.model, params.encoder.pretrained)
+
+
+def _detector_checks(params: Params) -> Iterator[Check]:
     if params.detector.kind == "frozen":
         yield partial(require_model, "regions.model", params.regions.model)
+        return
+    settings = params.centernet2
+    yield partial(require_detectron2, params.detector.kind)
+    yield partial(_require_even_shares, params, settings.batches_per_step)
+    if settings.weights:
+        yield partial(_require_weights, "centernet2.weights", settings.weights)
+    elif settings.backbone_weights:
+        yield partial(_require_weights, "centernet2.backbone_weights", settings.backbone_weights)
+    if settings.image_label_folder and settings.image_label_steps:
+        yield _under(
+            "centernet2.image_label_folder", class_folders, resolve_folder(settings.image_label_folder)
+        )
+
+
+def _require_weights(key: str, source: str) -> None:
+    if not source.startswith(("http://", "https://")) and not Path(source).expanduser().is_file():
+        if source.endswith((".pt", ".pth", ".tar", ".safetensors")):
+            raise VocalError(f"{key}: {source} is not a file")
+        require_model(key, source)
+
+
+def _gpus() -> int:
+    import torch
+
+    return torch.cuda.device_count()
+
+
+def _require_even_shares(params: Params, batches: int) -> None:
+    processes = (params.launch.processes or max(1, _gpus())) * params.launch.machines
+    if batches % processes:
+        raise VocalError(
+            f"{params.detector.kind}.batches_per_step is {batches}, which {processes} processes cannot share; "
+            "it accepts a multiple of launch.processes times launch.machines"
+        )
 
 
 def _resource_checks(params: Params) -> Iterator[Check]:
     if params.describe.backend == "openai":
         yield partial(api_key, params.describe)
+    if params.backtranslate.backend == "fairseq" and params.backtranslate.pivots:
+        yield environment_builder
+    if params.detector.kind == "centernet2":
+        settings = params.centernet2
+        steps = settings.steps + settings.image_label_steps * settings.uses_image_labels
+        yield partial(_require_gpu, steps * settings.batches_per_step * settings.photos_per_batch)
+
+
+def _require_gpu(photos: int) -> None:
+    if photos > _CPU_PHOTOS and not _gpus():
+        raise VocalError(f"there is no GPU, and the detector is to train on {photos:,} photos")

@@ -23,6 +23,8 @@ class Category(msgspec.Struct):
     name: str
     synonyms: list[str] = []
     frequency: str | None = None
+    image_count: int | None = None
+    synset: str = ""
 
 
 class Photo(msgspec.Struct):
@@ -68,6 +70,7 @@ class Part:
     train: bool
     scored: bool
     captions: Path | None = None
+    may_be_missing: frozenset[str] = frozenset()  # file names that the publisher lists and never shipped
 
 
 def in_folder(folder: Path) -> Callable[[Photo], Path]:
@@ -130,7 +133,7 @@ def _image_table(
     for photo in photos:
         path = part.locate(photo).absolute()
         if not path.is_file():
-            missing.append(str(path))
+            missing += [] if path.name in part.may_be_missing else [str(path)]
             continue
         status = path.stat()
         rows.append(

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from vocal.datasets.coco import COCO_URL
 from vocal.datasets.coco_classes import coco_class
 from vocal.datasets.coco_format import Part, in_folder, read_coco_format
 from vocal.datasets.download import download
@@ -16,7 +17,6 @@ from vocal.support.errors import VocalError
 from vocal.support.files import write_text
 from vocal.support.progress import progress
 
-COCO_URL = "http://images.cocodataset.org"
 ANNOTATIONS = "annotations/instances_val.json"
 
 # Our split -> COCO's split -> image ids.

@@ -16,6 +16,15 @@ def data_folder() -> Path:
     return Path(os.environ.get("VOCAL_DATA") or cache_folder() / "datasets").expanduser()
 
 
+def resolve_folder(folder: Path) -> Path:
+    """Expand a leading `$VOCAL_DATA`, which lets one `params.yaml` serve every machine."""
+    return (
+        data_folder().joinpath(*folder.parts[1:])
+        if folder.parts[:1] == ("$VOCAL_DATA",)
+        else folder.expanduser()
+    )
+
+
 def download(url: str, target: Path) -> Path:
     """Fetch `url` unless `target` exists. An interrupted download goes on from where it stopped."""
     if target.exists():

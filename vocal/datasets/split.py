@@ -10,15 +10,17 @@ import numpy as np
 import polars as pl
 
 from vocal.datasets.tables import BOXES, Dataset
-from vocal.support.errors import VocalError
 from vocal.support.seeds import seed_for
-from vocal.vocabulary import class_ids
+from vocal.vocabulary import ObjectClass, class_ids
 
 _SMALL_BOX_PIXELS = 32**2
 
 
 @dataclass(frozen=True)
 class Split:
+    vocabulary: list[ObjectClass]
+    images: pl.DataFrame
+    captions: pl.DataFrame
     examples: pl.DataFrame
     training_boxes: pl.DataFrame
     scored_boxes: pl.DataFrame
@@ -50,12 +52,13 @@ def split_boxes(dataset: Dataset, examples_per_class: int, seed: int) -> Split:
         )
     else:
         training = in_training.filter(is_base)
-    if training["class_id"].is_null().all():
-        raise VocalError("the training photos have no box of a base class to train on")
 
     draw_order = pl.DataFrame({"box_id": chosen}, schema={"box_id": boxes.schema["box_id"]})
     examples = draw_order.join(in_training, on="box_id", maintain_order="left")
     return Split(
+        dataset.vocabulary,
+        dataset.images,
+        dataset.captions,
         examples=examples.sort("class_id", maintain_order=True).select(BOXES.names()),
         training_boxes=training.select(BOXES.names()),
         scored_boxes=boxes.filter(pl.col("scored") & ~is_example).select(BOXES.names()),

@@ -17,8 +17,8 @@ class Regions(Protocol):
     def scores(self, classifier: Any) -> Tensor:
         """(N, C) in [0, 1], for the result of `Detector.prepare`."""
 
-    def masks(self, rows: Tensor) -> list[str] | None:
-        """COCO's compressed run lengths for those boxes, or None from a detector without masks."""
+    def masks(self, rows: Tensor) -> list[str]:
+        """COCO's compressed run lengths for those boxes, if the detector `has_masks`."""
 
 
 class Detector(Protocol):
@@ -29,6 +29,13 @@ class Detector(Protocol):
     @property
     def score_floor(self) -> float:
         """Lower scores are not worth reporting."""
+
+    @property
+    def has_masks(self) -> bool: ...
+
+    @property
+    def released_classifier(self) -> Classifier | None:
+        """The LVIS classifier inside a checkpoint that Detic or MM-OVOD released."""
 
     def prepare(self, classifier: Classifier) -> Any:
         """The classifier in the form that `Regions.scores` takes."""

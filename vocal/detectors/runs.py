@@ -1,4 +1,4 @@
-"""Detections on disk. A run is one classifier under one wording of the vocabulary."""
+"""Detections on disk. A run is one classifier under one wording of the vocabulary, on one dataset."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +9,10 @@ from vocal.datasets.tables import DETECTIONS
 from vocal.support.files import write_table
 
 NAMES = "names"  # the wording in which every class has its own name
-RUNS = pl.Schema({"classifier": pl.String(), "wording": pl.String(), "folder": pl.String()})
+RELEASED = "released"  # the classifier that a released checkpoint carries
+RUNS = pl.Schema(
+    dict.fromkeys(["dataset", "classifier", "wording", "folder"], pl.String) | {"masks": pl.Boolean}
+)
 
 
 class DetectionStore:

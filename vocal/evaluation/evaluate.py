@@ -1,12 +1,14 @@
-"""Scoring every run on every dataset."""
+"""Scoring every run."""
 
 import polars as pl
 
-from vocal.detectors.runs import NAMES, DetectionStore
-from vocal.evaluation.average_precision import Scorer, Shape
+from vocal.detectors.runs import DetectionStore
+from vocal.evaluation.average_precision import CLASS_AP, Scorer, Shape
 from vocal.evaluation.examples import without_example_matches
 from vocal.support.progress import progress
 from vocal.vocabulary import Vocabulary, class_ids
+
+_LABELS = pl.Schema(dict.fromkeys(["classifier", "wording", "shape"], pl.String))
 
 
 def evaluate(
@@ -16,19 +18,15 @@ def evaluate(
     boxes: pl.DataFrame,
     examples: pl.DataFrame,
 ) -> pl.DataFrame:
-    """AP by classifier, wording, shape and class, on the scored photos.
-
-    Masks are scored under the names only, where both the detector and the dataset have them.
-    """
-    runs, tables = store.runs(), []
-    named = runs.filter(wording=NAMES)
-    has_masks = any(store.scan(named["folder"][0]).head(1).collect()["mask"].is_not_null())
-    for (dataset,), photos in images.filter("scored").group_by("dataset", maintain_order=True):
+    """AP by classifier, wording, shape and class. Masks are scored where both sides have them."""
+    tables = [pl.DataFrame(schema=_LABELS | CLASS_AP)]
+    for (dataset,), runs in store.runs().group_by("dataset", maintain_order=True):
+        photos = images.filter("scored", dataset=dataset)
         truth = boxes.join(photos, on="image_id", how="semi", maintain_order="left")
         seen = examples.join(photos, on="image_id", how="semi")
         shapes: dict[Shape, pl.DataFrame] = {"box": runs}
-        if has_masks and truth["segmentation"].is_not_null().any():
-            shapes["mask"] = named
+        if runs["masks"].any() and truth["segmentation"].is_not_null().any():
+            shapes["mask"] = runs.filter("masks")
         for shape, wanted in shapes.items():
             scorer = Scorer(photos, truth, class_ids(vocabulary, dataset=str(dataset)), shape)
             groups = list(wanted.group_by("folder", maintain_order=True))

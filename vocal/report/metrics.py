@@ -30,7 +30,7 @@ def accuracy_metrics(
     metrics: dict[str, Any] = {}
     for dataset in dict.fromkeys(entry.dataset for entry in vocabulary):
         by_frequency = any(entry.frequency for entry in vocabulary if entry.dataset == dataset)
-        for classifier in classifiers:
+        for classifier in dict.fromkeys([*classifiers, *table.filter(dataset=dataset)["classifier"]]):
             rows = table.filter(dataset=dataset, classifier=classifier)
             figures = _averages(rows.filter(shape="box", wording=NAMES), by_frequency)
             if len(masks := rows.filter(shape="mask")):

@@ -6,6 +6,7 @@ import polars as pl
 
 from vocal.params import Params
 from vocal.report.markdown import markdown_table
+from vocal.report.paper import lvis_table, transfer_table
 
 _FEW_PHOTOS = 100
 
@@ -23,10 +24,24 @@ def summary(accuracy: dict[str, Any], images: pl.DataFrame, params: Params) -> s
             "Box AP50 on the classes that have synonyms: under their names, and over the synonym sets.",
             _table({name: figures["synonyms"] for name, figures in classifiers.items()}),
         ]
-    return "\n\n".join(parts) + "\n"
+    if "lvis" in accuracy:
+        imagenet = params.detector.kind == "centernet2" and params.centernet2.uses_image_labels
+        parts += [
+            "## Beside the paper",
+            "The paper trains one detector for each classifier, on all of LVIS and with CLIP ViT-B/32.",
+            lvis_table({(name, imagenet): figures for name, figures in accuracy["lvis"].items()}),
+            transfer_table(accuracy, params.detector.classifier),
+        ]
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _setting(params: Params) -> str:
+    settings = params.centernet2
+    if params.detector.kind == "centernet2" and not settings.steps and not settings.uses_image_labels:
+        return (
+            "The detector was not trained here: its weights decide which classes it has seen. All classifiers "
+            "are swapped in at test time but `released`, which is the checkpoint's own."
+        )
     lines = [
         f"The `{params.detector.kind}` detector was trained with the `{params.detector.classifier}` "
         "classifier. The others are swapped in at test time."

@@ -47,9 +47,7 @@ class CascadeRegions:
         """(R, 28, 28), within each box."""
         return self._cascade.mask_logits(self._features, [self._seen_boxes[rows]]).sigmoid()
 
-    def masks(self, rows: Tensor) -> list[str] | None:
-        if self._cascade.mask_head is None:
-            return None
+    def masks(self, rows: Tensor) -> list[str]:
         new = sorted(set(rows.tolist()) - self._masks.keys())
         for start in range(0, len(new), _MASKS_PER_BATCH):
             batch = new[start : start + _MASKS_PER_BATCH]
@@ -64,6 +62,11 @@ class CenterNet2Detector:
 
     def __init__(self, checkpoint: Checkpoint, params: CenterNet2Params, precision: Precision) -> None:
         self.encoder = checkpoint.encoder
+        self.has_masks = checkpoint.model.roi_heads.mask_head is not None
+        stored = checkpoint.model.stored_classifier
+        self.released_classifier = (
+            Classifier(stored, torch.zeros_like(stored)) if checkpoint.released else None
+        )
         self._model = checkpoint.model.to(best_device()).eval()
         self._model.backbone_dtype = backbone_dtype(precision)
         self._params = params

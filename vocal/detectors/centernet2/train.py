@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from vocal.classifiers.bank import Bank
+from vocal.datasets.download import resolve_folder
 from vocal.datasets.image_folder import labelled_pictures
 from vocal.datasets.split import training_images
 from vocal.detectors import centernet2, rcnn
@@ -38,13 +39,13 @@ def train_centernet2(
     settings, ids = params.centernet2, class_ids(vocabulary, dataset=vocabulary[0].dataset)
     weights = bank.classifiers[params.detector.classifier][ids].weights
     torch.manual_seed(params.seed)
-    start = _starting_point(settings, bank, params.encoder.is_openai_b32)
+    start = _starting_point(settings, weights, bank.encoder, params.encoder.is_openai_b32)
     folder = settings.image_label_folder if settings.image_label_steps else None
     if not settings.steps and not folder:
         return start, []
 
     # Listed now, so that a wrong folder does not show only after the first phase.
-    pictures = labelled_pictures(folder, [vocabulary[i] for i in ids]) if folder else None
+    pictures = labelled_pictures(resolve_folder(folder), [vocabulary[i] for i in ids]) if folder else None
     model, images = start.model, training_images(images)
     model.roi_heads.install(weights, _negative_weights(vocabulary[: len(ids)], training_boxes))
     model.to(best_device()).backbone_dtype = backbone_dtype(params.precision)
@@ -121,21 +122,23 @@ def step_losses(
             )
 
 
-def _starting_point(params: CenterNet2Params, bank: Bank, is_openai_b32: bool) -> Checkpoint:
-    classes, width = bank.classifiers["text"].text.shape
+def _starting_point(
+    params: CenterNet2Params, weights: Tensor, encoder: str, is_openai_b32: bool
+) -> Checkpoint:
+    classes, width = weights.shape
     if params.weights is None:
         model = CenterNet2(params.backbone, width, classes, params.class_bias, params.masks)
         if params.backbone_weights:
             model.backbone.bottom_up.load_pretrained(params.backbone_weights)
-        return Checkpoint(model, bank.encoder, released=False)
+        return Checkpoint(model, encoder, released=False)
     start = Checkpoint.load(locate_weights(params.weights))
     # Several libraries and files hold OpenAI's weights, each under its own identity.
-    same = start.encoder == bank.encoder or (start.released and is_openai_b32)
+    same = start.encoder == encoder or (start.released and is_openai_b32)
     if not same or start.model.stored_classifier.shape[1] != width:
-        raise VocalError(f"{params.weights} was trained with the encoder {start.encoder}, not {bank.encoder}")
+        raise VocalError(f"{params.weights} was trained with the encoder {start.encoder}, not {encoder}")
     if not params.masks:
         start.model.roi_heads.mask_head = None
-    return Checkpoint(start.model, bank.encoder, start.released)
+    return Checkpoint(start.model, encoder, start.released)
 
 
 def _negative_weights(vocabulary: Vocabulary, training_boxes: pl.DataFrame) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 from vocal.classifiers.bank import Classifier
 from vocal.detectors.frozen.features import PhotoFeatures
 from vocal.detectors.frozen.head import Head, PreparedClassifier, PreparedRegions, log_scores
+from vocal.support.errors import VocalError
 from vocal.support.runtime import best_device
 
 
@@ -19,12 +20,14 @@ class FrozenRegions:
     def scores(self, classifier: PreparedClassifier) -> Tensor:
         return log_scores(self.prepared, classifier).exp()
 
-    def masks(self, rows: Tensor) -> None:
-        return None
+    def masks(self, rows: Tensor) -> list[str]:
+        raise VocalError("the frozen detector has no masks")
 
 
 class FrozenDetector:
     score_floor = 0.0
+    has_masks = False
+    released_classifier = None
 
     def __init__(self, head: Head, features: dict[int, PhotoFeatures]) -> None:
         self.encoder = head.encoder

@@ -1,0 +1,103 @@
+"""An overfitting check: train a detector on a few dozen photos of coco-mini and score those same photos.
+
+It shows that the detector learns. It says nothing about accuracy on new photos.
+"""
+
+import json
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import polars as pl
+import torch
+import typer
+
+from vocal.classifiers.bank import Bank, Classifier
+from vocal.datasets.sources import load_dataset
+from vocal.datasets.split import Split, split_boxes
+from vocal.detectors.centernet2.detector import CenterNet2Detector
+from vocal.detectors.centernet2.train import train_centernet2
+from vocal.detectors.detect import detect
+from vocal.detectors.protocol import Detector
+from vocal.encoders.build import build_encoder
+from vocal.evaluation.average_precision import Scorer
+from vocal.language.prompts import name_prompts
+from vocal.params import CenterNet2Params, DetectorParams, Params
+from vocal.vocabulary import class_ids
+
+_MIN_SIDE = 40  # pixels in the photo; at the size used here, a smaller object covers about two cells
+
+
+def few_photos(root: Path, count: int) -> Split:
+    """The first captioned training photos that have base boxes, none of them tiny or a crowd."""
+    split = split_boxes(load_dataset("coco-mini", root), 5, 0)
+    side = pl.min_horizontal(pl.col("x2") - pl.col("x1"), pl.col("y2") - pl.col("y1"))
+    usable = split.training_boxes.filter(((side >= _MIN_SIDE) & ~pl.col("crowd")).all().over("image_id"))
+    images = split.images.join(usable, on="image_id", how="semi").join(
+        split.captions, on="image_id", how="semi"
+    )
+    images = images.sort("image_id").head(count)
+    boxes, captions = (
+        table.join(images, on="image_id", how="semi", maintain_order="left")
+        for table in (usable, split.captions)
+    )
+    return replace(split, images=images, training_boxes=boxes, scored_boxes=boxes, captions=captions)
+
+
+def accuracy(detector: Detector, classifier: Classifier, split: Split) -> dict[str, float]:
+    ids = class_ids(split.vocabulary)
+    rows = split.images.iter_rows(named=True)
+    parts = detect(detector, rows, {"name": classifier}, ids, 100, ["name"] * detector.has_masks)
+    found = pl.concat(part["name"] for part in parts).lazy()
+    figures = {}
+    for shape in ("box", "mask")[: 1 + detector.has_masks]:
+        scores = Scorer(split.images, split.scored_boxes, ids, shape).score(found)
+        figures |= {f"{shape} {key}": round(scores[key].to_numpy().mean(), 1) for key in ("AP", "AP50")}
+    return figures
+
+
+def centernet2(split: Split, steps: int) -> dict[str, float]:
+    settings = CenterNet2Params(
+        backbone="resnet18",
+        backbone_weights="timm/resnet18.a1_in1k",
+        steps=steps,
+        warmup_steps=steps // 20,
+        batches_per_step=1,
+        photos_per_batch=2,
+        train_size=256,
+        scale_range=[0.9, 1.0],
+        train_proposals=64,
+        regions_per_photo=32,
+        test_size=180,
+        test_proposals=64,
+    )
+    params = Params(detector=DetectorParams(kind="centernet2", classifier="name"), centernet2=settings)
+    encoder = build_encoder(params.encoder, params.precision)
+    text = torch.stack([encoder.embed_texts(name_prompts(entry.name)).mean(0) for entry in split.vocabulary])
+    classifier = Classifier(text, torch.zeros_like(text))
+    bank = Bank(
+        encoder.identity, [entry.name for entry in split.vocabulary], {"name": classifier}, [], 0.5, []
+    )
+    checkpoint, _ = train_centernet2(split.vocabulary, split.images, split.training_boxes, bank, params)
+    return accuracy(CenterNet2Detector(checkpoint, settings, params.precision), classifier, split)
+
+
+def main(
+    kind: Annotated[str, typer.Argument(help="centernet2")],
+    root: Annotated[Path, typer.Option(help="As data.root.")] = Path("inputs/dataset"),
+    photos: int = 36,
+    steps: int = 900,
+) -> None:
+    started, split = time.monotonic(), few_photos(root, photos)
+    figures = {"centernet2": centernet2}[kind](split, steps)
+    size = {
+        "photos": len(split.images),
+        "boxes": len(split.scored_boxes),
+        "classes": split.scored_boxes["class_id"].n_unique(),
+    }
+    print(json.dumps(size | figures | {"minutes": round((time.monotonic() - started) / 60, 1)}))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,61 @@
+"""Every run of an experiment, in one pass over the scored photos."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from vocal.classifiers.bank import Bank, Classifier
+from vocal.detectors.detect import detect
+from vocal.detectors.protocol import Detector
+from vocal.detectors.runs import NAMES, RELEASED, RUNS, DetectionStore
+from vocal.support.progress import progress
+from vocal.vocabulary import Vocabulary, class_ids
+
+_LVIS_CLASSES = 1203
+
+
+def detect_all(
+    detector: Detector,
+    images: pl.DataFrame,
+    vocabulary: Vocabulary,
+    banks: Mapping[str, Bank],
+    names: Sequence[str],
+    limit: int,
+    store: DetectionStore,
+    shard: tuple[int, int] = (0, 1),
+) -> None:
+    """Store the detections of each named classifier in each wording's bank.
+
+    A photo is searched for its own dataset's classes. `shard` is this process's rank and their number.
+    """
+    for bank in banks.values():
+        bank.require_encoder(detector.encoder)
+    runs, (rank, processes) = [], shard
+    for dataset in images["dataset"].unique(maintain_order=True):
+        ids = class_ids(vocabulary, dataset=dataset)
+        wanted = {
+            (name, wording): bank.classifiers[name][ids] for wording, bank in banks.items() for name in names
+        }
+        # Without any example, a vision classifier would only be the text classifier under another name.
+        wanted = {
+            key: c for key, c in wanted.items() if key[0] not in ("vision", "vision_mean") or c.vision.any()
+        }
+        if detector.released_classifier and dataset == "lvis" and len(ids) == _LVIS_CLASSES:
+            wanted[RELEASED, NAMES] = detector.released_classifier
+        masks = detector.has_masks and dataset == vocabulary[0].dataset  # transfer is scored by boxes
+        distinct: dict[str, Classifier] = {}
+        masked = set()
+        for (name, wording), classifier in wanted.items():
+            twins = (folder for folder, other in distinct.items() if other.equals(classifier))
+            folder = next(twins, f"{dataset}/{name}-{wording}")
+            distinct[folder] = classifier
+            if with_masks := masks and wording == NAMES:
+                masked.add(folder)
+            runs.append((dataset, name, wording, folder, with_masks))
+        photos = images.filter(dataset=dataset).gather_every(processes, offset=rank)
+        rows = photos.iter_rows(named=True)
+        shown = rows if rank else progress(rows, f"Detecting in {dataset}", len(photos))
+        for index, tables in enumerate(detect(detector, shown, distinct, ids, limit, masked)):
+            store.write_part(f"{rank:03d}-{index:05d}", tables)
+    if rank == 0:
+        store.write_runs(pl.DataFrame(runs, schema=RUNS, orient="row"))
