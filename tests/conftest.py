@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import tiny_models
+
 SHARED = Path(__file__).parents[2] / "shared"
 
 
@@ -19,3 +21,28 @@ def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("VOCAL_CACHE", str(tmp_path_factory.mktemp("cache")))
     for name in [name for name in os.environ if name.startswith("OPENAI_")] + ["VOCAL_DATA"]:
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def siglip(tmp_path_factory):
+    return tiny_models.siglip(tmp_path_factory.mktemp("siglip"))
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    return tiny_models.clip(tmp_path_factory.mktemp("clip"))
+
+
+@pytest.fixture(scope="session")
+def detr(tmp_path_factory):
+    return tiny_models.detr(tmp_path_factory.mktemp("detr"))
+
+
+@pytest.fixture(scope="session")
+def instruct_model(tmp_path_factory):
+    return tiny_models.instruct_model(tmp_path_factory.mktemp("instruct"))
+
+
+@pytest.fixture(scope="session")
+def wmt19_ports(tmp_path_factory):
+    return tiny_models.wmt19_ports(tmp_path_factory.mktemp("wmt19"))

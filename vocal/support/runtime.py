@@ -36,6 +36,15 @@ def autocast(dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(best_device().type, torch.bfloat16, enabled=dtype == torch.bfloat16)
 
 
+def limit_kernel_caches() -> None:
+    """Call before the first convolution over photos of many sizes.
+
+    oneDNN keeps kernels for each size. At its default of 1024 that grew to 8 GB over 600 photos.
+    """
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "64")
+
+
 def seed_training(seed: int) -> None:
     """Make training repeat exactly on one machine."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")

@@ -15,7 +15,7 @@ from vocal.detectors.centernet2.checkpoints import Checkpoint
 from vocal.detectors.centernet2.model import CenterNet2
 from vocal.detectors.rcnn.views import fitted
 from vocal.params import CenterNet2Params, Precision
-from vocal.support.runtime import backbone_dtype, best_device
+from vocal.support.runtime import backbone_dtype, best_device, limit_kernel_caches
 
 _MASKS_PER_BATCH = 32
 
@@ -61,6 +61,7 @@ class CenterNet2Detector:
     score_floor = 0.02
 
     def __init__(self, checkpoint: Checkpoint, params: CenterNet2Params, precision: Precision) -> None:
+        limit_kernel_caches()
         self.encoder = checkpoint.encoder
         self.has_masks = checkpoint.model.roi_heads.mask_head is not None
         stored = checkpoint.model.stored_classifier

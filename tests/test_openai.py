@@ -1,0 +1,121 @@
+"""The real `openai` client against a local server."""
+
+import threading
+from collections import Counter
+
+import pytest
+
+from tests.servers import chat_server, completion, failure
+from vocal.language.describe import describe
+from vocal.params import DescribeParams
+from vocal.support.cache import cache_folder
+from vocal.support.errors import VocalError
+from vocal.vocabulary import ObjectClass
+
+KEY = "sk-not-a-real-key"
+
+
+@pytest.fixture
+def ask(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    (tmp_path / "none.json").write_text("{}")
+
+    def ask(url, names=("cat", "dog"), **settings):
+        params = DescribeParams(
+            backend="openai", model="m", base_url=url, file=tmp_path / "none.json", **settings
+        )
+        return describe([ObjectClass("pets", name, "base") for name in names], params, "auto")
+
+    return ask
+
+
+def echo(prompt, _):
+    return completion(f"About: {prompt}")
+
+
+def test_requests_run_concurrently_and_use_only_portable_options(ask):
+    together = threading.Barrier(5, timeout=20)
+
+    def answer(prompt, request):
+        together.wait()
+        return echo(prompt, request)
+
+    with chat_server(answer) as (url, requests):
+        table = ask(url, concurrency=5)
+    assert table["class_id"].to_list() == [0] * 5 + [1] * 5
+    assert all("a dog" in text for text in table.filter(class_id=1)["text"])
+    assert set(requests[0]) == {"model", "messages", "max_completion_tokens", "authorization"}
+    assert requests[0]["authorization"] == f"Bearer {KEY}"
+
+
+def test_rate_limits_are_retried(ask):
+    tries = Counter()
+
+    def answer(prompt, request):
+        tries[prompt] += 1
+        return failure(429, "slow down") if tries[prompt] < 3 else echo(prompt, request)
+
+    with chat_server(answer) as (url, _):
+        assert len(ask(url)) == 10
+    assert set(tries.values()) == {3}
+
+
+def test_an_interrupted_run_pays_for_nothing_twice(ask):
+    names, paid, budget = [f"thing {number}" for number in range(40)], [], [70]
+
+    def answer(prompt, request):
+        if len(paid) >= budget[0]:
+            return failure(402, "out of credit")
+        paid.append(prompt)
+        return echo(prompt, request)
+
+    with chat_server(answer) as (url, _):
+        with pytest.raises(VocalError, match=r"out of credit.*run again"):
+            ask(url, names)
+        budget[0] = 1000
+        assert len(ask(url, names)) == 200
+        ask(url, names)
+    assert len(paid) == len(set(paid)) == 200
+
+
+def test_an_empty_reply_is_asked_again_with_room_to_reason(ask):
+    def answer(prompt, request):
+        return (
+            echo(prompt, request)
+            if request["max_completion_tokens"] > 1000
+            else completion("", None, "length")
+        )
+
+    with chat_server(answer) as (url, requests):
+        assert len(ask(url)) == 10
+    assert len(requests) == 20
+
+
+def test_a_refused_class_keeps_its_name_and_is_reported(ask, capsys):
+    def answer(prompt, request):
+        return completion(None, refusal="No.") if "dog" in prompt else echo(prompt, request)
+
+    with chat_server(answer) as (url, requests):
+        assert set(ask(url)["class_id"]) == {0}
+    assert len(requests) == 10
+    assert "the name alone is used, for dog" in capsys.readouterr().err
+
+
+def test_a_missing_key_is_named_before_any_request(ask, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    with pytest.raises(VocalError, match="OPENAI_API_KEY is not set"):
+        ask(None)
+
+
+def test_the_key_reaches_no_message_and_no_file(ask):
+    with chat_server(echo) as (url, _):
+        ask(url)
+    with (
+        chat_server(lambda *_: failure(401, f"wrong key {KEY}")) as (url, _),
+        pytest.raises(VocalError) as error,
+    ):
+        ask(url)
+    assert "wrong key [key]" in str(error.value)
+    files = [path for path in cache_folder().rglob("*") if path.is_file()]
+    assert files
+    assert not any(KEY.encode() in path.read_bytes() for path in files)

@@ -1,0 +1,109 @@
+"""The `frozen` pipeline through DVC, on composed scenes with stand-in models."""
+
+import json
+
+import polars as pl
+import pytest
+
+from tests import scenes
+from tests.projects import Project, stages_run
+from vocal.classifiers.bank import Bank
+from vocal.classifiers.embeddings import Embeddings
+
+AFTER_ALIGNMENT = ["train_detector", "detect", "evaluate", "report"]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, siglip, detr, instruct_model, wmt19_ports):
+    folder = tmp_path_factory.mktemp("frozen")
+    project = Project(folder)
+    values = {
+        "data.root": str(scenes.coco_mini(folder / "scenes")),
+        "describe.model": instruct_model,
+        "backtranslate.model": wmt19_ports,
+        "encoder.model": siglip,
+        "encoder.image_size": 64,
+        "regions.model": detr,
+        "regions.image_size": 64,
+        "train_vision.steps": 5,
+        "frozen.steps": 10,
+    }
+    project.configure("coco-mini", values)
+    project.first_run = project.run("dvc", "repro")
+    project.commit()
+    return project
+
+
+@pytest.fixture
+def project(finished):
+    yield finished
+    finished.run("git", "checkout", ".")
+    finished.run("dvc", "checkout", "--force")
+
+
+def test_every_stage_runs_once(project):
+    assert len(stages_run(project.first_run)) == 12
+    assert stages_run(project.run("dvc", "repro")) == []
+
+
+def test_metrics_have_the_fixed_keys(finished):
+    assert set(finished.metrics) == {"coco-mini", "alignment"}
+    assert set(finished.metrics["alignment"]) >= {"alpha", "cost", "max_weight"}
+    for name in ("multimodal", "text", "vision", "name", "vision_mean", "vision_mean_text"):
+        figures = finished.metrics["coco-mini"][name]
+        assert all(0 <= figures[key] <= 100 for key in ("AP", "AP50", "AP75", "AP50_base", "AP50_novel"))
+        synonyms = figures["synonyms"]
+        assert synonyms["avg"] == pytest.approx((synonyms["names"] + 5 * synonyms["mean"]) / 6, abs=0.011)
+    assert (
+        "8 photos prove the pipeline and rank nothing" in (finished.root / "reports/summary.md").read_text()
+    )
+
+
+def test_artifacts_hold_what_later_stages_need(finished):
+    embeddings = Embeddings.load(finished.root / "data/embeddings.pt")
+    assert {tuple(views.shape) for views in embeddings.examples} == {(5, 6, 32)}
+    assert {"bicycle", "bike"} <= embeddings.prompts.keys()
+    captions = pl.read_parquet(finished.root / "data/backtranslated/captions.parquet")
+    assert captions["pivot"].null_count() == 36
+    assert "de" in captions["pivot"]
+
+
+def test_alpha_reruns_only_alignment_and_what_follows(project):
+    before, bank = project.metrics, Bank.load(project.root / "data/bank.pt")
+    assert stages_run(project.run("dvc", "exp", "run", "-S", "alpha=0.3")) == [
+        "check",
+        "align",
+        *AFTER_ALIGNMENT,
+    ]
+    changed = Bank.load(project.root / "data/bank.pt")
+    assert not changed.classifiers["multimodal"].weights.allclose(bank.classifiers["multimodal"].weights)
+    assert changed.classifiers["text"].equals(bank.classifiers["text"])
+    difference = json.loads(project.run("dvc", "metrics", "diff", "--json"))["reports/metrics.json"]
+    assert (
+        difference["alignment.cost"]["old"]
+        == before["alignment"]["cost"]
+        != difference["alignment.cost"]["new"]
+    )
+    assert "0.3" in project.run("dvc", "exp", "show", "--only-changed", "--csv")
+
+
+def test_plots_render(project):
+    rendered = json.loads(project.run("dvc", "plots", "show", "--json"))
+    assert not rendered.get("errors")
+    assert len(rendered["data"]) == 5
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("alpha: 0.5", "alpha: 1.5", "alpha cannot be 1.5; it accepts a number, at least 0 and at most 1"),
+        ("alpha: 0.5", "alhpa: 0.5", "alhpa is not a key; did you mean alpha?"),
+    ],
+)
+def test_a_wrong_parameter_stops_the_first_stage(project, right, wrong, message):
+    path = project.root / "params.yaml"
+    path.write_text(path.read_text().replace(right, wrong))
+    output = project.run("dvc", "repro", succeeds=False)
+    assert stages_run(output) == ["check"]
+    assert message in output
+    assert "Traceback" not in output
