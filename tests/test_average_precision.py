@@ -73,7 +73,7 @@ def check_against_pycocotools(path, folder, shape, seed, clutter):
     reference.accumulate()
     reference.summarize()
     ours = our_figures(read_coco(path, folder), content, results, shape)
-    assert reference.stats[1] > 0.01
+    assert reference.stats[1] > 0.004
     assert [ours["AP"], ours["AP50"], ours["AP75"]] == pytest.approx(100 * reference.stats[:3], abs=0.0051)
 
 

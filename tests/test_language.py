@@ -3,6 +3,9 @@ import json
 import polars as pl
 import pytest
 
+from vocal.support.files import read_json
+from vocal.datasets.coco_format import Category
+from vocal.datasets.lvis import lvis_class
 from vocal.datasets.tables import CAPTIONS
 from vocal.language.backtranslate import backtranslate
 from vocal.language.describe import DESCRIPTIONS, describe
@@ -100,12 +103,11 @@ def test_a_word_with_two_senses_in_the_file_is_not_guessed(tmp_path):
     path.write_text(
         json.dumps({"bus_(vehicle)": ["Long."], "bow_(weapon)": ["Bent."], "bow_(ribbon)": ["Tied."]})
     )
-    assert read_descriptions(path, ["bus", "bow"]) == {"bus": ["Long."]}
+    assert read_descriptions(path, [ObjectClass("d", name, "base") for name in ("bus", "bow")]) == {"bus": ["Long."]}
     with pytest.raises(VocalError, match="describes none of the classes"):
-        read_descriptions(path, ["cat"])
+        read_descriptions(path, [ObjectClass("d", "cat", "base")])
 
 
 def test_the_published_gpt3_file_describes_every_lvis_class(shared):
-    categories = json.loads((shared / "data/lvis/lvis_v1_categories.json").read_text())
-    names = [category["name"].replace("_", " ") for category in categories]
-    assert len(read_descriptions(shared / "data/vocabulary/lvis_gpt3_descriptions.json", names)) == 1203
+    vocabulary = list(map(lvis_class, read_json(shared / "data/lvis/lvis_v1_categories.json", list[Category])))
+    assert len(read_descriptions(shared / "data/vocabulary/lvis_gpt3_descriptions.json", vocabulary)) == 1203

@@ -37,7 +37,7 @@ def test_a_large_penalty_gives_pots_balanced_solution(seed, alpha):
     wanted = ot.gromov.entropic_fused_gromov_wasserstein(
         *arrays(batch), epsilon=0.1, alpha=1 - alpha, tol=1e-12
     )
-    np.testing.assert_allclose(solve_batched(batch, alpha, 1000, 0.1)[0], wanted, atol=1e-4)
+    np.testing.assert_allclose(solve_batched(batch, alpha, 1e6, 0.1)[0], wanted, atol=1e-5)
 
 
 def test_the_cost_is_the_quadruple_sum():

@@ -17,7 +17,7 @@ DESCRIPTIONS = pl.Schema({"class_id": pl.Int64(), "text": pl.String(), "elements
 def describe(vocabulary: Vocabulary, params: DescribeParams, precision: Precision) -> pl.DataFrame:
     """Up to `params.count` descriptions a class: the file's where it has some, else the model's."""
     names = list(dict.fromkeys(entry.name for entry in vocabulary))
-    texts = read_descriptions(params.file, names)
+    texts = read_descriptions(params.file, vocabulary)
     missing = [name for name in names if name not in texts]
     if missing and params.backend != "file":
         asked = [(name, pair) for name in missing for pair in questions(name, params.count)]

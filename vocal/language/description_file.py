@@ -1,12 +1,11 @@
 """Descriptions from a JSON file of `{"class name": ["sentence", ...]}`, as MM-OVOD publishes them."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from vocal.support.errors import VocalError
 from vocal.support.files import read_json
-from vocal.vocabulary import name_key
+from vocal.vocabulary import Vocabulary, name_key
 
 
 def read_description_file(path: Path) -> dict[str, list[str]]:
@@ -18,21 +17,23 @@ def read_description_file(path: Path) -> dict[str, list[str]]:
     return listed
 
 
-def read_descriptions(path: Path, names: Sequence[str]) -> dict[str, list[str]]:
-    """The sentences for each of `names` that the file describes.
+def read_descriptions(path: Path, vocabulary: Vocabulary) -> dict[str, list[str]]:
+    """The sentences for each class that the file describes, by name.
 
-    "bus" also matches "bus (vehicle)", if that is the file's only sense of the word.
+    "bus" also matches "bus (vehicle)", if that is the file's only sense of the word. Failing that, the
+    class's first synonym is tried, since MM-OVOD lists LVIS's classes under it.
     """
     listed = read_description_file(path)
     senses: dict[str, list[str]] = {}
     for key in listed:
         senses.setdefault(re.sub(r" ?\([^()]*\)$", "", key), []).append(key)
 
-    found = {}
-    for name in names:
-        keys = [name_key(name)] if name_key(name) in listed else senses.get(name_key(name), [])
-        if len(keys) == 1 and listed[keys[0]]:
-            found[name] = listed[keys[0]]
+    found: dict[str, list[str]] = {}
+    for entry in vocabulary:
+        for word in map(name_key, (entry.name, *entry.synonyms[:1])):
+            keys = [word] if word in listed else senses.get(word, [])
+            if len(keys) == 1 and listed[keys[0]]:
+                found.setdefault(entry.name, listed[keys[0]])
     if listed and not found:
-        raise VocalError(f"{path}: describes none of the classes, such as {names[0]!r}")
+        raise VocalError(f"{path}: describes none of the classes, such as {vocabulary[0].name!r}")
     return found
