@@ -13,12 +13,22 @@ stages:
 
   data:
     cmd: python -m stages.data
-    deps: [data/checked.txt, "${data.root}", "${data.synonyms}",
+    deps: [data/checked.txt, "${data.root}",
            stages/data.py, stages/artifacts.py, vocal/datasets, vocal/params.py, vocal/params_file.py,
            vocal/support, vocal/vocabulary.py]
-    params: [seed, data]
-    outs: [data/vocabulary.parquet, data/images.parquet, data/captions.parquet, data/examples.parquet,
+    params: [seed, data.dataset, data.root, data.transfer, data.examples_per_class]
+    outs: [data/classes.parquet, data/images.parquet, data/captions.parquet, data/examples.parquet,
            data/training_boxes.parquet, data/scored_boxes.parquet]
+
+  synonyms:
+    cmd: python -m stages.synonyms
+    deps: [data/classes.parquet, "${data.synonyms}",
+           stages/synonyms.py, stages/artifacts.py, vocal/language/generation.py,
+           vocal/language/local_model.py, vocal/language/openai_model.py, vocal/language/other_names.py,
+           vocal/language/prompts.py, vocal/params.py, vocal/params_file.py, vocal/support, vocal/synonyms.py,
+           vocal/vocabulary.py]
+    params: [seed, precision, describe, synonyms.ask_model, synonyms.held_out_share]
+    outs: [data/vocabulary.parquet]
 
   describe:
     cmd: python -m stages.describe
@@ -50,7 +60,7 @@ stages:
            vocal/datasets/corners.py, vocal/datasets/split.py, vocal/datasets/tables.py, vocal/encoders,
            vocal/language/common_nouns.py, vocal/language/common_nouns.txt, vocal/language/prompts.py,
            vocal/params.py, vocal/params_file.py, vocal/support, vocal/vocabulary.py]
-    params: [seed, precision, encoder, embed]
+    params: [seed, precision, encoder, embed, detector.kind]
     outs: [data/embeddings.pt, data/instances.pt]
 
   regions:
@@ -71,7 +81,7 @@ stages:
            vocal/classifiers/instances.py, vocal/classifiers/train_vision.py, vocal/datasets/download.py,
            vocal/datasets/image_folder.py, vocal/encoders, vocal/params.py, vocal/params_file.py,
            vocal/support, vocal/vocabulary.py]
-    params: [seed, precision, encoder, train_vision]
+    params: [seed, precision, encoder, train_vision, detector.kind]
     outs: [data/aggregator.pt, reports/plots/vision_loss.json]
 
   align:
@@ -80,21 +90,25 @@ stages:
            stages/align.py, stages/artifacts.py, vocal/classifiers/aggregator.py, vocal/classifiers/align.py,
            vocal/classifiers/bank.py, vocal/classifiers/embeddings.py, vocal/classifiers/text.py,
            vocal/classifiers/transport.py, vocal/params.py, vocal/params_file.py, vocal/support,
-           vocal/vocabulary.py]
-    params: [seed, alpha, align, synonyms]
-    outs: [data/bank.pt, data/synonym_banks]
+           vocal/synonyms.py, vocal/vocabulary.py]
+    params: [seed, alpha, align, synonyms.sets]
+    outs: [data/bank.pt, data/enriched_bank.pt, data/synonym_banks]
 
   train_detector:
     cmd: python -m stages.train_detector
     deps: [data/vocabulary.parquet, data/training_boxes.parquet, data/examples.parquet, data/bank.pt,
-           data/backtranslated/mentions.parquet, data/embeddings.pt, data/training_regions.pt, data/images.parquet,
+           data/enriched_bank.pt, data/backtranslated/mentions.parquet, data/backtranslated/captions.parquet,
+           data/embeddings.pt, data/training_regions.pt, data/images.parquet,
            stages/train_detector.py, stages/artifacts.py, vocal/classifiers/bank.py,
            vocal/classifiers/embeddings.py, vocal/datasets/corners.py, vocal/datasets/download.py,
            vocal/datasets/image_folder.py, vocal/datasets/split.py, vocal/datasets/tables.py,
-           vocal/detectors/centernet2, vocal/detectors/frozen/features.py, vocal/detectors/frozen/head.py,
+           vocal/detectors/baron, vocal/detectors/centernet2, vocal/detectors/curriculum.py,
+           vocal/detectors/frozen/features.py, vocal/detectors/frozen/head.py,
            vocal/detectors/frozen/targets.py, vocal/detectors/frozen/train.py, vocal/detectors/rcnn,
-           vocal/params.py, vocal/params_file.py, vocal/support, vocal/vocabulary.py]
-    params: [seed, precision, encoder, detector, frozen, centernet2]
+           vocal/encoders/tensor_cache.py, vocal/encoders/text_stacks.py, vocal/encoders/towers.py,
+           vocal/encoders/word_reader.py, vocal/params.py, vocal/params_file.py, vocal/support,
+           vocal/vocabulary.py]
+    params: [seed, precision, encoder, detector, frozen, centernet2, baron]
     outs: [data/detector.pt, reports/plots/detector_loss.json]
 
   detect:
@@ -102,15 +116,19 @@ stages:
     deps: [data/vocabulary.parquet, data/images.parquet, data/scored_regions.pt, data/detector.pt,
            data/bank.pt, data/synonym_banks,
            stages/detect.py, stages/artifacts.py, vocal/classifiers/bank.py, vocal/datasets/download.py,
-           vocal/datasets/tables.py, vocal/detectors/centernet2/cascade.py,
-           vocal/detectors/centernet2/checkpoints.py, vocal/detectors/centernet2/detector.py,
-           vocal/detectors/centernet2/model.py, vocal/detectors/centernet2/proposals.py,
-           vocal/detectors/detect.py, vocal/detectors/detect_all.py, vocal/detectors/frozen/detector.py,
-           vocal/detectors/frozen/features.py, vocal/detectors/frozen/head.py, vocal/detectors/protocol.py,
-           vocal/detectors/rcnn/launch.py, vocal/detectors/rcnn/resnet.py, vocal/detectors/rcnn/views.py,
-           vocal/detectors/rcnn/weights.py, vocal/detectors/runs.py, vocal/params.py, vocal/params_file.py,
-           vocal/support, vocal/vocabulary.py]
-    params: [precision, detect, detector.kind, centernet2.test_size, centernet2.test_proposals]
+           vocal/datasets/tables.py, vocal/detectors/baron/bags.py, vocal/detectors/baron/detector.py,
+           vocal/detectors/baron/model.py, vocal/detectors/baron/proposals.py,
+           vocal/detectors/centernet2/cascade.py, vocal/detectors/centernet2/checkpoints.py,
+           vocal/detectors/centernet2/detector.py, vocal/detectors/centernet2/model.py,
+           vocal/detectors/centernet2/proposals.py, vocal/detectors/detect.py, vocal/detectors/detect_all.py,
+           vocal/detectors/frozen/detector.py, vocal/detectors/frozen/features.py,
+           vocal/detectors/frozen/head.py, vocal/detectors/protocol.py, vocal/detectors/rcnn/launch.py,
+           vocal/detectors/rcnn/photos.py, vocal/detectors/rcnn/resnet.py, vocal/detectors/rcnn/views.py,
+           vocal/detectors/rcnn/weights.py, vocal/detectors/runs.py, vocal/encoders/tensor_cache.py,
+           vocal/encoders/text_stacks.py, vocal/encoders/towers.py, vocal/encoders/word_reader.py,
+           vocal/params.py, vocal/params_file.py, vocal/support, vocal/synonyms.py, vocal/vocabulary.py]
+    params: [precision, encoder, detect, detector.kind, centernet2.test_size, centernet2.test_proposals,
+             baron.image_size, baron.test_proposals]
     outs: [data/detections]
 
   evaluate:
@@ -124,13 +142,15 @@ stages:
   report:
     cmd: python -m stages.report
     deps: [data/vocabulary.parquet, data/images.parquet, data/class_ap.parquet, data/bank.pt,
-           stages/report.py, stages/artifacts.py, vocal/classifiers/bank.py, vocal/datasets/tables.py,
-           vocal/detectors/runs.py, vocal/params.py, vocal/params_file.py, vocal/report, vocal/support,
+           data/synonym_banks, data/backtranslated/mentions.parquet,
+           stages/report.py, stages/artifacts.py, vocal/classifiers/bank.py, vocal/language/mentions.py,
+           vocal/params.py, vocal/params_file.py, vocal/report, vocal/support, vocal/synonyms.py,
            vocal/vocabulary.py]
     params: [detector, detect.classifiers, centernet2.steps, centernet2.image_label_folder,
              centernet2.image_label_steps]
     outs:
       - reports/summary.md: {cache: false}
+      - reports/classes.json: {cache: false}
       - reports/plots/classifiers.json
       - reports/plots/classes.json
       - reports/plots/synonyms.json

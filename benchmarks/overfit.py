@@ -5,7 +5,7 @@ It shows that the detector learns. It says nothing about accuracy on new photos.
 
 import json
 import time
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -13,17 +13,26 @@ import polars as pl
 import torch
 import typer
 
-from vocal.classifiers.bank import Bank, Classifier
+from vocal.classifiers.bank import Classifier
 from vocal.datasets.sources import load_dataset
 from vocal.datasets.split import Split, split_boxes
+from vocal.datasets.tables import photo_of
+from vocal.detectors.baron.batches import captioned_images
+from vocal.detectors.baron.detector import BaronDetector
+from vocal.detectors.baron.losses import Tagged, embed_bags
+from vocal.detectors.baron.train import train_baron
 from vocal.detectors.centernet2.detector import CenterNet2Detector
 from vocal.detectors.centernet2.train import train_centernet2
+from vocal.detectors.curriculum import Curriculum
 from vocal.detectors.detect import detect
 from vocal.detectors.protocol import Detector
+from vocal.detectors.rcnn.views import fitted
 from vocal.encoders.build import build_encoder
+from vocal.encoders.protocol import TextEncoder
+from vocal.encoders.word_reader import WordReader
 from vocal.evaluation.average_precision import Scorer
-from vocal.language.prompts import name_prompts
-from vocal.params import CenterNet2Params, DetectorParams, Params
+from vocal.language.prompts import name_prompts, vild_prompts
+from vocal.params import BaronParams, CenterNet2Params, DetectorParams, Params
 from vocal.vocabulary import class_ids
 
 _MIN_SIDE = 40  # pixels in the photo; at the size used here, a smaller object covers about two cells
@@ -42,7 +51,9 @@ def few_photos(root: Path, count: int) -> Split:
         table.join(images, on="image_id", how="semi", maintain_order="left")
         for table in (usable, split.captions)
     )
-    return replace(split, images=images, training_boxes=boxes, scored_boxes=boxes, captions=captions)
+    shown = sorted(set(boxes["class_id"]))
+    boxes = boxes.with_columns(pl.col("class_id").replace_strict(shown, list(range(len(shown)))))
+    return Split([split.vocabulary[i] for i in shown], images, captions, boxes.clear(), boxes, boxes)
 
 
 def accuracy(detector: Detector, classifier: Classifier, split: Split) -> dict[str, float]:
@@ -55,6 +66,12 @@ def accuracy(detector: Detector, classifier: Classifier, split: Split) -> dict[s
         scores = Scorer(split.images, split.scored_boxes, ids, shape).score(found)
         figures |= {f"{shape} {key}": round(scores[key].to_numpy().mean(), 1) for key in ("AP", "AP50")}
     return figures
+
+
+def by_name(encoder: TextEncoder, prompts_for: Callable[[str], list[str]], split: Split) -> Curriculum:
+    text = torch.stack([encoder.embed_texts(prompts_for(entry.name)).mean(0) for entry in split.vocabulary])
+    classifier = Classifier(text, torch.zeros_like(text))
+    return Curriculum(encoder.identity, classifier, classifier)
 
 
 def centernet2(split: Split, steps: int) -> dict[str, float]:
@@ -73,24 +90,59 @@ def centernet2(split: Split, steps: int) -> dict[str, float]:
         test_proposals=64,
     )
     params = Params(detector=DetectorParams(kind="centernet2", classifier="name"), centernet2=settings)
-    encoder = build_encoder(params.encoder, params.precision)
-    text = torch.stack([encoder.embed_texts(name_prompts(entry.name)).mean(0) for entry in split.vocabulary])
-    classifier = Classifier(text, torch.zeros_like(text))
-    bank = Bank(
-        encoder.identity, [entry.name for entry in split.vocabulary], {"name": classifier}, [], 0.5, []
+    curriculum = by_name(build_encoder(params.encoder, params.precision), name_prompts, split)
+    checkpoint, _ = train_centernet2(split.vocabulary, split.images, split.training_boxes, curriculum, params)
+    return accuracy(CenterNet2Detector(checkpoint, settings, params.precision), curriculum.late, split)
+
+
+def baron(split: Split, steps: int) -> dict[str, float]:
+    settings = BaronParams(
+        backbone="resnet18",
+        backbone_weights="timm/resnet18.a1_in1k",
+        optimiser="adamw",
+        learning_rate=0.0002,
+        steps=steps,
+        warmup_steps=steps // 20,
+        batches_per_step=1,
+        photos_per_batch=1,
+        image_size=192,
+        train_proposals=50,
+        regions_per_photo=12,
+        caption_weight=1.0,
+        queue=64,
+        test_proposals=30,
     )
-    checkpoint, _ = train_centernet2(split.vocabulary, split.images, split.training_boxes, bank, params)
-    return accuracy(CenterNet2Detector(checkpoint, settings, params.precision), classifier, split)
+    params = Params(detector=DetectorParams(kind="baron"), baron=settings)
+    reader = WordReader(params.encoder, params.precision)
+    curriculum, ids = by_name(reader, vild_prompts, split), class_ids(split.vocabulary)
+    captions = split.captions.with_columns(pivot=pl.lit(None, pl.String))
+    captioned = captioned_images(split.images, captions, captions)
+    model, _ = train_baron(split.images, split.training_boxes, captioned, curriculum, ids, reader, params)
+    figures = accuracy(BaronDetector(model, reader, settings, params.precision), curriculum.late, split)
+    with torch.no_grad():
+        said = Tagged.stack(
+            [reader.read_as_sentence(*reader.spell(t)) for t in captioned["texts"].to_list()],
+            list(range(len(captioned))),
+        )
+        pictures = (
+            fitted(photo_of(image), settings.image_size).pixels for image in captioned.rows(named=True)
+        )
+        bags = torch.stack([embed_bags(model, reader, [picture])[0].mean(0) for picture in pictures])
+    hits = said.image_ids[(bags @ said.vectors.T).argmax(1)].cpu() == torch.arange(len(bags))
+    return figures | {
+        "best caption is its own": round(100 * hits.float().mean().item(), 1),
+        "by chance": round(100 / len(bags), 1),
+    }
 
 
 def main(
-    kind: Annotated[str, typer.Argument(help="centernet2")],
+    kind: Annotated[str, typer.Argument(help="centernet2 or baron")],
     root: Annotated[Path, typer.Option(help="As data.root.")] = Path("inputs/dataset"),
     photos: int = 36,
     steps: int = 900,
 ) -> None:
     started, split = time.monotonic(), few_photos(root, photos)
-    figures = {"centernet2": centernet2}[kind](split, steps)
+    figures = {"centernet2": centernet2, "baron": baron}[kind](split, steps)
     size = {
         "photos": len(split.images),
         "boxes": len(split.scored_boxes),

@@ -25,6 +25,7 @@ align:
   name_weight: 0.167 # the name counts as one more description
 detector:
   kind: centernet2
+  strategy: names
 centernet2:
   backbone_weights: https://miil-public-eu.oss-eu-central-1.aliyuncs.com/model-zoo/ImageNet_21K_P/models/resnet50_miil_21k.pth
   image_label_folder: $VOCAL_DATA/imagenet_lvis

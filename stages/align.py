@@ -1,4 +1,4 @@
-"""Fuse text and examples into the classifier bank, and into one more bank for each synonym set."""
+"""Fuse text and examples into the classifier bank, an enriched one, and one for each synonym set."""
 
 from stages import artifacts
 from vocal.classifiers.aggregator import Aggregator
@@ -7,7 +7,8 @@ from vocal.classifiers.embeddings import Embeddings
 from vocal.params_file import load_params
 from vocal.support.errors import exit_on_error
 from vocal.support.progress import progress
-from vocal.vocabulary import load_vocabulary, synonym_sets
+from vocal.synonyms import synonym_wordings
+from vocal.vocabulary import load_vocabulary
 
 
 def main() -> None:
@@ -17,10 +18,11 @@ def main() -> None:
         vocabulary, Embeddings.load(artifacts.EMBEDDINGS), Aggregator.load(artifacts.AGGREGATOR)
     )
     builder.build(params.alpha, params.align).save(artifacts.BANK)
+    builder.build(params.alpha, params.align, enriched=True).save(artifacts.ENRICHED_BANK)
     artifacts.SYNONYM_BANKS.mkdir(exist_ok=True)
-    sets = synonym_sets(vocabulary, params.synonyms.sets, params.seed)
-    for number, words in enumerate(progress(sets, "Aligning synonym sets"), start=1):
-        builder.build(params.alpha, params.align, words).save(artifacts.SYNONYM_BANKS / f"set{number:02d}.pt")
+    wordings = synonym_wordings(vocabulary, params.synonyms.sets, params.seed)
+    for wording, words in progress(wordings.items(), "Aligning synonym sets"):
+        builder.build(params.alpha, params.align, words).save(artifacts.SYNONYM_BANKS / f"{wording}.pt")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from pathlib import Path
 
 CHECKED = Path("data/checked.txt")
 
+CLASSES = Path("data/classes.parquet")
 VOCABULARY = Path("data/vocabulary.parquet")
 IMAGES = Path("data/images.parquet")
 EXAMPLES = Path("data/examples.parquet")
@@ -23,11 +24,13 @@ SCORED_REGIONS = Path("data/scored_regions.pt")
 
 AGGREGATOR = Path("data/aggregator.pt")
 BANK = Path("data/bank.pt")
+ENRICHED_BANK = Path("data/enriched_bank.pt")
 SYNONYM_BANKS = Path("data/synonym_banks")
 DETECTOR = Path("data/detector.pt")
 DETECTIONS = Path("data/detections")
 CLASS_AP = Path("data/class_ap.parquet")
 
 METRICS = Path("reports/metrics.json")
+BY_CLASS = Path("reports/classes.json")
 SUMMARY = Path("reports/summary.md")
 PLOTS = Path("reports/plots")

@@ -30,7 +30,9 @@ def main() -> None:
     )
     write_table(artifacts.ALL_CAPTIONS, captions)
     write_table(artifacts.ALL_DESCRIPTIONS, descriptions)
-    write_table(artifacts.MENTIONS, find_mentions(captions, load_vocabulary(artifacts.VOCABULARY)))
+    vocabulary = load_vocabulary(artifacts.VOCABULARY)
+    vocabulary = [entry for entry in vocabulary if entry.dataset == vocabulary[0].dataset]
+    write_table(artifacts.MENTIONS, find_mentions(captions, vocabulary))
 
 
 if __name__ == "__main__":

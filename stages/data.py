@@ -11,7 +11,7 @@ from vocal.vocabulary import save_vocabulary
 def main() -> None:
     params = load_params()
     split = prepare_data(params.data, params.seed)
-    save_vocabulary(artifacts.VOCABULARY, split.vocabulary)
+    save_vocabulary(artifacts.CLASSES, split.vocabulary)
     write_table(artifacts.IMAGES, split.images)
     write_table(artifacts.CAPTIONS, split.captions)
     write_table(artifacts.EXAMPLES, split.examples)

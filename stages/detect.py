@@ -3,6 +3,7 @@
 from functools import partial
 
 import polars as pl
+from torch import distributed
 
 from stages import artifacts
 from vocal.classifiers.bank import Bank
@@ -11,14 +12,15 @@ from vocal.detectors.frozen.detector import FrozenDetector
 from vocal.detectors.frozen.features import load_features
 from vocal.detectors.frozen.head import Head
 from vocal.detectors.protocol import Detector
-from vocal.detectors.runs import NAMES, DetectionStore
+from vocal.detectors.runs import DetectionStore
 from vocal.params import Params
 from vocal.params_file import load_params
 from vocal.support.errors import exit_on_error
+from vocal.synonyms import NAMES
 from vocal.vocabulary import load_vocabulary
 
 
-def run(detector: Detector, params: Params, shard: tuple[int, int] = (0, 1)) -> None:
+def run(detector: Detector, params: Params) -> None:
     paths = {NAMES: artifacts.BANK} | {
         path.stem: path for path in sorted(artifacts.SYNONYM_BANKS.glob("*.pt"))
     }
@@ -30,18 +32,24 @@ def run(detector: Detector, params: Params, shard: tuple[int, int] = (0, 1)) -> 
         list(dict.fromkeys(params.detect.classifiers)),
         params.detect.max_detections,
         DetectionStore(artifacts.DETECTIONS),
-        shard,
+        (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1),
     )
 
 
-def run_on_detectron2(params: Params) -> None:
-    from detectron2.utils import comm
-
+def run_centernet2(params: Params) -> None:
     from vocal.detectors.centernet2.checkpoints import Checkpoint
     from vocal.detectors.centernet2.detector import CenterNet2Detector
 
-    detector = CenterNet2Detector(Checkpoint.load(artifacts.DETECTOR), params.centernet2, params.precision)
-    run(detector, params, (comm.get_rank(), comm.get_world_size()))
+    run(CenterNet2Detector(Checkpoint.load(artifacts.DETECTOR), params.centernet2, params.precision), params)
+
+
+def run_baron(params: Params) -> None:
+    from vocal.detectors.baron.detector import BaronDetector
+    from vocal.detectors.baron.model import Baron
+    from vocal.encoders.word_reader import WordReader
+
+    reader = WordReader(params.encoder, params.precision)
+    run(BaronDetector(Baron.load(artifacts.DETECTOR), reader, params.baron, params.precision), params)
 
 
 def main() -> None:
@@ -51,9 +59,8 @@ def main() -> None:
     else:
         from vocal.detectors.rcnn.launch import launch
 
-        launch(
-            partial(run_on_detectron2, params), params.launch.model_copy(update={"machines": 1, "url": None})
-        )
+        worker = {"centernet2": run_centernet2, "baron": run_baron}[params.detector.kind]
+        launch(partial(worker, params), params.launch.model_copy(update={"machines": 1, "url": None}))
 
 
 if __name__ == "__main__":

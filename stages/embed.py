@@ -3,10 +3,12 @@
 import polars as pl
 
 from stages import artifacts
-from vocal.classifiers.embed import embed_boxes, embed_vocabulary
+from vocal.classifiers.embed import embed_boxes, embed_words, with_examples
 from vocal.classifiers.embeddings import save_pool
 from vocal.datasets.split import draw_training_instances
 from vocal.encoders.build import build_encoder
+from vocal.encoders.word_reader import WordReader
+from vocal.language.prompts import vild_prompts
 from vocal.params_file import load_params
 from vocal.support.errors import exit_on_error
 from vocal.vocabulary import load_vocabulary
@@ -14,20 +16,22 @@ from vocal.vocabulary import load_vocabulary
 
 def main() -> None:
     params = load_params()
-    encoder, views, seed = (
-        build_encoder(params.encoder, params.precision),
-        params.embed.augmentations,
-        params.seed,
-    )
-    vocabulary, images = load_vocabulary(artifacts.VOCABULARY), pl.read_parquet(artifacts.IMAGES)
-    descriptions, examples = pl.read_parquet(artifacts.ALL_DESCRIPTIONS), pl.read_parquet(artifacts.EXAMPLES)
-    embeddings = embed_vocabulary(encoder, vocabulary, descriptions, images, examples, views, seed)
+    vocabulary = load_vocabulary(artifacts.VOCABULARY)
+    descriptions = pl.read_parquet(artifacts.ALL_DESCRIPTIONS)
+    if params.detector.kind == "baron":  # its space has no pictures
+        reader = WordReader(params.encoder, params.precision)
+        embeddings = embed_words(reader, vocabulary, descriptions, vild_prompts)
+        pool = embeddings.examples
+    else:
+        encoder, views = build_encoder(params.encoder, params.precision), params.embed.augmentations
+        images, examples = pl.read_parquet(artifacts.IMAGES), pl.read_parquet(artifacts.EXAMPLES)
+        said = embed_words(encoder, vocabulary, descriptions)
+        embeddings = with_examples(said, encoder, images, examples, views, params.seed)
+        boxes = pl.scan_parquet(artifacts.TRAINING_BOXES).drop("segmentation").collect()
+        instances = draw_training_instances(boxes, params.embed.boxes_per_base_class, params.seed)
+        pool = embed_boxes(encoder, images, instances, len(vocabulary), views, params.seed)
     embeddings.save(artifacts.EMBEDDINGS)
-
-    training_boxes = pl.scan_parquet(artifacts.TRAINING_BOXES).drop("segmentation").collect()
-    instances = draw_training_instances(training_boxes, params.embed.boxes_per_base_class, seed)
-    pool = embed_boxes(encoder, images, instances, len(vocabulary), views, seed)
-    save_pool(artifacts.INSTANCES, encoder.identity, pool)
+    save_pool(artifacts.INSTANCES, embeddings.encoder, pool)
 
 
 if __name__ == "__main__":

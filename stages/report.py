@@ -4,25 +4,33 @@ import polars as pl
 
 from stages import artifacts
 from vocal.classifiers.bank import Bank
+from vocal.language.mentions import synonym_shares
 from vocal.params_file import load_params
-from vocal.report.metrics import accuracy_metrics, alignment_metrics, with_classes
+from vocal.report.metrics import accuracy_metrics, alignment_metrics, class_metrics, with_classes
 from vocal.report.plots import plot_tables
 from vocal.report.summary import summary
 from vocal.support.errors import exit_on_error
 from vocal.support.files import write_json, write_text
+from vocal.synonyms import NAMES
 from vocal.vocabulary import load_vocabulary
 
 
 def main() -> None:
     params = load_params()
-    vocabulary = load_vocabulary(artifacts.VOCABULARY)
-    table = with_classes(pl.read_parquet(artifacts.CLASS_AP), vocabulary)
+    vocabulary, bank = load_vocabulary(artifacts.VOCABULARY), Bank.load(artifacts.BANK)
+    wordings = {path.stem: Bank.load(path).names for path in artifacts.SYNONYM_BANKS.glob("*.pt")}
+    table = with_classes(pl.read_parquet(artifacts.CLASS_AP), vocabulary, wordings | {NAMES: bank.names})
+    trained = params.detector.trained_classifier
     accuracy = accuracy_metrics(table, vocabulary, params.detect.classifiers)
-    for name, rows in plot_tables(table, params.detector.classifier).items():
+    by_class = class_metrics(table, [trained, "multimodal", "text"])
+    shares = synonym_shares(pl.read_parquet(artifacts.MENTIONS), vocabulary)
+    for name, rows in plot_tables(table, trained).items():
         write_json(artifacts.PLOTS / f"{name}.json", rows)
-    text = summary(accuracy, pl.read_parquet(artifacts.IMAGES), params)
+    text = summary(accuracy, by_class, shares, pl.read_parquet(artifacts.IMAGES), params)
     write_text(artifacts.SUMMARY, text)
-    write_json(artifacts.METRICS, accuracy | {"alignment": alignment_metrics(Bank.load(artifacts.BANK))})
+    write_json(artifacts.BY_CLASS, by_class)
+    others = {"alignment": alignment_metrics(bank), "backtranslation": {"synonym_share": shares}}
+    write_json(artifacts.METRICS, accuracy | others)
     print(text)
 
 

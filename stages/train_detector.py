@@ -1,12 +1,16 @@
 """Train the detector on base classes. The scored boxes are not among its inputs."""
 
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import polars as pl
+from torch import distributed
 
 from stages import artifacts
 from vocal.classifiers.bank import Bank
 from vocal.classifiers.embeddings import Embeddings
+from vocal.detectors.curriculum import Curriculum
 from vocal.detectors.frozen.features import load_features
 from vocal.detectors.frozen.targets import training_photos
 from vocal.detectors.frozen.train import train_head
@@ -19,43 +23,70 @@ from vocal.vocabulary import class_ids, load_vocabulary
 _LOSSES = artifacts.PLOTS / "detector_loss.json"
 
 
-def train_frozen(params: Params) -> None:
-    base_ids = class_ids(load_vocabulary(artifacts.VOCABULARY), group="base")
+def curriculum_for(params: Params, ids: list[int]) -> Curriculum:
+    return Curriculum.of(params.detector, Bank.load(artifacts.BANK), Bank.load(artifacts.ENRICHED_BANK), ids)
+
+
+def store(save: Callable[[Path], None], history: list[dict[str, float]]) -> None:
+    if not distributed.is_initialized() or distributed.get_rank() == 0:
+        save(artifacts.DETECTOR)
+        write_json(_LOSSES, history)
+
+
+def frozen(params: Params) -> None:
+    vocabulary = load_vocabulary(artifacts.VOCABULARY)
+    base_ids = class_ids(vocabulary, group="base")
     photos = training_photos(
         load_features(artifacts.TRAINING_REGIONS),
         pl.read_parquet(artifacts.TRAINING_BOXES),
         pl.read_parquet(artifacts.EXAMPLES),
         pl.read_parquet(artifacts.MENTIONS),
-        base_ids,
+        vocabulary,
     )
-    classifier = Bank.load(artifacts.BANK).classifiers[params.detector.classifier]
-    embeddings = Embeddings.load(artifacts.EMBEDDINGS)
-    head, history = train_head(photos, classifier, base_ids, embeddings, params.frozen, params.seed)
-    head.save(artifacts.DETECTOR)
-    write_json(_LOSSES, history.to_dicts())
+    curriculum, embeddings = curriculum_for(params, base_ids), Embeddings.load(artifacts.EMBEDDINGS)
+    head, history = train_head(photos, curriculum, base_ids, embeddings, params.frozen, params.training_seed)
+    store(head.save, history)
 
 
-def train_on_detectron2(params: Params) -> None:
-    from detectron2.utils import comm
-
+def centernet2(params: Params) -> None:
     from vocal.detectors.centernet2.train import train_centernet2
 
     images, boxes = pl.read_parquet(artifacts.IMAGES), pl.read_parquet(artifacts.TRAINING_BOXES)
-    vocabulary, bank = load_vocabulary(artifacts.VOCABULARY), Bank.load(artifacts.BANK)
-    checkpoint, history = train_centernet2(vocabulary, images, boxes, bank, params)
-    if comm.is_main_process():
-        checkpoint.save(artifacts.DETECTOR)
-        write_json(_LOSSES, history)
+    vocabulary = load_vocabulary(artifacts.VOCABULARY)
+    curriculum = curriculum_for(params, class_ids(vocabulary, dataset=vocabulary[0].dataset))
+    checkpoint, history = train_centernet2(vocabulary, images, boxes, curriculum, params)
+    store(checkpoint.save, history)
+
+
+def baron(params: Params) -> None:
+    from vocal.detectors.baron.batches import captioned_images
+    from vocal.detectors.baron.train import train_baron
+    from vocal.encoders.word_reader import WordReader
+
+    images, boxes = pl.read_parquet(artifacts.IMAGES), pl.read_parquet(artifacts.TRAINING_BOXES)
+    captions, mentions = pl.read_parquet(artifacts.ALL_CAPTIONS), pl.read_parquet(artifacts.MENTIONS)
+    base_ids = class_ids(load_vocabulary(artifacts.VOCABULARY), group="base")
+    model, history = train_baron(
+        images,
+        boxes,
+        captioned_images(images, captions, mentions),
+        curriculum_for(params, base_ids),
+        base_ids,
+        WordReader(params.encoder, params.precision),
+        params,
+    )
+    store(model.save, history)
 
 
 def main() -> None:
     params = load_params()
     if params.detector.kind == "frozen":
-        train_frozen(params)
+        frozen(params)
     else:
         from vocal.detectors.rcnn.launch import launch
 
-        launch(partial(train_on_detectron2, params), params.launch)
+        worker = {"centernet2": centernet2, "baron": baron}[params.detector.kind]
+        launch(partial(worker, params), params.launch)
 
 
 if __name__ == "__main__":

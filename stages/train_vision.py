@@ -1,6 +1,7 @@
 """Train the vision classifier on base boxes, or on a tree of pictures."""
 
 from stages import artifacts
+from vocal.classifiers.aggregator import Aggregator
 from vocal.classifiers.embeddings import load_pool
 from vocal.classifiers.folder_instances import FolderInstances
 from vocal.classifiers.instances import InstanceSource, PooledInstances
@@ -13,11 +14,17 @@ from vocal.support.files import write_json
 from vocal.support.resume import checkpoint_path
 from vocal.vocabulary import load_vocabulary
 
+_LOSSES = artifacts.PLOTS / "vision_loss.json"
+
 
 def main() -> None:
     params = load_params()
     settings, (identity, pool) = params.train_vision, load_pool(artifacts.INSTANCES)
     source: InstanceSource = PooledInstances(pool)
+    if params.detector.kind == "baron":  # it has no examples to aggregate
+        Aggregator(identity, pool[0].shape[-1], 0, settings.prototype_blend).save(artifacts.AGGREGATOR)
+        write_json(_LOSSES, [{"step": 0, "training_loss": None, "held_out_loss": None}])
+        return
     if settings.folder:
         encoder, vocabulary = (
             build_encoder(params.encoder, params.precision),
@@ -27,7 +34,7 @@ def main() -> None:
     checkpoint = checkpoint_path(artifacts.INSTANCES, len(source), settings, params.encoder, params.seed)
     model, history = train_aggregator(source, identity, settings, params.seed, checkpoint)
     model.save(artifacts.AGGREGATOR)
-    write_json(artifacts.PLOTS / "vision_loss.json", history.to_dicts())
+    write_json(_LOSSES, history.to_dicts())
 
 
 if __name__ == "__main__":

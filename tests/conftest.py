@@ -34,6 +34,11 @@ def clip(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def transformers_clip(tmp_path_factory):
+    return tiny_models.transformers_clip(tmp_path_factory.mktemp("transformers_clip"))
+
+
+@pytest.fixture(scope="session")
 def detr(tmp_path_factory):
     return tiny_models.detr(tmp_path_factory.mktemp("detr"))
 

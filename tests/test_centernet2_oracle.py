@@ -175,7 +175,7 @@ def test_proposal_targets(models, photos, golden):
 def test_box_losses_and_gradients(models, photos, golden):
     model = models[""].train()
     model.roi_heads.install(golden["classifier"], torch.ones(20))  # 50 draws from 20 classes take them all
-    losses = next(step_losses(model, SETTINGS, 0, [photos]))
+    losses = next(step_losses(model, SETTINGS, [photos]))
     assert len(losses) == 10
     same_losses(losses, golden, "box_loss_")
     parameters = [model.get_parameter(key) for key in golden["grad_keys"]]
@@ -191,7 +191,7 @@ def test_federated_loss(models, photos, golden):
     chances[[0, 1, 3, 4, 7, 9, 11, 12, 14, 16, 19]] = 1
     model.roi_heads.install(golden["classifier"], chances)
     unmasked = [replace(photo, outlined=~photo.outlined) for photo in photos]  # only for speed
-    losses = next(step_losses(model, SETTINGS.model_copy(update={"federated_classes": 12}), 0, [unmasked]))
+    losses = next(step_losses(model, SETTINGS.model_copy(update={"federated_classes": 12}), [unmasked]))
     same_losses(losses, golden, "fed_loss_")
 
 
@@ -202,7 +202,7 @@ def test_image_label_losses(models, photos, golden):
 
     batch = LabelledPictures([photo.pixels for photo in photos], [[5], [2, 17]])
     for prefix, model in models.items():
-        losses = next(step_losses(model.train(), SETTINGS, 0, [batch]))
+        losses = next(step_losses(model.train(), SETTINGS, [batch]))
         same_losses(renamed(losses), golden, f"{prefix}img_image_loss_")
     first = models[""](batch.pictures, int(golden["imgcut_num_proposals"]))
     sizes = [(467, 625), (400, 500)]

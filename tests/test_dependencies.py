@@ -10,7 +10,7 @@ from vocal.params import Params
 from vocal.params_file import read_yaml
 
 STAGES = read_yaml(ROOT / "dvc.yaml")["stages"]
-LAYERS = ["datasets", "language", "encoders", "classifiers", "detectors", "evaluation", "report"]
+LAYERS = ["datasets", "language", "encoders", "classifiers", "detectors", "evaluation", "report", "studies"]
 
 
 def imported(file):
@@ -52,7 +52,13 @@ def test_data_deps_and_outs_are_what_the_stage_names(name):
 
 def test_every_parameter_that_changes_a_result_is_tracked():
     tracked = {key for stage in STAGES.values() for key in stage.get("params", []) if isinstance(key, str)}
-    assert set(Params.model_fields) - tracked == {"launch"}
+    keys = [
+        f"{section}.{key}" if isinstance(values, dict) else section
+        for section, values in Params().model_dump().items()
+        for key in (values if isinstance(values, dict) else [None])
+    ]
+    untracked = {key for key in keys if not {key, key.partition(".")[0]} & tracked}
+    assert {key for key in untracked if not key.startswith("launch.")} == {"data.synonyms"}  # a dep
 
 
 @pytest.mark.parametrize("name", ["align", "evaluate", "report"])

@@ -3,7 +3,6 @@ import json
 import polars as pl
 import pytest
 
-from vocal.support.files import read_json
 from vocal.datasets.coco_format import Category
 from vocal.datasets.lvis import lvis_class
 from vocal.datasets.tables import CAPTIONS
@@ -15,6 +14,7 @@ from vocal.language.mentions import find_mentions
 from vocal.language.translators import translate
 from vocal.params import BacktranslateParams, DescribeParams
 from vocal.support.errors import VocalError
+from vocal.support.files import read_json
 from vocal.vocabulary import ObjectClass
 
 DESCRIBED = pl.DataFrame([(0, "A cat with fur.", ["A cat", "fur"])], schema=DESCRIPTIONS, orient="row")
@@ -103,11 +103,15 @@ def test_a_word_with_two_senses_in_the_file_is_not_guessed(tmp_path):
     path.write_text(
         json.dumps({"bus_(vehicle)": ["Long."], "bow_(weapon)": ["Bent."], "bow_(ribbon)": ["Tied."]})
     )
-    assert read_descriptions(path, [ObjectClass("d", name, "base") for name in ("bus", "bow")]) == {"bus": ["Long."]}
+    assert read_descriptions(path, [ObjectClass("d", name, "base") for name in ("bus", "bow")]) == {
+        "bus": ["Long."]
+    }
     with pytest.raises(VocalError, match="describes none of the classes"):
         read_descriptions(path, [ObjectClass("d", "cat", "base")])
 
 
 def test_the_published_gpt3_file_describes_every_lvis_class(shared):
-    vocabulary = list(map(lvis_class, read_json(shared / "data/lvis/lvis_v1_categories.json", list[Category])))
+    vocabulary = list(
+        map(lvis_class, read_json(shared / "data/lvis/lvis_v1_categories.json", list[Category]))
+    )
     assert len(read_descriptions(shared / "data/vocabulary/lvis_gpt3_descriptions.json", vocabulary)) == 1203

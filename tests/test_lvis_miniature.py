@@ -108,4 +108,4 @@ def test_the_papers_figures_are_labelled_and_stay_out_of_the_metrics(project):
     summary = (project.root / "reports/summary.md").read_text()
     assert "APr, the paper's" in summary
     assert re.search(r"\| multimodal \| yes \| [\d.]+ \| 28.5 \| [\d.]+ \| 33.7 \|", summary)
-    assert set(project.metrics) == {"lvis", "coco", "objects365", "alignment"}
+    assert set(project.metrics) == {"lvis", "coco", "objects365", "alignment", "backtranslation"}

@@ -1,6 +1,7 @@
 """The `frozen` pipeline through DVC, on composed scenes with stand-in models."""
 
 import json
+import re
 
 import polars as pl
 import pytest
@@ -42,12 +43,12 @@ def project(finished):
 
 
 def test_every_stage_runs_once(project):
-    assert len(stages_run(project.first_run)) == 12
+    assert len(stages_run(project.first_run)) == 13
     assert stages_run(project.run("dvc", "repro")) == []
 
 
 def test_metrics_have_the_fixed_keys(finished):
-    assert set(finished.metrics) == {"coco-mini", "alignment"}
+    assert set(finished.metrics) == {"coco-mini", "alignment", "backtranslation"}
     assert set(finished.metrics["alignment"]) >= {"alpha", "cost", "max_weight"}
     for name in ("multimodal", "text", "vision", "name", "vision_mean", "vision_mean_text"):
         figures = finished.metrics["coco-mini"][name]
@@ -85,6 +86,23 @@ def test_alpha_reruns_only_alignment_and_what_follows(project):
         != difference["alignment.cost"]["new"]
     )
     assert "0.3" in project.run("dvc", "exp", "show", "--only-changed", "--csv")
+
+
+def test_a_study_queues_its_experiments_then_gathers_them(project):
+    plans = project.root / "vocal/studies/plans.py"  # two of its rows are enough
+    plans.write_text(
+        plans.read_text().replace("for strategy, pivot in rows", "for strategy, pivot in rows[:5:4]")
+    )
+    study = "python", "-c", "import vocal.cli; vocal.cli.main()", "study", "synonyms", "--repeats", "1"
+    for _ in range(2):
+        assert "2 experiments are in the queue" in project.run(*study, "--queue")
+    assert project.run("dvc", "queue", "status").count("Queued") == 2
+    project.run("dvc", "queue", "remove", "--all")
+    assert "regions" not in stages_run(project.run(*study))
+    assert stages_run(project.run(*study)) == []
+    report = (project.root / "reports/study-synonyms.md").read_text()
+    ours = report.partition("The paper's figures")[0]
+    assert len(re.findall(r"\| (?:names|enriched) \| none \| [\d.]+ \|", ours)) == 4  # text and multimodal
 
 
 def test_plots_render(project):

@@ -12,12 +12,14 @@ TOWER = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "nu
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
 
 
-def letter_tokenizer():
+def letter_tokenizer(template="$A", padding="<pad>"):
     vocabulary = {token: index for index, token in enumerate(["<pad>", "</s>", "<unk>", " ", ".", *LETTERS])}
     core = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], unk_token="<unk>"))
     core.decoder = tokenizers.decoders.Fuse()
+    marks = [("</s>", 1), ("<unk>", 2)]
+    core.post_processor = tokenizers.processors.TemplateProcessing(single=template, special_tokens=marks)
     return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=core, pad_token="<pad>", eos_token="</s>", unk_token="<unk>"
+        tokenizer_object=core, pad_token=padding, eos_token="</s>", unk_token="<unk>"
     )
 
 
@@ -34,7 +36,21 @@ def siglip(folder):
         vision_config=TOWER | {"image_size": 32, "patch_size": 8},
     )
     processor = transformers.SiglipImageProcessor(size={"height": 32, "width": 32})
-    return _saved(folder, transformers.SiglipModel(config), letter_tokenizer(), processor)
+    return _saved(folder, transformers.SiglipModel(config), letter_tokenizer("$A </s>", "</s>"), processor)
+
+
+def transformers_clip(folder):
+    torch.manual_seed(0)
+    config = transformers.CLIPConfig(
+        text_config=TOWER | {"vocab_size": 31, "bos_token_id": 2, "eos_token_id": 1},
+        vision_config=TOWER | {"patch_size": 32},
+    )
+    parts = (
+        transformers.CLIPModel(config),
+        letter_tokenizer("<unk> $A </s>"),
+        transformers.CLIPImageProcessor(),
+    )
+    return _saved(folder, *parts)
 
 
 def detr(folder):

@@ -17,6 +17,8 @@ ClassifierName = Literal[
     "text_elements",
 ]
 
+Strategy = Literal["names", "enriched", "curriculum", "anti_curriculum"]
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 Name = Annotated[str, Field(min_length=1)]
@@ -58,9 +60,13 @@ class BacktranslateParams(Section):
     share: Share = 0.2
     limit: Annotated[int, Field(ge=0)] | None = 400
 
+    @property
+    def writes_russian(self) -> bool:
+        return not self.model.startswith("google/flan-t5")
+
     @model_validator(mode="after")
     def _refuse_flan_russian(self) -> Self:
-        if "ru" in self.pivots and self.model.startswith("google/flan-t5"):
+        if "ru" in self.pivots and not self.writes_russian:
             raise ValueError(
                 f"{self.model} cannot write Russian; set pivots to [de], "
                 "or model to facebook/wmt19-{source}-{target}"
@@ -124,8 +130,16 @@ class AlignParams(Section):
 
 
 class DetectorParams(Section):
-    kind: Literal["frozen", "centernet2"] = "frozen"
+    kind: Literal["frozen", "centernet2", "baron"] = "frozen"
     classifier: ClassifierName = "multimodal"
+    strategy: Strategy = "curriculum"
+    repeat: int = Field(0, ge=0, le=1000)
+
+    @property
+    def trained_classifier(self) -> ClassifierName:
+        """`baron` cannot use pictures, so it takes the name in place of a classifier that has them."""
+        uses_pictures = self.classifier.startswith(("multimodal", "vision"))
+        return "name" if self.kind == "baron" and uses_pictures else self.classifier
 
 
 class FrozenParams(Section):
@@ -167,6 +181,30 @@ class CenterNet2Params(Section):
         return self
 
 
+class BaronParams(Section):
+    backbone: Literal["resnet50", "resnet18"] = "resnet50"
+    backbone_weights: Name | None = "timm/resnet50.a1_in1k"
+    caffe_style: bool = False
+    optimiser: Literal["sgd", "adamw"] = "sgd"
+    steps: int = Field(90_000, ge=0)
+    warmup_steps: int = Field(1000, ge=0)
+    learning_rate: Positive = 0.02
+    batches_per_step: int = Field(8, ge=1)
+    photos_per_batch: int = Field(2, ge=1)
+    image_size: int = Field(800, ge=64, le=2048)
+    train_proposals: int = Field(2000, ge=1)
+    regions_per_photo: int = Field(512, ge=4)
+    caption_weight: float = Field(10.0, ge=0)
+    queue: int = Field(1024, ge=1, le=16384)
+    test_proposals: int = Field(1000, ge=1)
+
+    @model_validator(mode="after")
+    def _refuse_caffe_resnet18(self) -> Self:
+        if self.caffe_style and self.backbone != "resnet50":
+            raise ValueError("caffe_style needs the backbone resnet50")
+        return self
+
+
 class LaunchParams(Section):
     processes: Annotated[int, Field(ge=1, le=64)] | None = None
     machines: int = Field(1, ge=1)
@@ -187,6 +225,8 @@ class DetectParams(Section):
 
 class SynonymParams(Section):
     sets: int = Field(5, ge=0, le=20)
+    ask_model: bool = False
+    held_out_share: Share = 0.25
 
 
 class Params(Section):
@@ -205,17 +245,23 @@ class Params(Section):
     detector: DetectorParams = DetectorParams()
     frozen: FrozenParams = FrozenParams()
     centernet2: CenterNet2Params = CenterNet2Params()
+    baron: BaronParams = BaronParams()
     launch: LaunchParams = LaunchParams()
     detect: DetectParams = DetectParams()
 
+    @property
+    def training_seed(self) -> int:
+        """For the detector alone, so that a repeat sees the same examples, captions and synonym sets."""
+        return self.seed + 1000 * self.detector.repeat
+
     @model_validator(mode="after")
     def _refuse_impossible_mixes(self) -> Self:
+        if self.synonyms.ask_model and self.describe.backend == "file":
+            raise ValueError("synonyms.ask_model needs describe.backend to be local or openai")
         if self.embed.boxes_per_base_class < 2 and self.train_vision.folder is None:
             raise ValueError(
                 "embed.boxes_per_base_class must be at least 2, unless train_vision.folder is set"
             )
-        if self.detector.classifier not in self.detect.classifiers:
-            raise ValueError(
-                f"detect.classifiers must include detector.classifier, {self.detector.classifier}"
-            )
+        if (trained := self.detector.trained_classifier) not in self.detect.classifiers:
+            raise ValueError(f"detect.classifiers must include detector.classifier, {trained}")
         return self

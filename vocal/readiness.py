@@ -98,8 +98,13 @@ def _detector_checks(params: Params) -> Iterator[Check]:
     if params.detector.kind == "frozen":
         yield partial(require_model, "regions.model", params.regions.model)
         return
-    settings = params.centernet2
     yield partial(require_detectron2, params.detector.kind)
+    if params.detector.kind == "baron":
+        yield partial(_require_even_shares, params, params.baron.batches_per_step)
+        if params.baron.backbone_weights:
+            yield partial(_require_weights, "baron.backbone_weights", params.baron.backbone_weights)
+        return
+    settings = params.centernet2
     yield partial(_require_even_shares, params, settings.batches_per_step)
     if settings.weights:
         yield partial(_require_weights, "centernet2.weights", settings.weights)
@@ -128,8 +133,8 @@ def _require_even_shares(params: Params, batches: int) -> None:
     processes = (params.launch.processes or max(1, _gpus())) * params.launch.machines
     if batches % processes:
         raise VocalError(
-            f"{params.detector.kind}.batches_per_step is {batches}, which {processes} processes cannot share; "
-            "it accepts a multiple of launch.processes times launch.machines"
+            f"{params.detector.kind}.batches_per_step is {batches}, which {processes} processes cannot "
+            "share; it accepts a multiple of launch.processes times launch.machines"
         )
 
 
@@ -142,6 +147,9 @@ def _resource_checks(params: Params) -> Iterator[Check]:
         settings = params.centernet2
         steps = settings.steps + settings.image_label_steps * settings.uses_image_labels
         yield partial(_require_gpu, steps * settings.batches_per_step * settings.photos_per_batch)
+    if params.detector.kind == "baron":
+        baron = params.baron
+        yield partial(_require_gpu, 2 * baron.steps * baron.batches_per_step * baron.photos_per_batch)
 
 
 def _require_gpu(photos: int) -> None:

@@ -31,7 +31,7 @@ class BankBuilder:
     """Runs the aggregator once, then builds a bank for any wording of the vocabulary."""
 
     def __init__(self, vocabulary: Vocabulary, embeddings: Embeddings, aggregator: Aggregator) -> None:
-        self._names = [entry.name for entry in vocabulary]
+        self._vocabulary = vocabulary
         self._embeddings = embeddings
         self._image_centre = aggregator.centre.cpu()
         self._seen: dict[int, _Seen] = {}
@@ -48,14 +48,24 @@ class BankBuilder:
                 )
             self._seen |= {i: _Seen(refined[real].cpu(), token.cpu()) for i, real, refined, token in outputs}
 
-    def build(self, alpha: float, params: AlignParams, words: Sequence[str] | None = None) -> Bank:
-        """A class whose entry in `words` is not its name is known by that word and its examples alone."""
-        words = list(words or self._names)
+    def build(
+        self, alpha: float, params: AlignParams, words: Sequence[str] | None = None, enriched: bool = False
+    ) -> Bank:
+        """A class whose entry in `words` is not its name is known by that word and its examples alone.
+
+        In an `enriched` bank, each name is averaged with the synonyms that are not held out.
+        """
+        words = list(words or (entry.name for entry in self._vocabulary))
 
         def inputs(kind: Kind) -> list[TextInputs]:
             return [
-                text_inputs(self._embeddings, class_id, word, kind if word == name else None)
-                for class_id, (word, name) in enumerate(zip(words, self._names, strict=True))
+                text_inputs(
+                    self._embeddings,
+                    class_id,
+                    entry.enriching_words if enriched else [word],
+                    kind if word == entry.name else None,
+                )
+                for class_id, (word, entry) in enumerate(zip(words, self._vocabulary, strict=True))
             ]
 
         texts = inputs(params.text)

@@ -1,5 +1,7 @@
 """Running the encoder over a vocabulary's words and boxes."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -9,7 +11,7 @@ from torch import Tensor
 from vocal.classifiers.embeddings import Embeddings
 from vocal.datasets.corners import corners
 from vocal.datasets.tables import CORNERS, photo_of, rows_by_image
-from vocal.encoders.protocol import Encoder
+from vocal.encoders.protocol import Encoder, TextEncoder
 from vocal.language.common_nouns import common_nouns
 from vocal.language.prompts import name_prompts
 from vocal.support.progress import progress
@@ -17,47 +19,56 @@ from vocal.support.seeds import seed_for
 from vocal.vocabulary import Vocabulary
 
 
-def embed_vocabulary(
-    encoder: Encoder,
+def embed_words(
+    encoder: TextEncoder,
     vocabulary: Vocabulary,
     descriptions: pl.DataFrame,
-    images: pl.DataFrame,
-    examples: pl.DataFrame,
-    augmentations: int,
-    seed: int,
+    prompts_for: Callable[[str], list[str]] = name_prompts,
 ) -> Embeddings:
+    """Everything that is said about each class, and no example yet."""
     words = list(dict.fromkeys(word for entry in vocabulary for word in (entry.name, *entry.synonyms)))
     nouns = [name_prompts(noun)[0] for noun in common_nouns()]
-    texts = [prompt for word in words for prompt in name_prompts(word)] + nouns
+    texts = [prompt for word in words for prompt in prompts_for(word)] + nouns
     texts += [*descriptions["text"], *(part for parts in descriptions["elements"] for part in parts)]
     vectors, row_of = encoder.embed_texts(texts), {text: row for row, text in enumerate(texts)}
 
     def look_up(wanted: list[str]) -> Tensor:
         return vectors[torch.tensor([row_of[text] for text in wanted], dtype=torch.long)]
 
-    prompts = {word: look_up(name_prompts(word)) for word in words}
+    prompts = {word: look_up(prompts_for(word)) for word in words}
     whole: list[list[str]] = [[] for _ in vocabulary]
     best: list[list[str]] = [[] for _ in vocabulary]
     for class_id, text, elements in descriptions.select("class_id", "text", "elements").iter_rows():
         relevance = look_up(elements) @ prompts[vocabulary[class_id].name].mean(0)
         whole[class_id].append(text)
         best[class_id].append(elements[int(relevance.argmax())])
-
-    sources: list[list[str]] = [[] for _ in vocabulary]
-    located = examples.join(images.select("image_id", "path"), on="image_id", maintain_order="left")
-    for class_id, path, *box in located.select("class_id", "path", *CORNERS).iter_rows():
-        sources[class_id].append(f"{Path(path).name} {[round(corner) for corner in box]}")
     return Embeddings(
         encoder=encoder.identity,
         prompts=prompts,
         descriptions=[look_up(texts) for texts in whole],
         elements=[look_up(texts) for texts in best],
-        examples=embed_boxes(encoder, images, examples, len(vocabulary), augmentations, seed),
+        examples=[torch.empty(0, 1, encoder.width) for _ in vocabulary],
         description_texts=whole,
         element_texts=best,
-        example_sources=sources,
+        example_sources=[[] for _ in vocabulary],
         reference=look_up(nouns),
     )
+
+
+def with_examples(
+    said: Embeddings,
+    encoder: Encoder,
+    images: pl.DataFrame,
+    examples: pl.DataFrame,
+    augmentations: int,
+    seed: int,
+) -> Embeddings:
+    sources: list[list[str]] = [[] for _ in said.examples]
+    located = examples.join(images.select("image_id", "path"), on="image_id", maintain_order="left")
+    for class_id, path, *box in located.select("class_id", "path", *CORNERS).iter_rows():
+        sources[class_id].append(f"{Path(path).name} {[round(corner) for corner in box]}")
+    views = embed_boxes(encoder, images, examples, len(sources), augmentations, seed)
+    return replace(said, examples=views, example_sources=sources)
 
 
 def embed_boxes(

@@ -1,5 +1,6 @@
 """Text classifiers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -37,9 +38,10 @@ class TextInputs:
         return self.prior(name_weight).float() @ self.vectors
 
 
-def text_inputs(embeddings: Embeddings, class_id: int, word: str, kind: Kind | None) -> TextInputs:
-    """With `kind` None, the class is known by `word` alone."""
-    vectors, labels = embeddings.prompts[word].mean(0, keepdim=True), [word]
+def text_inputs(embeddings: Embeddings, class_id: int, words: Sequence[str], kind: Kind | None) -> TextInputs:
+    """Several `words` count as one: their mean over all prompts. With `kind` None, nothing else is said."""
+    vectors = torch.cat([embeddings.prompts[word] for word in words]).mean(0, keepdim=True)
+    labels = [", ".join(words)]
     if kind == "descriptions":
         vectors = torch.cat([vectors, embeddings.descriptions[class_id]])
         labels += embeddings.description_texts[class_id]

@@ -9,7 +9,6 @@ from vocal.datasets.split import Split, split_boxes
 from vocal.datasets.tables import Dataset
 from vocal.params import DataParams
 from vocal.support.errors import VocalError, warn
-from vocal.vocabulary import with_synonym_file
 
 
 def prepare_data(params: DataParams, seed: int) -> Split:
@@ -19,7 +18,7 @@ def prepare_data(params: DataParams, seed: int) -> Split:
     for name in dict.fromkeys(params.transfer):
         other = _for_transfer(load_dataset(name, params.root), split.images)
         split = _joined(split, split_boxes(other, params.examples_per_class, seed))
-    return replace(split, vocabulary=with_synonym_file(split.vocabulary, params.synonyms))
+    return split
 
 
 def _for_transfer(dataset: Dataset, earlier_images: pl.DataFrame) -> Dataset:

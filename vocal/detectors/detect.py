@@ -40,7 +40,7 @@ def detect(
     limit: int,
     with_masks: Iterable[str] = (),
 ) -> Iterator[dict[str, pl.DataFrame]]:
-    """Yield each classifier's detections, a hundred photos at a time. Its rows are the classes `class_ids`."""
+    """Yield each classifier's detections, a hundred photos at a time. Its rows are `class_ids`."""
     prepared = {name: detector.prepare(classifier) for name, classifier in classifiers.items()}
     masked, ids = set(with_masks), torch.tensor(class_ids)
     found: dict[str, list[pl.DataFrame]] = {}

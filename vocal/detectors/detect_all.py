@@ -7,11 +7,13 @@ import polars as pl
 from vocal.classifiers.bank import Bank, Classifier
 from vocal.detectors.detect import detect
 from vocal.detectors.protocol import Detector
-from vocal.detectors.runs import NAMES, RELEASED, RUNS, DetectionStore
+from vocal.detectors.runs import RELEASED, RUNS, DetectionStore
 from vocal.support.progress import progress
+from vocal.synonyms import HELD_OUT, NAMES
 from vocal.vocabulary import Vocabulary, class_ids
 
 _LVIS_CLASSES = 1203
+_TESTED_ON_HELD_OUT = ("multimodal", "text", "name")
 
 
 def detect_all(
@@ -34,11 +36,10 @@ def detect_all(
     for dataset in images["dataset"].unique(maintain_order=True):
         ids = class_ids(vocabulary, dataset=dataset)
         wanted = {
-            (name, wording): bank.classifiers[name][ids] for wording, bank in banks.items() for name in names
-        }
-        # Without any example, a vision classifier would only be the text classifier under another name.
-        wanted = {
-            key: c for key, c in wanted.items() if key[0] not in ("vision", "vision_mean") or c.vision.any()
+            (name, wording): bank.classifiers[name][ids]
+            for wording, bank in banks.items()
+            for name in _meaningful(names, bank, ids)
+            if name in _TESTED_ON_HELD_OUT or not wording.startswith(HELD_OUT)
         }
         if detector.released_classifier and dataset == "lvis" and len(ids) == _LVIS_CLASSES:
             wanted[RELEASED, NAMES] = detector.released_classifier
@@ -59,3 +60,11 @@ def detect_all(
             store.write_part(f"{rank:03d}-{index:05d}", tables)
     if rank == 0:
         store.write_runs(pl.DataFrame(runs, schema=RUNS, orient="row"))
+
+
+def _meaningful(names: Sequence[str], bank: Bank, ids: list[int]) -> list[str]:
+    """Without examples, a classifier that uses them would only be the text one under another name."""
+    shown = bank.classifiers["vision_mean"].vision.any(1)
+    empty = [] if shown[ids].any() else ["vision", "vision_mean"]
+    empty += [] if shown.any() else ["multimodal", "vision_mean_text"]
+    return [name for name in names if name not in empty]

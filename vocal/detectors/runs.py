@@ -8,7 +8,6 @@ import polars as pl
 from vocal.datasets.tables import DETECTIONS
 from vocal.support.files import write_table
 
-NAMES = "names"  # the wording in which every class has its own name
 RELEASED = "released"  # the classifier that a released checkpoint carries
 RUNS = pl.Schema(
     dict.fromkeys(["dataset", "classifier", "wording", "folder"], pl.String) | {"masks": pl.Boolean}

@@ -7,8 +7,8 @@ from PIL import Image
 from torch import Tensor
 
 
-class Encoder(Protocol):
-    """Embeddings are float32, of unit length and on the CPU. Boxes are (x1, y1, x2, y2) in pixels."""
+class TextEncoder(Protocol):
+    """Embeddings are float32, of unit length and on the CPU."""
 
     @property
     def identity(self) -> str:
@@ -20,6 +20,10 @@ class Encoder(Protocol):
 
     def embed_texts(self, texts: Sequence[str]) -> Tensor:
         """N texts -> (N, D). Long texts are truncated."""
+
+
+class Encoder(TextEncoder, Protocol):
+    """Boxes are (x1, y1, x2, y2) in pixels."""
 
     def embed_regions(self, photo: Image.Image, boxes: Tensor) -> Tensor:
         """(N, 4) -> (N, D)"""

@@ -34,8 +34,8 @@ def environment_builder() -> str | None:
     if not conda or not shutil.which("g++"):
         raise VocalError(
             "backtranslate.backend is fairseq, whose environment needs g++ and one of micromamba, mamba and "
-            "conda on the PATH. The same models run without: set the backend to transformers and the model to "
-            "facebook/wmt19-{source}-{target}"
+            "conda on the PATH. The same models run without: set the backend to transformers and the "
+            "model to facebook/wmt19-{source}-{target}"
         )
     return conda
 

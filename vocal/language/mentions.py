@@ -21,7 +21,8 @@ def find_mentions(captions: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFram
     """One row a mention, with `word` as the vocabulary spells it.
 
     Whole words and their plurals match, the longest phrase first, so "hot dogs" mentions no dog.
-    A word that is one class's name and another's synonym counts for the first.
+    A word that is one class's name and another's synonym counts for the first. A photo whose original
+    captions mention no class has no rows, so that training uses the same photos whatever the pivots.
     """
     english = inflect.engine()
     spellings = [(class_id, entry.name) for class_id, entry in enumerate(vocabulary)]
@@ -48,4 +49,15 @@ def find_mentions(captions: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFram
         for image_id, text, pivot in captions.select("image_id", "text", "pivot").iter_rows()
         for class_id, word in mentions(_words(text))
     ]
-    return pl.DataFrame(rows, schema=MENTIONS, orient="row")
+    found = pl.DataFrame(rows, schema=MENTIONS, orient="row")
+    return found.filter(pl.col("pivot").is_null().any().over("image_id"))
+
+
+def synonym_shares(mentions: pl.DataFrame, vocabulary: Vocabulary) -> dict[str, float | None]:
+    """The share of mentions that use a synonym: before back-translation, after it, and in each pivot's."""
+    names = pl.Series([entry.name for entry in vocabulary], dtype=pl.String).gather(mentions["class_id"])
+    uses_synonym = mentions["word"] != names
+    parts = {"before": uses_synonym.filter(mentions["pivot"].is_null()), "after": uses_synonym}
+    for pivot in mentions["pivot"].drop_nulls().unique(maintain_order=True):
+        parts[pivot] = uses_synonym.filter(mentions["pivot"].eq_missing(pivot))
+    return {key: round(part.sum() / len(part), 4) if len(part) else None for key, part in parts.items()}

@@ -27,9 +27,11 @@ def _base_url(params: DescribeParams) -> str | None:
     return params.base_url or os.environ.get("OPENAI_BASE_URL") or None
 
 
-def ask_openai(params: DescribeParams, questions: Sequence[str]) -> list[str]:
+def ask_openai(
+    params: DescribeParams, questions: Sequence[str], instruction: str = _INSTRUCTION
+) -> list[str]:
     """One answer for each question; an empty one where the model refused or said nothing."""
-    prompts = [f"{question} {_INSTRUCTION}" for question in questions]
+    prompts = [f"{question} {instruction}" for question in questions]
     key = digest("openai", _base_url(params), params.model)
     replies = cached_replies(key, prompts, lambda missing, store: _request_all(params, missing, store))
     if unanswered := [question for question, reply in zip(questions, replies, strict=True) if not reply]:

@@ -30,6 +30,34 @@ def name_prompts(name: str) -> list[str]:
     return [template.format(with_article(name)) for template in _NAME_TEMPLATES]
 
 
+def vild_prompts(name: str) -> list[str]:
+    """The 63 prompts of ViLD (Gu et al., 2022), which BARON uses."""
+    one, the = with_article(name), f"the {name}"
+
+    def qualified(adjectives: str) -> list[str]:
+        return [
+            phrase
+            for word in adjectives.split(",")
+            for phrase in (with_article(f"{word} {name}"), f"the {word} {name}")
+        ]
+
+    kinds = (
+        "good,bad,bright,dark,low resolution,cropped,close-up,jpeg corrupted,blurry,pixelated,black and white"
+    )
+    media = [*(f"{kind} photo" for kind in kinds.split(",")), "painting"]
+    shown = [one, the, f"my {name}", f"one {name}", f"many {name}"]
+    shown += [f"{subject} in the scene" for subject in (one, the, f"one {name}")]
+    shown += qualified("nice,cool,weird,small,large,clean,dirty,hard to see")
+    things = [f"a photo of {subject}" for subject in shown]
+    things += [f"a {medium} of {subject}" for medium in media for subject in (one, the)]
+    things += qualified("plastic,toy,plushie,cartoon,embroidered")
+    return [
+        *(f"There is {subject} in the scene." for subject in (one, the)),
+        *(f"itap of {subject}." for subject in (one, the, f"my {name}")),
+        *(f"This is {thing}." for thing in things),
+    ]
+
+
 def questions(name: str, count: int) -> list[tuple[str, str]]:
     """`count` different (question, start of the answer) pairs."""
     subject = with_article(name)

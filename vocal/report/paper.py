@@ -1,9 +1,10 @@
-"""The first paper's published figures (its Tables 1 to 3), to set beside ours. None is our measurement."""
+"""The two papers' published figures, to set beside ours. None is our measurement."""
 
 from typing import Any
 
 from vocal.report.markdown import markdown_table
 
+# The first paper's Tables 1 to 3.
 # (classifier, with ImageNet) -> mask APr and AP on LVIS. The paper prints 39.5 for the missing one,
 # which is above its best model's and so taken for a misprint.
 LVIS: dict[tuple[str, bool], tuple[float, float | None]] = {
@@ -19,6 +20,19 @@ LVIS: dict[tuple[str, bool], tuple[float, float | None]] = {
     ("vision_mean_text", True): (27.9, 33.2),
 }
 _TRANSFER = {"coco": (40.3, 57.9, 43.5), "objects365": (15.0, 20.7, 16.1)}
+
+# The second paper's Tables 2 and 3.
+# (strategy, pivots) -> AP50 under names; its mean and deviation under synonyms; the average of all.
+SYNONYMS = {
+    ("names", "none"): (44.45, 33.87, 5.94, 35.63),
+    ("names", "de"): (44.23, 34.25, 5.32, 35.91),
+    ("names", "ru"): (43.89, 33.67, 5.99, 35.37),
+    ("names", "de+ru"): (42.92, 32.89, 5.97, 34.56),
+    ("enriched", "none"): (43.58, 37.25, 4.56, 38.31),
+    ("enriched", "de"): (37.48, 36.75, 4.56, 36.87),
+    ("curriculum", "none"): (43.49, 37.93, 3.22, 38.85),
+    ("anti_curriculum", "none"): (44.13, 34.67, 5.87, 36.25),
+}
 
 
 def lvis_table(results: dict[tuple[str, bool], dict[str, Any]]) -> str:

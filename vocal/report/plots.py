@@ -2,13 +2,15 @@
 
 import polars as pl
 
-from vocal.detectors.runs import NAMES
+from vocal.report.metrics import renamed
+from vocal.synonyms import ANY_SYNONYM, NAMES
 
 
 def plot_tables(table: pl.DataFrame, classifier: str) -> dict[str, list[dict[str, object]]]:
     """Rows by file name, for the first dataset. `classifier` is the one shown in detail."""
     rows = table.filter(pl.col("dataset") == pl.col("dataset").first(), shape="box")
     named, chosen = rows.filter(wording=NAMES), rows.filter(classifier=classifier)
+    with_synonyms = renamed(chosen, ANY_SYNONYM)
 
     def mean_by(rows: pl.DataFrame, key: str) -> pl.DataFrame:
         return rows.group_by(key, maintain_order=True).agg(pl.col("AP50").mean().round(2))
@@ -16,7 +18,7 @@ def plot_tables(table: pl.DataFrame, classifier: str) -> dict[str, list[dict[str
     tables = {
         "classifiers": mean_by(named, "classifier"),
         "classes": mean_by(chosen.filter(wording=NAMES), "name"),
-        # Without synonyms every wording is the names, and DVC cannot draw an empty table.
-        "synonyms": mean_by(chosen.filter(pl.col("has_synonyms") | ~pl.col("has_synonyms").any()), "wording"),
+        # DVC cannot draw an empty table.
+        "synonyms": mean_by(with_synonyms if len(with_synonyms) else chosen, "wording"),
     }
     return {name: plotted.to_dicts() for name, plotted in tables.items()}

@@ -7,11 +7,18 @@ import polars as pl
 from vocal.params import Params
 from vocal.report.markdown import markdown_table
 from vocal.report.paper import lvis_table, transfer_table
+from vocal.report.words import FAILING_WORDS, failing_words_table
 
 _FEW_PHOTOS = 100
 
 
-def summary(accuracy: dict[str, Any], images: pl.DataFrame, params: Params) -> str:
+def summary(
+    accuracy: dict[str, Any],
+    by_class: dict[str, Any],
+    shares: dict[str, float | None],
+    images: pl.DataFrame,
+    params: Params,
+) -> str:
     parts = ["# Results", _setting(params)]
     for dataset, classifiers in accuracy.items():
         photos = len(images.filter("scored", dataset=dataset))
@@ -24,13 +31,25 @@ def summary(accuracy: dict[str, Any], images: pl.DataFrame, params: Params) -> s
             "Box AP50 on the classes that have synonyms: under their names, and over the synonym sets.",
             _table({name: figures["synonyms"] for name, figures in classifiers.items()}),
         ]
+        held_out = {name: figures["held_out_synonyms"] for name, figures in classifiers.items()}
+        if held_out := {name: row for name, row in held_out.items() if row["mean"] is not None}:
+            parts += ["The same for the synonyms that training never saw.", _table(held_out)]
+    if shares["before"] is not None:
+        percent = [None if share is None else 100 * share for share in shares.values()]
+        parts += [
+            "## Back-translation",
+            "Percent of the captions' class mentions that use a synonym: in all, and in each pivot's paraphrases.",
+            markdown_table(list(shares), [percent]),
+        ]
+    if words_only := by_class.get("text") or by_class.get("name"):
+        parts += ["## Words that fail without examples", FAILING_WORDS, failing_words_table([words_only])]
     if "lvis" in accuracy:
         imagenet = params.detector.kind == "centernet2" and params.centernet2.uses_image_labels
         parts += [
             "## Beside the paper",
             "The paper trains one detector for each classifier, on all of LVIS and with CLIP ViT-B/32.",
             lvis_table({(name, imagenet): figures for name, figures in accuracy["lvis"].items()}),
-            transfer_table(accuracy, params.detector.classifier),
+            transfer_table(accuracy, params.detector.trained_classifier),
         ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -39,12 +58,12 @@ def _setting(params: Params) -> str:
     settings = params.centernet2
     if params.detector.kind == "centernet2" and not settings.steps and not settings.uses_image_labels:
         return (
-            "The detector was not trained here: its weights decide which classes it has seen. All classifiers "
-            "are swapped in at test time but `released`, which is the checkpoint's own."
+            "The detector was not trained here: its weights decide which classes it has seen. All "
+            "classifiers are swapped in at test time but `released`, which is the checkpoint's own."
         )
     lines = [
-        f"The `{params.detector.kind}` detector was trained with the `{params.detector.classifier}` "
-        "classifier. The others are swapped in at test time."
+        f"The `{params.detector.kind}` detector was trained with the `{params.detector.trained_classifier}` "
+        f"classifier and the strategy `{params.detector.strategy}`. The others are swapped in at test time."
     ]
     if params.detector.kind == "frozen":
         lines.append(

@@ -12,6 +12,8 @@ from fvcore.nn.weight_init import c2_xavier_fill
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
+from vocal.detectors.rcnn.views import clipped
+
 STAGES = 3
 _SCALES = (1 / 8, 1 / 16, 1 / 32)
 _HIDDEN = 1024
@@ -96,10 +98,5 @@ class Cascade(nn.Module):
     def mask_logits(self, features: list[Tensor], boxes: list[Tensor]) -> Tensor:
         """(R, 28, 28)"""
         assert self.mask_head is not None
-        return self.mask_head.layers(self.mask_pooler(features[: len(_SCALES)], list(map(Boxes, boxes))))[
-            :, 0
-        ]
-
-
-def clipped(boxes: Tensor, size: tuple[int, int]) -> Tensor:
-    return boxes.clamp(min=0).minimum(boxes.new_tensor(size[::-1] * 2))
+        pooled = self.mask_pooler(features[: len(_SCALES)], list(map(Boxes, boxes)))
+        return self.mask_head.layers(pooled)[:, 0]

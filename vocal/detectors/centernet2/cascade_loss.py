@@ -6,9 +6,10 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
 from torchvision.ops import box_area
 
-from vocal.detectors.centernet2.cascade import STAGES, Cascade, clipped
+from vocal.detectors.centernet2.cascade import STAGES, Cascade
 from vocal.detectors.rcnn.matching import Matched, match, sample
 from vocal.detectors.rcnn.photos import BoxedPhoto
+from vocal.detectors.rcnn.views import clipped
 
 _MATCH_IOUS = (0.6, 0.7, 0.8)
 _IMAGE_LABEL_WEIGHT = 0.1

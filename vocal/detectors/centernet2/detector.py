@@ -10,10 +10,10 @@ from torch import Tensor
 
 from vocal.classifiers.bank import Classifier
 from vocal.datasets.tables import photo_of
-from vocal.detectors.centernet2.cascade import STAGES, clipped
+from vocal.detectors.centernet2.cascade import STAGES
 from vocal.detectors.centernet2.checkpoints import Checkpoint
 from vocal.detectors.centernet2.model import CenterNet2
-from vocal.detectors.rcnn.views import fitted
+from vocal.detectors.rcnn.views import fitted, rescaled
 from vocal.params import CenterNet2Params, Precision
 from vocal.support.runtime import backbone_dtype, best_device, limit_kernel_caches
 
@@ -33,7 +33,7 @@ class CascadeRegions:
             self._embeddings.append(output.embeddings)
             boxes = output.refined
         self._seen_boxes = boxes[0]
-        self.boxes = clipped(boxes[0] * boxes[0].new_tensor([size[1] / seen[1], size[0] / seen[0]] * 2), size)
+        self.boxes = rescaled(boxes[0], seen, size)
         self._masks: dict[int, str] = {}  # class-agnostic, so every class and classifier shares them
 
     @torch.no_grad()

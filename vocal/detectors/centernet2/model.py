@@ -4,15 +4,12 @@ from dataclasses import dataclass
 
 import torch
 from detectron2.modeling.backbone.fpn import FPN, LastLevelP6P7
-from detectron2.structures import ImageList
 from torch import Tensor, nn
 
 from vocal.detectors.centernet2.cascade import Cascade
 from vocal.detectors.centernet2.proposals import Grid, HeatHead, decode
-from vocal.detectors.rcnn.resnet import ResNet
+from vocal.detectors.rcnn.resnet import PADDING, ResNet, normalised_batch
 
-_PIXEL_MEAN, _PIXEL_SPREAD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
-_PADDING = 32
 _CELLS_PER_LEVEL_IN_TRAINING, _CELLS_PER_LEVEL = 4000, 1000
 
 
@@ -47,13 +44,10 @@ class CenterNet2(nn.Module):
 
     def grid(self, pictures: list[Tensor]) -> Grid:
         height, width = (max(picture.shape[axis] for picture in pictures) for axis in (1, 2))
-        return Grid.over(height + -height % _PADDING, width + -width % _PADDING, self.device)
+        return Grid.over(height + -height % PADDING, width + -width % PADDING, self.device)
 
     def forward(self, pictures: list[Tensor], proposals: int) -> FirstStage:
-        mean, spread = (
-            torch.tensor(v, device=self.device)[:, None, None] for v in (_PIXEL_MEAN, _PIXEL_SPREAD)
-        )
-        batch = ImageList.from_tensors([(picture.to(mean) - mean) / spread for picture in pictures], _PADDING)
+        batch = normalised_batch(pictures, self.device)
         with torch.autocast(self.device.type, self.backbone_dtype, self.backbone_dtype != torch.float32):
             pyramid = self.backbone(batch.tensor.contiguous(memory_format=torch.channels_last))
         features = [level.float() for level in pyramid.values()]

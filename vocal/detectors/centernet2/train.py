@@ -9,7 +9,6 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from vocal.classifiers.bank import Bank
 from vocal.datasets.download import resolve_folder
 from vocal.datasets.image_folder import labelled_pictures
 from vocal.datasets.split import training_images
@@ -19,6 +18,7 @@ from vocal.detectors.centernet2.cascade_loss import box_losses, image_label_loss
 from vocal.detectors.centernet2.checkpoints import Checkpoint
 from vocal.detectors.centernet2.model import CenterNet2
 from vocal.detectors.centernet2.proposal_loss import HeatTargets, heat_losses, heat_targets
+from vocal.detectors.curriculum import Curriculum
 from vocal.detectors.rcnn.photos import BoxedPhotos
 from vocal.detectors.rcnn.trainer import Recipe, summed_over_processes, train, warm_up
 from vocal.detectors.rcnn.weights import locate_weights
@@ -26,44 +26,59 @@ from vocal.params import CenterNet2Params, Params
 from vocal.support.errors import VocalError
 from vocal.support.resume import checkpoint_path
 from vocal.support.runtime import backbone_dtype, best_device
-from vocal.vocabulary import Vocabulary, class_ids
+from vocal.vocabulary import Vocabulary
 
 _IMAGE_LABEL_PROPOSALS = 128
 _WEIGHT_DECAY = 1e-4
 
 
 def train_centernet2(
-    vocabulary: Vocabulary, images: pl.DataFrame, training_boxes: pl.DataFrame, bank: Bank, params: Params
+    vocabulary: Vocabulary,
+    images: pl.DataFrame,
+    training_boxes: pl.DataFrame,
+    curriculum: Curriculum,
+    params: Params,
 ) -> tuple[Checkpoint, list[dict[str, float]]]:
     """The detector and its losses. Every process of a launch calls this, and gets the same weights."""
-    settings, ids = params.centernet2, class_ids(vocabulary, dataset=vocabulary[0].dataset)
-    weights = bank.classifiers[params.detector.classifier][ids].weights
-    torch.manual_seed(params.seed)
-    start = _starting_point(settings, weights, bank.encoder, params.encoder.is_openai_b32)
+    settings, seed, weights = params.centernet2, params.training_seed, curriculum.early.weights
+    vocabulary = vocabulary[: len(weights)]
+    torch.manual_seed(seed)
+    start = _starting_point(settings, weights, curriculum.encoder, params.encoder.is_openai_b32)
     folder = settings.image_label_folder if settings.image_label_steps else None
     if not settings.steps and not folder:
         return start, []
 
     # Listed now, so that a wrong folder does not show only after the first phase.
-    pictures = labelled_pictures(resolve_folder(folder), [vocabulary[i] for i in ids]) if folder else None
+    pictures = labelled_pictures(resolve_folder(folder), vocabulary) if folder else None
     model, images = start.model, training_images(images)
-    model.roi_heads.install(weights, _negative_weights(vocabulary[: len(ids)], training_boxes))
+    negatives = _negative_weights(vocabulary, training_boxes)
+    model.roi_heads.install(weights, negatives)
     model.to(best_device()).backbone_dtype = backbone_dtype(params.precision)
 
-    def run(title: str, steps: int, warm: Callable[[int], float], batches: Iterable, key: Path) -> list[dict]:
+    total = settings.steps + settings.image_label_steps * settings.uses_image_labels
+
+    def run(
+        title: str, span: range, warm: Callable[[int], float], batches: Iterable, key: Path
+    ) -> list[dict]:
+        def losses(step: int, loaded: list[Batch]) -> Iterator[dict[str, Tensor]]:
+            model.roi_heads.install(curriculum.at(span[step], total).weights, negatives)
+            return step_losses(model, settings, loaded)
+
+        steps = len(span)
         recipe = Recipe(
             title,
             steps,
             settings.batches_per_step,
             batches,
-            partial(step_losses, model, settings),
+            losses,
             torch.optim.AdamW(model.parameters(), weight_decay=_WEIGHT_DECAY, fused=True),
             lambda step: settings.learning_rate * warm(step) * (1 + math.cos(math.pi * step / steps)) / 2,
             partial(torch.nn.utils.clip_grad_value_, clip_value=1),
             model.backbone_dtype,
-            params.seed,
+            seed,
         )
-        return train(model, recipe, key, params.launch.checkpoint_seconds)
+        history = train(model, recipe, key, params.launch.checkpoint_seconds)
+        return [row | {"step": span[int(row["step"])]} for row in history]
 
     key = checkpoint_path(
         model,
@@ -72,7 +87,9 @@ def train_centernet2(
         settings.model_dump(
             exclude={"image_label_folder", "image_label_steps", "test_size", "test_proposals"}
         ),
-        params.seed,
+        None if curriculum.early.equals(curriculum.late) else total,
+        curriculum.late.weights.numpy().tobytes(),
+        seed,
         model.backbone_dtype,
         centernet2,
         rcnn,
@@ -80,20 +97,19 @@ def train_centernet2(
     boxed = images.join(
         training_boxes.drop_nulls("class_id"), on="image_id", how="semi", maintain_order="left"
     )
-    batches = box_batches(BoxedPhotos(boxed, training_boxes), settings, params.seed)
+    batches = box_batches(BoxedPhotos(boxed, training_boxes), settings, seed)
     warm = partial(warm_up, steps=settings.warmup_steps, start=1e-4)
-    history = run("Training on boxes", settings.steps, warm, batches, key)
+    history = run("Training on boxes", range(settings.steps), warm, batches, key)
     if pictures is not None:
-        batches = joint_batches(BoxedPhotos(images, training_boxes), pictures, settings, params.seed + 1)
+        batches = joint_batches(BoxedPhotos(images, training_boxes), pictures, settings, seed + 1)
         warm = partial(warm_up, steps=settings.warmup_steps // 10, start=1e-3)
         key = checkpoint_path(key.name, pictures, settings.image_label_steps)
-        later = run("Training with image labels", settings.image_label_steps, warm, batches, key)
-        history += [row | {"step": row["step"] + settings.steps} for row in later]
-    return Checkpoint(model, bank.encoder, released=False), history
+        history += run("Training with image labels", range(settings.steps, total), warm, batches, key)
+    return Checkpoint(model, curriculum.encoder, released=False), history
 
 
 def step_losses(
-    model: CenterNet2, params: CenterNet2Params, step: int, batches: list[Batch]
+    model: CenterNet2, params: CenterNet2Params, batches: list[Batch]
 ) -> Iterator[dict[str, Tensor]]:
     """Each batch's losses. The first stage's are divided by counts averaged over the whole step."""
     batches = [[p.to(model.device) for p in batch] if isinstance(batch, list) else batch for batch in batches]

@@ -10,6 +10,7 @@ from torchvision.ops import box_area, box_iou
 from vocal.datasets.corners import corners
 from vocal.datasets.tables import rows_by_image
 from vocal.detectors.frozen.features import PhotoFeatures
+from vocal.vocabulary import Vocabulary, class_ids
 
 _MATCH_IOU = 0.5
 
@@ -29,15 +30,17 @@ def training_photos(
     training_boxes: pl.DataFrame,
     examples: pl.DataFrame,
     mentions: pl.DataFrame,
-    base_ids: list[int],
+    vocabulary: Vocabulary,
 ) -> list[TrainingPhoto]:
     """Proposals on a box without a class, which is a scored or unseen object, are dropped."""
+    base_ids = class_ids(vocabulary, group="base")
     base = torch.tensor(base_ids)
+    allowed = [word for class_id in base_ids for word in vocabulary[class_id].enriching_words]
     wanted = pl.col("image_id").is_in(list(features))
     is_base = pl.col("class_id").is_in(base_ids)
     boxes_of = dict(rows_by_image(training_boxes.filter(wanted)))
     examples_of = dict(rows_by_image(examples.filter(wanted & is_base)))
-    mentions_of = dict(rows_by_image(mentions.filter(wanted & is_base)))
+    mentions_of = dict(rows_by_image(mentions.filter(wanted & is_base & pl.col("word").is_in(allowed))))
     photos = []
     for image_id, photo in features.items():
         rows = boxes_of.get(image_id, training_boxes.clear())

@@ -54,3 +54,13 @@ def _view(photo: Image.Image, size: tuple[int, int], window: tuple[int, int, int
         picture = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
         scale[0], shift[0] = -scale[0], picture.width - shift[0]
     return View(torch.from_numpy(np.array(picture)).permute(2, 0, 1), scale, shift)
+
+
+def clipped(boxes: Tensor, size: tuple[int, int]) -> Tensor:
+    """Boxes (N, 4) cut to (height, width)."""
+    return boxes.clamp(min=0).minimum(boxes.new_tensor(size[::-1] * 2))
+
+
+def rescaled(boxes: Tensor, seen: tuple[int, int], size: tuple[int, int]) -> Tensor:
+    """Boxes (N, 4) in a view of (height, width) `seen` -> in the photo."""
+    return clipped(boxes * boxes.new_tensor([size[1] / seen[1], size[0] / seen[0]] * 2), size)

@@ -1,0 +1,91 @@
+"""Both back ends through their real libraries, with tiny stand-in models."""
+
+import open_clip
+import pytest
+import torch
+import transformers
+from PIL import Image
+from torch.nn.functional import normalize
+
+from vocal.encoders import word_reader
+from vocal.encoders.build import build_encoder
+from vocal.encoders.dense import overlap_weights
+from vocal.encoders.towers import check_open_clip
+from vocal.encoders.word_reader import WordReader
+from vocal.params import EncoderParams
+from vocal.support.errors import VocalError
+
+PHOTO = Image.effect_mandelbrot((90, 60), (-2, -1, 1, 1), 30).convert("RGB")
+BOXES = torch.tensor([[5.0, 5, 50, 40], [40, 10, 90, 60], [3, 3, 3, 3]])
+TEXTS = ["A Dog", "a long wooden bench in a park", "x"]
+
+
+@pytest.fixture(params=["siglip", "clip"])
+def params(request):
+    backend = {"siglip": "transformers", "clip": "open_clip"}[request.param]
+    return EncoderParams(backend=backend, model=request.getfixturevalue(request.param), image_size=64)
+
+
+def test_the_protocol(params):
+    encoder = build_encoder(params, "float32")
+    outputs = {
+        (4, 32): encoder.embed_texts([*TEXTS, "word " * 200]),
+        (3, 32): encoder.embed_regions(PHOTO, BOXES),
+        (3, 5, 32): encoder.embed_augmented(PHOTO, BOXES, 5, [0, 1, 2]),
+        (1, 3, 32): encoder.embed_pictures([PHOTO], 2, 0),
+        (0, 32): encoder.embed_regions(PHOTO, BOXES[:0]),
+    }
+    for shape, vectors in outputs.items():
+        torch.testing.assert_close(vectors.norm(dim=-1), torch.ones(shape[:-1]))
+    alone = encoder.embed_augmented(PHOTO, BOXES[1:2], 5, [1])[0]
+    torch.testing.assert_close(alone, outputs[3, 5, 32][1])
+    assert not alone[0].allclose(alone[1])
+
+
+def test_siglip_text_is_lower_cased_and_padded_to_its_full_length(siglip):
+    ids = transformers.AutoTokenizer.from_pretrained(siglip)(["a dog"], padding="max_length", max_length=64)
+    model = transformers.AutoModel.from_pretrained(siglip)
+    expected = model.get_text_features(input_ids=torch.tensor(ids["input_ids"])).pooler_output
+    found = build_encoder(EncoderParams(model=siglip), "float32").embed_texts(["A Dog"])
+    torch.testing.assert_close(found, normalize(expected))
+
+
+def test_tokens_count_by_their_overlap_with_the_box():
+    weights = overlap_weights(torch.tensor([[0.25, 0, 1, 0.5]]), grid=2)
+    torch.testing.assert_close(weights, torch.tensor([[1 / 3, 2 / 3, 0, 0]]))
+
+
+def test_openai_weights_with_the_wrong_activation_are_refused():
+    check_open_clip("ViT-B-32-quickgelu", "openai")
+    with pytest.raises(VocalError, match="ViT-B-32-quickgelu"):
+        check_open_clip("ViT-B-32", "openai")
+
+
+def test_real_words_read_as_open_clip_reads_them(clip):
+    reader = WordReader(EncoderParams(backend="open_clip", model=clip), "float32")
+    model, tokens = open_clip.create_model(clip).eval(), open_clip.get_tokenizer(clip)(TEXTS)
+    before_norm = []
+    model.ln_final.register_forward_pre_hook(lambda _, inputs: before_norm.append(inputs[0]))
+    torch.testing.assert_close(reader.read_as_sentence(*reader.spell(TEXTS)), model.encode_text(tokens, True))
+    torch.testing.assert_close(
+        reader.embed_texts(TEXTS), normalize(before_norm[0][range(3), tokens.argmax(1)])
+    )
+
+
+@pytest.mark.parametrize("kind", ["siglip", "transformers_clip"])
+def test_real_words_read_as_transformers_reads_them(request, monkeypatch, kind):
+    # With a stand-in for each of the 61 paddings after one word, SigLIP's short form is exact.
+    monkeypatch.setattr(word_reader, "_PADDING_STAND_INS", 61)
+    params, texts = EncoderParams(model=request.getfixturevalue(kind)), ["x"] if kind == "siglip" else TEXTS
+    reader = WordReader(params, "float32")
+    expected = build_encoder(params, "float32").embed_texts(texts)
+    torch.testing.assert_close(reader.read_as_sentence(*reader.spell(texts)), expected)
+
+
+def test_a_sentence_ignores_its_batch_and_passes_gradients_to_its_words_alone(params):
+    reader = WordReader(params, "float32")
+    words, lengths = torch.randn(2, 4, 32, requires_grad=True), torch.tensor([2, 4])
+    read = reader.read_as_class(words, lengths)
+    torch.testing.assert_close(read[:1], reader.read_as_class(words[:1, :2], lengths[:1]))
+    read[0, 0].backward()
+    assert words.grad.any(-1).tolist() == [[True, True, False, False], [False] * 4]

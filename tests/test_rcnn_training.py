@@ -1,0 +1,144 @@
+"""The trainer and data that the detectors on detectron2 share."""
+
+from functools import partial
+from itertools import count, islice
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from PIL import Image
+
+pytest.importorskip("detectron2", reason="needs the conda environment")
+
+from detectron2.data.samplers import RepeatFactorTrainingSampler
+
+from tests import scenes
+from tests.vectors import Space
+from vocal.classifiers.align import BankBuilder
+from vocal.classifiers.bank import Classifier
+from vocal.datasets.coco_mini import read_coco_mini
+from vocal.datasets.split import split_boxes
+from vocal.detectors.baron.train import train_baron
+from vocal.detectors.centernet2.checkpoints import Checkpoint
+from vocal.detectors.centernet2.train import train_centernet2
+from vocal.detectors.curriculum import Curriculum
+from vocal.detectors.rcnn.launch import launch
+from vocal.detectors.rcnn.sampling import batch_rows, repeat_factors
+from vocal.detectors.rcnn.trainer import Recipe, train
+from vocal.detectors.rcnn.views import resized_crop
+from vocal.encoders.word_reader import WordReader
+from vocal.params import AlignParams, LaunchParams, Params
+from vocal.support.errors import VocalError
+
+
+def test_repeat_factors_are_detectron2s():
+    rng = np.random.default_rng(0)
+    boxes = pl.DataFrame({"image_id": np.arange(3000).repeat(2), "class_id": rng.zipf(1.5, 6000) % 400})
+    photos = [
+        {"annotations": [{"category_id": c} for c in pair]}
+        for pair in boxes["class_id"].to_numpy().reshape(-1, 2)
+    ]
+    expected = RepeatFactorTrainingSampler.repeat_factors_from_category_frequency(photos, 0.001)
+    assert expected.max() > 1.5
+    np.testing.assert_allclose(repeat_factors(pl.Series(range(3000)), boxes), expected, rtol=1e-6)
+
+
+def test_batches_keep_to_one_group_and_repeat_rows_by_their_factor():
+    groups = np.array([0, 0, 1])
+    batches = np.array(list(islice(batch_rows(np.array([1, 2.5, 1]), groups, 2, 0), 2000)))
+    assert (groups[batches[:, 0]] == groups[batches[:, 1]]).all()
+    np.testing.assert_allclose(np.bincount(batches.ravel()) / batches.size * 4.5, [1, 2.5, 1], rtol=0.03)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_box_follows_its_pixels_through_resizing_cropping_and_flipping(seed):
+    photo = Image.new("RGB", (200, 150))
+    photo.paste("white", (50, 40, 120, 100))
+    view = resized_crop(photo, 128, [0.5, 2.0], np.random.default_rng(seed))
+    rows, columns = (view.pixels[0] > 127).nonzero().T.tolist()
+    lit = [min(columns), min(rows), max(columns) + 1, max(rows) + 1]
+    assert view.boxes(np.array([[50.0, 40, 120, 100]]))[0].tolist() == pytest.approx(lit, abs=1)
+
+
+def fit_line(checkpoint, dies_at=None):
+    torch.manual_seed(0)
+    model = torch.nn.Linear(1, 1)
+
+    def losses(step, batches):
+        if step == dies_at:
+            raise KeyboardInterrupt
+        return ({"loss": (model(torch.randn(1)) - number).square().sum()} for number in batches)
+
+    batches, optimiser = (partial(int, number) for number in count()), torch.optim.AdamW(model.parameters())
+    train(
+        model,
+        Recipe("Line", 6, 2, batches, losses, optimiser, lambda _: 0.1, len, torch.float32, 0),
+        checkpoint,
+        0,
+    )
+
+
+def test_two_processes_and_an_interrupted_run_end_with_the_weights_of_a_plain_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    fit_line(tmp_path / "plain.pt")
+    launch(partial(fit_line, tmp_path / "two.pt"), LaunchParams(processes=2))
+    with pytest.raises(KeyboardInterrupt):
+        fit_line(tmp_path / "resumed.pt", dies_at=3)
+    fit_line(tmp_path / "resumed.pt", dies_at=2)  # it must not go through step 2 again
+    plain, *others = (
+        torch.load(tmp_path / f"{name}.pt", weights_only=True) for name in ("plain", "two", "resumed")
+    )
+    for other in others:
+        torch.testing.assert_close(other["model"], plain["model"])
+
+
+@pytest.mark.parametrize("kind", ["centernet2", "baron"])
+def test_each_strategy_gives_other_weights(tmp_path, clip, kind):
+    split, space = split_boxes(read_coco_mini(scenes.coco_mini(tmp_path)), 1, 0), Space()
+    small = {
+        "backbone": "resnet18",
+        "backbone_weights": None,
+        "steps": 2,
+        "warmup_steps": 0,
+        "batches_per_step": 1,
+    }
+    small |= {"photos_per_batch": 1, "train_proposals": 4, "regions_per_photo": 4}
+    sizes = {"centernet2": small | {"train_size": 64, "masks": False}, "baron": small | {"image_size": 64}}
+    builder, weights = BankBuilder(space.vocabulary, space.embeddings, space.aggregator), set()
+    banks = [builder.build(0.5, AlignParams(), enriched=choice) for choice in (False, True)]
+    for strategy in ("names", "enriched", "curriculum", "anti_curriculum"):
+        detector, encoder = {"kind": kind, "strategy": strategy}, {"backend": "open_clip", "model": clip}
+        params = Params.model_validate(
+            sizes | {"detector": detector, "encoder": encoder, "precision": "float32"}
+        )
+        curriculum = Curriculum.of(params.detector, *banks, list(range(6)))
+        if kind == "centernet2":
+            trained, _ = train_centernet2(
+                split.vocabulary, split.images, split.training_boxes, curriculum, params
+            )
+            layer = trained.model.roi_heads.predictors[0].cls_score.linear
+        else:
+            reader = WordReader(params.encoder, "float32")
+            halves = (
+                Classifier(c.text[:, :32], c.vision[:, :32]) for c in (curriculum.early, curriculum.late)
+            )
+            data = split.images, split.training_boxes, split.images.clear()
+            layer = train_baron(*data, Curriculum(reader.identity, *halves), list(range(6)), reader, params)[
+                0
+            ].to_words
+        weights.add(layer.weight.detach().cpu().numpy().tobytes())
+    assert len(weights) == 4
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ({"model": {"weight": torch.zeros(1)}}, "not a CenterNet2 checkpoint"),
+        ({"model": print}, "not plain weights"),
+    ],
+)
+def test_a_foreign_checkpoint_is_refused_and_no_code_in_it_runs(tmp_path, content, message):
+    torch.save(content, tmp_path / "other.pth")
+    with pytest.raises(VocalError, match=message):
+        Checkpoint.load(tmp_path / "other.pth")

@@ -1,0 +1,1 @@
+"""Sets of DVC experiments that make one table of a paper."""
