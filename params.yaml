@@ -53,14 +53,18 @@ align:
   entropy: 0.05
 synonyms:
   sets: 5
+  ask_model: false
+  held_out_share: 0.25
 detector:
   kind: frozen
   classifier: multimodal
+  strategy: sampled
+  repeat: 0
 frozen:
   steps: 150
-  learning_rate: 0.02
+  learning_rate: 0.0003
   caption_weight: 0.05
-  projection_penalty: 10.0
+  projection_penalty: 20.0
 detect:
   classifiers:
   - multimodal
@@ -99,3 +103,19 @@ launch:
   machines: 1
   url: null
   checkpoint_seconds: 300.0
+baron:
+  backbone: resnet50
+  backbone_weights: timm/resnet50.a1_in1k
+  caffe_style: false
+  optimiser: sgd
+  steps: 90000
+  warmup_steps: 1000
+  learning_rate: 0.02
+  batches_per_step: 8
+  photos_per_batch: 2
+  image_size: 800
+  train_proposals: 2000
+  regions_per_photo: 512
+  caption_weight: 10.0
+  queue: 1024
+  test_proposals: 1000

@@ -17,6 +17,7 @@ synonyms:
 detector:
   kind: baron
   classifier: name
+  strategy: curriculum
 baron:
   backbone_weights: https://download.openmmlab.com/pretrain/third_party/resnet50_msra-5891d200.pth
   caffe_style: true

@@ -24,7 +24,9 @@ _LOSSES = artifacts.PLOTS / "detector_loss.json"
 
 
 def curriculum_for(params: Params, ids: list[int]) -> Curriculum:
-    return Curriculum.of(params.detector, Bank.load(artifacts.BANK), Bank.load(artifacts.ENRICHED_BANK), ids)
+    banks = Bank.load(artifacts.BANK), Bank.load(artifacts.ENRICHED_BANK)
+    vocabulary, embeddings = load_vocabulary(artifacts.VOCABULARY), Embeddings.load(artifacts.EMBEDDINGS)
+    return Curriculum.of(params, *banks, vocabulary, embeddings, ids)
 
 
 def store(save: Callable[[Path], None], history: list[dict[str, float]]) -> None:

@@ -15,7 +15,6 @@ from detectron2.data.samplers import RepeatFactorTrainingSampler
 
 from tests import scenes
 from tests.vectors import Space
-from vocal.classifiers.align import BankBuilder
 from vocal.classifiers.bank import Classifier
 from vocal.datasets.coco_mini import read_coco_mini
 from vocal.datasets.split import split_boxes
@@ -28,7 +27,7 @@ from vocal.detectors.rcnn.sampling import batch_rows, repeat_factors
 from vocal.detectors.rcnn.trainer import Recipe, train
 from vocal.detectors.rcnn.views import resized_crop
 from vocal.encoders.word_reader import WordReader
-from vocal.params import AlignParams, LaunchParams, Params
+from vocal.params import LaunchParams, Params
 from vocal.support.errors import VocalError
 
 
@@ -105,14 +104,13 @@ def test_each_strategy_gives_other_weights(tmp_path, clip, kind):
     }
     small |= {"photos_per_batch": 1, "train_proposals": 4, "regions_per_photo": 4}
     sizes = {"centernet2": small | {"train_size": 64, "masks": False}, "baron": small | {"image_size": 64}}
-    builder, weights = BankBuilder(space.vocabulary, space.embeddings, space.aggregator), set()
-    banks = [builder.build(0.5, AlignParams(), enriched=choice) for choice in (False, True)]
+    weights = set()
     for strategy in ("names", "enriched", "curriculum", "anti_curriculum"):
         detector, encoder = {"kind": kind, "strategy": strategy}, {"backend": "open_clip", "model": clip}
         params = Params.model_validate(
             sizes | {"detector": detector, "encoder": encoder, "precision": "float32"}
         )
-        curriculum = Curriculum.of(params.detector, *banks, list(range(6)))
+        curriculum = space.curriculum(strategy, "name")
         if kind == "centernet2":
             trained, _ = train_centernet2(
                 split.vocabulary, split.images, split.training_boxes, curriculum, params

@@ -10,10 +10,9 @@ from tests.servers import chat_server, completion
 from tests.vectors import Space
 from vocal.classifiers.align import BankBuilder
 from vocal.datasets.coco_mini import read_coco_mini
-from vocal.detectors.curriculum import Curriculum
 from vocal.language.mentions import find_mentions, synonym_shares
 from vocal.language.other_names import listed_names, with_model_synonyms
-from vocal.params import AlignParams, DescribeParams, DetectorParams
+from vocal.params import AlignParams, DescribeParams
 from vocal.report.metrics import accuracy_metrics, class_metrics, with_classes
 from vocal.report.words import failing_words_table
 from vocal.support.errors import VocalError
@@ -88,17 +87,26 @@ def test_under_a_synonym_a_class_is_built_from_that_word_alone():
         torch.testing.assert_close(bank.classifiers[name].text, expected)
 
 
-def test_enrichment_averages_over_prompts_and_seen_words_and_the_strategies_order_it():
+@pytest.mark.parametrize(
+    ("strategy", "order"),
+    [("names", "nnnn"), ("enriched", "eeee"), ("curriculum", "nnee"), ("anti_curriculum", "eenn")],
+)
+def test_a_strategy_orders_the_name_and_its_mean_with_the_seen_synonyms(strategy, order):
     space = Space()
-    builder = BankBuilder(space.vocabulary, space.embeddings, space.aggregator)
-    named, enriched = (builder.build(0.5, AlignParams(), enriched=choice) for choice in (False, True))
-    prompts = space.embeddings.prompts
-    mean = torch.cat([prompts["name 0"], prompts["seen 0"]]).mean(0)
-    torch.testing.assert_close(enriched.classifiers["name"].text[0], mean)
-    orders = {"names": "nnnn", "enriched": "eeee", "curriculum": "nnee", "anti_curriculum": "eenn"}
-    for strategy, order in orders.items():
-        curriculum = Curriculum.of(DetectorParams(classifier="name", strategy=strategy), named, enriched, [0])
-        assert "".join("ne"[curriculum.at(step, 4).text.allclose(mean)] for step in range(4)) == order
+    name, seen = (space.embeddings.prompts[word] for word in ("name 0", "seen 0"))
+    expected = {"n": name.mean(0), "e": torch.cat([name, seen]).mean(0)}
+    for step, letter in enumerate(order):
+        torch.testing.assert_close(space.curriculum(strategy, "name").at(step, 4).text[0], expected[letter])
+
+
+def test_sampling_draws_names_and_seen_synonyms_but_none_that_is_held_out():
+    space = Space()
+    curriculum, prompts = space.curriculum("sampled", "name"), space.embeddings.prompts
+    drawn = [curriculum.at(step, 30).text[0] for step in range(30)]
+    assert {word for word in prompts for row in drawn if row.allclose(prompts[word].mean(0))} == {
+        "name 0",
+        "seen 0",
+    }
 
 
 def test_mentions_are_counted_on_the_same_photos_before_and_after():

@@ -4,7 +4,10 @@ import torch
 from torch.nn.functional import normalize
 
 from vocal.classifiers.aggregator import Aggregator
+from vocal.classifiers.align import BankBuilder
 from vocal.classifiers.embeddings import Embeddings
+from vocal.detectors.curriculum import Curriculum
+from vocal.params import AlignParams, DetectorParams, Params
 from vocal.vocabulary import ObjectClass
 
 WIDTH = 64
@@ -23,6 +26,7 @@ class Space:
         ]
         self.embeddings = Embeddings(
             encoder="made-up",
+            names=[entry.name for entry in self.vocabulary],
             prompts={
                 w: self.texts(i, 2) for i, c in enumerate(self.vocabulary) for w in (c.name, *c.synonyms)
             },
@@ -45,3 +49,11 @@ class Space:
 
     def pictures(self, class_id, *shape):
         return self._near(self.image_cone, class_id, shape)
+
+    def curriculum(self, strategy, classifier="multimodal"):
+        builder = BankBuilder(self.vocabulary, self.embeddings, self.aggregator)
+        banks = [builder.build(0.5, AlignParams(), enriched=choice) for choice in (False, True)]
+        params = Params(detector=DetectorParams(classifier=classifier, strategy=strategy))
+        return Curriculum.of(
+            params, *banks, self.vocabulary, self.embeddings, list(range(len(self.vocabulary)))
+        )

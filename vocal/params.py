@@ -17,7 +17,7 @@ ClassifierName = Literal[
     "text_elements",
 ]
 
-Strategy = Literal["names", "enriched", "curriculum", "anti_curriculum"]
+Strategy = Literal["names", "enriched", "curriculum", "anti_curriculum", "sampled"]
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -132,7 +132,7 @@ class AlignParams(Section):
 class DetectorParams(Section):
     kind: Literal["frozen", "centernet2", "baron"] = "frozen"
     classifier: ClassifierName = "multimodal"
-    strategy: Strategy = "curriculum"
+    strategy: Strategy = "sampled"
     repeat: int = Field(0, ge=0, le=1000)
 
     @property
@@ -144,9 +144,9 @@ class DetectorParams(Section):
 
 class FrozenParams(Section):
     steps: int = Field(150, ge=0)
-    learning_rate: Positive = 0.02
+    learning_rate: Positive = 0.0003
     caption_weight: float = Field(0.05, ge=0)
-    projection_penalty: float = Field(10.0, ge=0)
+    projection_penalty: float = Field(20.0, ge=0)
 
 
 class CenterNet2Params(Section):

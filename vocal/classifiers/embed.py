@@ -44,6 +44,7 @@ def embed_words(
         best[class_id].append(elements[int(relevance.argmax())])
     return Embeddings(
         encoder=encoder.identity,
+        names=[entry.name for entry in vocabulary],
         prompts=prompts,
         descriptions=[look_up(texts) for texts in whole],
         elements=[look_up(texts) for texts in best],

@@ -16,6 +16,7 @@ class Embeddings:
     """Lists have one entry a class. All vectors have unit length."""
 
     encoder: str
+    names: list[str]
     prompts: dict[str, Tensor]  # a name or synonym -> (P, D), the word in each prompt
     descriptions: list[Tensor]  # (M, D)
     elements: list[Tensor]  # (M, D), the best element of each description

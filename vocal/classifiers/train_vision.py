@@ -23,6 +23,7 @@ _MAX_VIEWS = 3
 _QUERIES = 4
 _CHECKS = 15
 _CHECK_EPISODES = 4
+_CLEAR_GAIN = 0.9  # of the untrained loss. Smaller gains were noise, and cost the detector a point.
 _SCORER_RATE_FACTOR = 100  # the scorer is tiny and cannot memorise classes
 
 
@@ -39,7 +40,7 @@ def train_aggregator(
 ) -> tuple[Aggregator, pl.DataFrame]:
     """The aggregator that did best on held-out classes, and the losses at each check.
 
-    It needs two classes to train on and two to hold out; with fewer, it stays the mean of its inputs.
+    It stays the mean of its inputs if that is not clearly beaten, or if there are fewer than four classes.
     """
     seed_training(seed)
     rng = random.Random(seed)
@@ -66,7 +67,8 @@ def train_aggregator(
             with torch.no_grad():
                 losses = [float(_info_nce(model, episode, params.temperature)) for episode in held_out]
             held_out_loss = sum(losses) / len(losses)
-            if all(held_out_loss < earlier["held_out_loss"] for earlier in run.history):
+            earlier = [row["held_out_loss"] for row in run.history]
+            if earlier and held_out_loss < min(_CLEAR_GAIN * earlier[0], *earlier):
                 best.load_state_dict(model.state_dict())
             run.history.append({"step": step, "training_loss": loss.item(), "held_out_loss": held_out_loss})
         optimiser.zero_grad()

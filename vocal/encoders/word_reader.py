@@ -49,7 +49,7 @@ class WordReader:
         return self._stack.tokens(rows.to(device)), torch.tensor(list(map(len, ids)), device=device)
 
     def read_as_class(self, words: Tensor, lengths: Tensor) -> Tensor:
-        """(N, D). CLIP stops before its final norm and projection, which limits overfitting to base classes."""
+        """(N, D). CLIP stops before its final norm and projection, so as to overfit base classes less."""
         if not self._stack.causal:
             return self.read_as_sentence(words, lengths)
         return normalize(self._read(words, lengths), dim=-1)

@@ -38,7 +38,7 @@ def summary(
         percent = [None if share is None else 100 * share for share in shares.values()]
         parts += [
             "## Back-translation",
-            "Percent of the captions' class mentions that use a synonym: in all, and in each pivot's paraphrases.",
+            "Percent of the captions' class mentions that use a synonym, in all and by pivot.",
             markdown_table(list(shares), [percent]),
         ]
     if words_only := by_class.get("text") or by_class.get("name"):

@@ -32,8 +32,8 @@ def _strategy_rows(params: Params) -> dict[tuple[str, str], dict[str, Any]]:
     """(strategy, pivots). Russian is left out where the translation model cannot write it."""
     pivots = ["de", "ru", "de+ru"] if params.backtranslate.writes_russian else ["de"]
     rows = [("names", "none"), *(("names", pivot) for pivot in pivots)]
-    rows += [("enriched", "none"), ("enriched", "de"), ("curriculum", "none"), ("curriculum", "de")]
-    rows += [("anti_curriculum", "none")]
+    rows += [("enriched", "none"), ("enriched", "de"), ("curriculum", "none"), ("anti_curriculum", "none")]
+    rows += [("sampled", "none"), ("sampled", "de")]
     shown = [] if params.detector.kind == "baron" else ["text", "multimodal"]
     return {
         (strategy, pivot): {

@@ -21,7 +21,7 @@ def classifier_tables(results: Mapping[tuple[str, bool], list[Result]], params: 
     ]
     parts = [
         f"# Classifiers on {dataset}",
-        f"Box AP in percent, from one `{params.detector.kind}` detector for each row, trained with its classifier.",
+        f"Box AP in percent, from one `{params.detector.kind}` detector trained for each row.",
         markdown_table(["classifier", "ImageNet", *keys], rows),
     ]
     if dataset == "lvis":
@@ -37,9 +37,9 @@ def strategy_tables(results: Mapping[tuple[str, str], list[Result]], params: Par
     classifiers = list(baseline[0].by_class)
     parts = [
         f"# Synonym strategies for `{params.detector.kind}` on {dataset}",
-        f"Box AP50 on the classes that have synonyms, as the mean of {len(baseline)} trainings ± their standard "
-        "deviation. `over sets` is the standard deviation over the synonym sets, `kept` is synonyms over names "
-        "in percent, and `held out` is for synonyms that training never saw.",
+        f"Box AP50 on the classes that have synonyms, as the mean of {len(baseline)} trainings ± their "
+        "standard deviation. `over sets` is the standard deviation over the synonym sets, `kept` is synonyms "
+        "over names in percent, and `held out` is for synonyms that training never saw.",
     ]
     for classifier in classifiers:
         parts += [f"## {classifier}", _strategy_table(results, dataset, classifier)]

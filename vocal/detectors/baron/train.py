@@ -70,9 +70,9 @@ def train_baron(
         model.backbone_dtype,
         seed,
     )
-    vectors = [classifier.weights.numpy().tobytes() for classifier in (curriculum.early, curriculum.late)]
+    vectors = curriculum.key(settings.steps)
     trained_with = settings.model_dump(exclude={"test_proposals"}), seed, model.backbone_dtype
-    key = checkpoint_path(model, boxed, training_boxes, captioned, *vectors, trained_with, baron, rcnn)
+    key = checkpoint_path(model, boxed, training_boxes, captioned, vectors, trained_with, baron, rcnn)
     return model, train(model, recipe, key, params.launch.checkpoint_seconds)
 
 

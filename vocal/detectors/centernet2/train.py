@@ -87,8 +87,7 @@ def train_centernet2(
         settings.model_dump(
             exclude={"image_label_folder", "image_label_steps", "test_size", "test_proposals"}
         ),
-        None if curriculum.early.equals(curriculum.late) else total,
-        curriculum.late.weights.numpy().tobytes(),
+        curriculum.key(total),
         seed,
         model.backbone_dtype,
         centernet2,

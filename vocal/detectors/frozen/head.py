@@ -1,4 +1,8 @@
-"""The trained part of `frozen`: a residual projection of region embeddings, and a calibration."""
+"""The trained part of `frozen`: a residual projection of region embeddings, and a calibration.
+
+docs/method.md gives the reason for each term. The constants were chosen for SigLIP on coco-mini's
+training photos.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,18 +15,18 @@ from vocal.classifiers.bank import Classifier
 from vocal.support.tensor_files import load_tensors, save_tensors
 
 _KIND, _VERSION = "frozen detector", 1
-_RANK = 32
 _TEXT_SHARPNESS, _VISION_SHARPNESS = 35, 20
+_NAMING_SHARPNESS, _NAMING_WEIGHT = 100, 0.1
+_OBJECTNESS_SLOPE, _OBJECTNESS_OFFSET = 0.38, -1.2
+_DOUBT_SLOPE, _DOUBT_MIDPOINT, _MAX_DOUBT = 50, -0.09, 0.6
 
-# Where training starts: the weights of (text, text rivals, vision, vision rivals, 1) in a class's logit,
-# as fitted for SigLIP on coco-mini's training photos.
+# Where training starts: the weights of (text, text rivals, vision, vision rivals, 1) in a class's logit.
+_TEXT_ALONE, _EXAMPLES_ALONE, _BOTH = range(3)
 _STARTING_CALIBRATION = (
-    (80.0, -75.0, 0.0, 0.0, 6.0),  # a class with text alone
-    (0.0, 0.0, 21.0, -10.0, -2.6),  # with examples alone
-    (70.0, -65.0, 5.0, -2.0, 4.5),  # with both
+    (80.0, -75.0, 0.0, 0.0, 6.0),
+    (0.0, 0.0, 21.0, -10.0, -2.6),
+    (70.0, -65.0, 5.0, -2.0, 4.5),
 )
-_STARTING_OBJECTNESS = (0.38, -1.2)
-_STEP_SIZES = (20.0, 20.0, 5.0, 5.0, 1.0)  # text cosines span a tenth of the range of whitened ones
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,10 @@ class PreparedRegions:
     text_rivals: Tensor  # (N, 1), a soft maximum of the cosines to the reference words
     vision_rivals: Tensor  # (N, 1), the same for the base classes' examples
     log_objectness: Tensor  # (N, 1)
+
+
+def _soft_maximum(cosines: Tensor, sharpness: float) -> Tensor:
+    return (sharpness * cosines).logsumexp(1, keepdim=True) / sharpness
 
 
 class Head(nn.Module):
@@ -62,47 +70,48 @@ class Head(nn.Module):
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("whitening", torch.eye(width))
         self.register_buffer("starting_calibration", torch.tensor(_STARTING_CALIBRATION))
-        self.calibration_change = nn.Parameter(torch.zeros(3, 5))
-        self.objectness = nn.Parameter(torch.tensor(_STARTING_OBJECTNESS))
-        self.down = nn.Parameter(torch.randn(width, _RANK))
-        self.up = nn.Parameter(torch.zeros(_RANK, width))
-
-    @property
-    def calibration(self) -> Tensor:
-        return self.starting_calibration + self.calibration_change * self.centre.new_tensor(_STEP_SIZES)
+        self.calibration_change = nn.Parameter(torch.zeros(3, 5))  # as a share of the start, so zeros stay
+        self.projection = nn.Parameter(torch.zeros(width, width))
 
     def whiten(self, embeddings: Tensor) -> Tensor:
         return normalize((embeddings - self.centre) @ self.whitening, dim=-1)
 
-    def residual(self, embeddings: Tensor) -> Tensor:
-        """(N, D) -> (N, D), what the projection adds."""
-        return (embeddings - self.centre) @ self.down @ self.up / len(self.centre)
+    def project(self, embeddings: Tensor) -> Tensor:
+        """(N, D) -> (N, D). A region also moves towards the words that fit it, and so towards their synonyms."""
+        words = self.reference_words
+        named = (_NAMING_SHARPNESS * embeddings @ words.T).softmax(1) @ normalize(words - words.mean(0))
+        return embeddings + _NAMING_WEIGHT * named + (embeddings - self.centre) @ self.projection
 
     def prepare_classifier(self, classifier: Classifier) -> PreparedClassifier:
-        has_text, has_examples = classifier.text.any(1), classifier.vision.any(1)
-        return PreparedClassifier(
-            normalize(classifier.text, dim=-1),
-            self.whiten(classifier.vision) * has_examples[:, None],
-            self.calibration[has_examples.long() * (1 + has_text.long())],
+        text, has_text, has_examples = (
+            normalize(classifier.text),
+            classifier.text.any(1),
+            classifier.vision.any(1),
         )
+        rows = self.starting_calibration * (1 + self.calibration_change)
+        both = rows[_BOTH].lerp(rows[_EXAMPLES_ALONE], self._doubt(text, classifier.vision))
+        alone = torch.where(has_examples[:, None], rows[_EXAMPLES_ALONE], rows[_TEXT_ALONE])
+        calibration = torch.where((has_text & has_examples)[:, None], both, alone)
+        return PreparedClassifier(text, self.whiten(classifier.vision) * has_examples[:, None], calibration)
+
+    @torch.no_grad()
+    def _doubt(self, text: Tensor, vision: Tensor) -> Tensor:
+        """(C, 1): the worse a class's words fit its own examples, the more the examples decide."""
+        seen = self.project(normalize(vision))
+        fit = (seen * text).sum(1, keepdim=True) - _soft_maximum(
+            seen @ self.reference_words.T, _TEXT_SHARPNESS
+        )
+        return _MAX_DOUBT * (_DOUBT_SLOPE * (_DOUBT_MIDPOINT - fit)).sigmoid()
 
     def prepare_regions(self, embeddings: Tensor, objectness: Tensor) -> PreparedRegions:
         """(N, D) and (N,)"""
-
-        def soft_maximum(cosines: Tensor, sharpness: float) -> Tensor:
-            return (sharpness * cosines).logsumexp(1, keepdim=True) / sharpness
-
-        projected, whitened = (
-            normalize(embeddings + self.residual(embeddings), dim=-1),
-            self.whiten(embeddings),
-        )
-        slope, offset = self.objectness
+        projected, whitened = self.project(embeddings), self.whiten(embeddings)
         return PreparedRegions(
             projected,
             whitened,
-            soft_maximum(projected @ self.reference_words.T, _TEXT_SHARPNESS),
-            soft_maximum(whitened @ self.reference_examples.T, _VISION_SHARPNESS),
-            logsigmoid(slope * objectness.logit(1e-6) + offset)[:, None],
+            _soft_maximum(projected @ self.reference_words.T, _TEXT_SHARPNESS),
+            _soft_maximum(whitened @ self.reference_examples.T, _VISION_SHARPNESS),
+            logsigmoid(_OBJECTNESS_SLOPE * objectness.logit(1e-6) + _OBJECTNESS_OFFSET)[:, None],
         )
 
     def save(self, path: Path) -> None:

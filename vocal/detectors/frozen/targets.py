@@ -13,6 +13,7 @@ from vocal.detectors.frozen.features import PhotoFeatures
 from vocal.vocabulary import Vocabulary, class_ids
 
 _MATCH_IOU = 0.5
+_LIKELY_OBJECT = 0.3
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,10 @@ def training_photos(
     mentions: pl.DataFrame,
     vocabulary: Vocabulary,
 ) -> list[TrainingPhoto]:
-    """Proposals on a box without a class, which is a scored or unseen object, are dropped."""
+    """Proposals on a box without a class, which is a scored or unseen object, are dropped.
+
+    So are unlikely ones: objectness already ranks them last, and they would drown the rest.
+    """
     base_ids = class_ids(vocabulary, group="base")
     base = torch.tensor(base_ids)
     allowed = [word for class_id in base_ids for word in vocabulary[class_id].enriching_words]
@@ -53,7 +57,9 @@ def training_photos(
         of_class = (classes[:, None] == base).float()
         positive = (matched & ~crowd).float() @ of_class > 0
         in_crowd = (matched & crowd).float() @ of_class > 0
-        kept = ~(matched & (classes < 0)).any(1)
+        # The best proposal always counts, so that there is something to train on in any domain.
+        likely = photo.objectness >= photo.objectness.max().clamp(max=_LIKELY_OBJECT)
+        kept = likely & ~(matched & (classes < 0)).any(1)
         shown = examples_of[image_id]["class_id"].to_list() if image_id in examples_of else []
         photos.append(
             TrainingPhoto(

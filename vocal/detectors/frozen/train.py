@@ -2,13 +2,13 @@
 
 import random
 
-import polars as pl
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy, normalize
 
 from vocal.classifiers.bank import Classifier
 from vocal.classifiers.embeddings import Embeddings
+from vocal.detectors.curriculum import Curriculum
 from vocal.detectors.frozen.head import Head, PreparedRegions, log_scores
 from vocal.detectors.frozen.targets import TrainingPhoto
 from vocal.params import FrozenParams
@@ -16,70 +16,66 @@ from vocal.support.errors import VocalError
 from vocal.support.progress import progress
 from vocal.support.runtime import best_device, seed_training
 
-_PHOTOS_PER_STEP = 16
-_LIKELY_OBJECT = 0.3
+_PHOTOS_PER_STEP = 32
 _SHRINKAGE = 3  # times the mean variance; less whitening overfits the training photos
-_PRIOR_BOXES = 20  # how many positives the starting calibration is worth
+_CALIBRATION_RATE_FACTOR = 10
+_CALIBRATION_PENALTY = 1000  # as the projection's, it is set against the loss summed over all positives
+_BALANCE = 0.7  # a class's loss is divided by this power of its count, or "person" would decide everything
 
 
 def train_head(
     photos: list[TrainingPhoto],
-    classifier: Classifier,
+    curriculum: Curriculum,
     base_ids: list[int],
     embeddings: Embeddings,
     params: FrozenParams,
     seed: int,
-) -> tuple[Head, pl.DataFrame]:
-    """The head for the base rows of `classifier`, and the loss at each step."""
+) -> tuple[Head, list[dict[str, float]]]:
+    """The head, and the loss at each step. `curriculum` has the classes `base_ids`."""
     if not photos:
         raise VocalError("no proposal of a training photo is left to train on")
     seed_training(seed)
     rng, device = random.Random(seed), best_device()
-    base = classifier[base_ids].to(device)
-    head = _start(photos, classifier[base_ids], [embeddings.examples[i] for i in base_ids], embeddings)
-    head.to(device)
-    variants = _with_each_part_alone(base)
-    positives = sum(int(photo.positive.sum()) for photo in photos)
-    per_step = max(1, positives * min(1, _PHOTOS_PER_STEP / len(photos)))
-    prior_weight = _PRIOR_BOXES / max(1, positives)
-    starting_objectness = head.objectness.detach().clone()
+    head = _start(photos, base_ids, embeddings).to(device)
+    counts = torch.cat([photo.positive for photo in photos]).sum(0).to(device)
+    positives = max(1, int(counts.sum()))
+    balance = counts.clamp(min=3) ** -_BALANCE
+    class_weights = balance / (balance * counts).sum().clamp(min=1) * max(1, len(photos) / _PHOTOS_PER_STEP)
 
-    optimiser = torch.optim.Adam(head.parameters(), params.learning_rate)
+    calibration = {"params": [head.calibration_change], "lr": params.learning_rate * _CALIBRATION_RATE_FACTOR}
+    optimiser = torch.optim.Adam([{"params": [head.projection]}, calibration], params.learning_rate)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, max(1, params.steps))
-    losses = []
-    for _ in progress(range(params.steps), "Training the detector"):
+    history = []
+    for step in progress(range(params.steps), "Training the detector"):
         batch = rng.sample(photos, min(len(photos), _PHOTOS_PER_STEP))
         features = torch.cat([photo.embeddings for photo in batch]).to(device).float()
         regions = head.prepare_regions(features, torch.cat([photo.objectness for photo in batch]).to(device))
-        box_loss = torch.stack([_box_loss(head, regions, batch, variant) for variant in variants]).mean()
-        drift = (
-            head.calibration_change.square().sum() + (head.objectness - starting_objectness).square().sum()
+        variants = _with_each_part_alone(curriculum.at(step, params.steps).to(device))
+        box_losses = torch.stack([_box_loss(head, regions, batch, variant) for variant in variants])
+        penalties = (
+            params.projection_penalty * head.projection.square().sum()
+            + _CALIBRATION_PENALTY * head.calibration_change.square().sum()
         )
         loss = (
-            box_loss / per_step
+            box_losses.mean(0) @ class_weights
             + params.caption_weight * _caption_loss(head, regions, batch, embeddings)
-            + prior_weight * drift
-            + params.projection_penalty * (1 + prior_weight) * head.residual(features).square().sum(1).mean()
+            + penalties / positives
         )
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
         schedule.step()
-        losses.append(loss.item())
-    history = pl.DataFrame({"loss": losses}, schema={"loss": pl.Float64}).with_row_index("step")
+        history.append({"step": step, "loss": loss.item()})
     return head.eval(), history
 
 
-def _start(
-    photos: list[TrainingPhoto], base: Classifier, examples: list[Tensor], embeddings: Embeddings
-) -> Head:
+def _start(photos: list[TrainingPhoto], base_ids: list[int], embeddings: Embeddings) -> Head:
     """A head with its fixed parts: the whitening and the rivals."""
-    words = torch.cat([embeddings.reference, normalize(base.text[base.text.any(1)], dim=-1)])
-    shown = torch.stack([views.mean((0, 1)) for views in examples if len(views)])
+    names = torch.stack([embeddings.prompts[embeddings.names[i]].mean(0) for i in base_ids])
+    words = torch.cat([embeddings.reference, normalize(names)])
+    shown = torch.stack([views.mean((0, 1)) for i in base_ids if len(views := embeddings.examples[i])])
     head = Head(embeddings.encoder, words.shape[1], len(words), len(shown))
-    # The best proposal always counts, so that there is a sample in any domain.
-    likely = [p.embeddings[p.objectness >= p.objectness.max().clamp(max=_LIKELY_OBJECT)] for p in photos]
-    sample = torch.cat(likely).float()
+    sample = torch.cat([photo.embeddings for photo in photos]).float()
     variances, axes = torch.linalg.eigh(sample.T.cov(correction=0).double())
     spread = (variances + _SHRINKAGE * variances.mean() + 1e-12).sqrt()
     head.centre.copy_(sample.mean(0))
@@ -102,12 +98,13 @@ def _with_each_part_alone(classifier: Classifier) -> list[Classifier]:
 
 
 def _box_loss(head: Head, regions: PreparedRegions, batch: list[TrainingPhoto], base: Classifier) -> Tensor:
+    """(B,), summed over the regions."""
     # An example matches itself, which would teach the head to trust examples far too much.
     uses_examples = base.vision.any(1).cpu()
     counted = torch.cat([photo.counted & ~(photo.shown & uses_examples) for photo in batch])
     scores = log_scores(regions, head.prepare_classifier(base)).exp()
     positive = torch.cat([photo.positive for photo in batch])
-    return binary_cross_entropy(scores, positive.to(scores), counted.to(scores), reduction="sum")
+    return binary_cross_entropy(scores, positive.to(scores), counted.to(scores), reduction="none").sum(0)
 
 
 def _caption_loss(

@@ -1,0 +1,71 @@
+"""The frozen detector's head, in a made-up embedding space."""
+
+import pytest
+import torch
+from torchvision.ops import batched_nms
+
+from tests.vectors import Space
+from vocal.classifiers.bank import Classifier
+from vocal.detectors.detect import select_detections
+from vocal.detectors.frozen.head import Head, log_scores
+from vocal.detectors.frozen.targets import TrainingPhoto
+from vocal.detectors.frozen.train import train_head
+from vocal.params import FrozenParams
+
+STRATEGIES = ["names", "enriched", "curriculum", "anti_curriculum", "sampled"]
+
+
+def trained(strategy="names", word="name", steps=6):
+    space, everywhere = Space(), torch.ones(6, 6, dtype=torch.bool)
+    photos = [
+        TrainingPhoto(
+            torch.cat([space.pictures(i, 1) for i in range(6)]),
+            torch.full((6,), 0.9),
+            torch.eye(6, dtype=torch.bool),
+            everywhere,
+            ~everywhere[0],
+            [f"{word} {number}"],
+        )
+        for number in range(4)
+    ]
+    curriculum = space.curriculum(strategy)
+    head, _ = train_head(photos, curriculum, list(range(6)), space.embeddings, FrozenParams(steps=steps), 0)
+    return space, head, curriculum.early
+
+
+def test_each_strategy_and_a_paraphrase_change_the_weights_and_a_rerun_does_not():
+    heads = [trained(strategy)[1] for strategy in STRATEGIES] + [trained(word="seen")[1], trained()[1]]
+    weights = [head.projection.detach().cpu().numpy().tobytes() for head in heads]
+    assert len(set(weights)) == 6
+    assert weights[0] == weights[-1]
+
+
+@pytest.mark.parametrize(("words", "pictures"), [(1, 0), (0, 1), (1, 1)])
+def test_a_class_is_found_by_words_pictures_or_both_whatever_the_other_classes(tmp_path, words, pictures):
+    space, head, both = trained()
+    head.save(tmp_path / "head.pt")
+    head, classifier = Head.load(tmp_path / "head.pt"), Classifier(words * both.text, pictures * both.vision)
+    regions = head.prepare_regions(torch.cat([space.pictures(i, 1) for i in range(6)]), torch.ones(6))
+    scores = log_scores(regions, head.prepare_classifier(classifier))
+    assert scores.argmax(0).tolist() == list(range(6))
+    alone = log_scores(regions, head.prepare_classifier(classifier[[2]]))
+    torch.testing.assert_close(alone, scores[:, 2:3], atol=1e-4, rtol=1e-4)
+
+
+def test_examples_count_for_more_when_the_word_does_not_fit_them():
+    _, head, both = trained(steps=0)
+    fitting, wrong = (
+        head.cpu().prepare_classifier(Classifier(text, both.vision)).calibration
+        for text in (both.text, both.text.roll(1, 0))
+    )
+    assert (wrong[:, 2] / wrong[:, 0] > 3 * fitting[:, 2] / fitting[:, 0]).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_best_detections_are_those_of_nms_over_everything(seed):
+    torch.manual_seed(seed)
+    corners, scores = torch.rand(200, 2) * 6, torch.rand(200, 3)
+    boxes = torch.cat([corners, corners + 10], 1)
+    kept = batched_nms(boxes.repeat_interleave(3, 0), scores.flatten(), torch.arange(3).repeat(200), 0.5)[:10]
+    rows, classes = select_detections(boxes, scores, 0, 10)
+    assert (3 * rows + classes).tolist() == kept.tolist()
