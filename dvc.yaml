@@ -60,7 +60,7 @@ stages:
            vocal/datasets/corners.py, vocal/datasets/split.py, vocal/datasets/tables.py, vocal/encoders,
            vocal/language/common_nouns.py, vocal/language/common_nouns.txt, vocal/language/prompts.py,
            vocal/params.py, vocal/params_file.py, vocal/support, vocal/vocabulary.py]
-    params: [seed, precision, encoder, embed, detector.kind]
+    params: [seed, precision, encoder, embed, detector.kind, baron.siglip_padding]
     outs: [data/embeddings.pt, data/instances.pt]
 
   regions:
@@ -128,7 +128,7 @@ stages:
            vocal/encoders/text_stacks.py, vocal/encoders/towers.py, vocal/encoders/word_reader.py,
            vocal/params.py, vocal/params_file.py, vocal/support, vocal/synonyms.py, vocal/vocabulary.py]
     params: [precision, encoder, detect, detector.kind, centernet2.test_size, centernet2.test_proposals,
-             baron.image_size, baron.test_proposals]
+             baron.siglip_padding, baron.image_size, baron.test_proposals]
     outs: [data/detections]
 
   evaluate:

@@ -119,3 +119,4 @@ baron:
   caption_weight: 10.0
   queue: 1024
   test_proposals: 1000
+  siglip_padding: null

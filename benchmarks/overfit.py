@@ -99,6 +99,7 @@ def baron(split: Split, steps: int) -> dict[str, float]:
     settings = BaronParams(
         backbone="resnet18",
         backbone_weights="timm/resnet18.a1_in1k",
+        siglip_padding=4,
         optimiser="adamw",
         learning_rate=0.0002,
         steps=steps,
@@ -113,7 +114,7 @@ def baron(split: Split, steps: int) -> dict[str, float]:
         test_proposals=30,
     )
     params = Params(detector=DetectorParams(kind="baron"), baron=settings)
-    reader = WordReader(params.encoder, params.precision)
+    reader = WordReader(params.encoder, params.precision, params.baron.siglip_padding)
     curriculum, ids = by_name(reader, vild_prompts, split), class_ids(split.vocabulary)
     captions = split.captions.with_columns(pivot=pl.lit(None, pl.String))
     captioned = captioned_images(split.images, captions, captions)

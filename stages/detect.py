@@ -48,7 +48,7 @@ def run_baron(params: Params) -> None:
     from vocal.detectors.baron.model import Baron
     from vocal.encoders.word_reader import WordReader
 
-    reader = WordReader(params.encoder, params.precision)
+    reader = WordReader(params.encoder, params.precision, params.baron.siglip_padding)
     run(BaronDetector(Baron.load(artifacts.DETECTOR), reader, params.baron, params.precision), params)
 
 

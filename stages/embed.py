@@ -19,7 +19,7 @@ def main() -> None:
     vocabulary = load_vocabulary(artifacts.VOCABULARY)
     descriptions = pl.read_parquet(artifacts.ALL_DESCRIPTIONS)
     if params.detector.kind == "baron":  # its space has no pictures
-        reader = WordReader(params.encoder, params.precision)
+        reader = WordReader(params.encoder, params.precision, params.baron.siglip_padding)
         embeddings = embed_words(reader, vocabulary, descriptions, vild_prompts)
         pool = embeddings.examples
     else:

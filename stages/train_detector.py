@@ -74,7 +74,7 @@ def baron(params: Params) -> None:
         captioned_images(images, captions, mentions),
         curriculum_for(params, base_ids),
         base_ids,
-        WordReader(params.encoder, params.precision),
+        WordReader(params.encoder, params.precision, params.baron.siglip_padding),
         params,
     )
     store(model.save, history)

@@ -7,7 +7,6 @@ import transformers
 from PIL import Image
 from torch.nn.functional import normalize
 
-from vocal.encoders import word_reader
 from vocal.encoders.build import build_encoder
 from vocal.encoders.dense import overlap_weights
 from vocal.encoders.towers import check_open_clip
@@ -73,17 +72,16 @@ def test_real_words_read_as_open_clip_reads_them(clip):
 
 
 @pytest.mark.parametrize("kind", ["siglip", "transformers_clip"])
-def test_real_words_read_as_transformers_reads_them(request, monkeypatch, kind):
-    # With a stand-in for each of the 61 paddings after one word, SigLIP's short form is exact.
-    monkeypatch.setattr(word_reader, "_PADDING_STAND_INS", 61)
-    params, texts = EncoderParams(model=request.getfixturevalue(kind)), ["x"] if kind == "siglip" else TEXTS
+def test_real_words_read_as_transformers_reads_them(request, kind):
+    params, texts = EncoderParams(model=request.getfixturevalue(kind)), [*TEXTS, "word " * 99]
     reader = WordReader(params, "float32")
     expected = build_encoder(params, "float32").embed_texts(texts)
     torch.testing.assert_close(reader.read_as_sentence(*reader.spell(texts)), expected)
 
 
-def test_a_sentence_ignores_its_batch_and_passes_gradients_to_its_words_alone(params):
-    reader = WordReader(params, "float32")
+@pytest.mark.parametrize("padding", [None, 4])
+def test_a_sentence_ignores_its_batch_and_passes_gradients_to_its_words_alone(params, padding):
+    reader = WordReader(params, "float32", padding)
     words, lengths = torch.randn(2, 4, 32, requires_grad=True), torch.tensor([2, 4])
     read = reader.read_as_class(words, lengths)
     torch.testing.assert_close(read[:1], reader.read_as_class(words[:1, :2], lengths[:1]))

@@ -185,6 +185,7 @@ class BaronParams(Section):
     backbone: Literal["resnet50", "resnet18"] = "resnet50"
     backbone_weights: Name | None = "timm/resnet50.a1_in1k"
     caffe_style: bool = False
+    siglip_padding: Annotated[int, Field(ge=1, le=64)] | None = None
     optimiser: Literal["sgd", "adamw"] = "sgd"
     steps: int = Field(90_000, ge=0)
     warmup_steps: int = Field(1000, ge=0)

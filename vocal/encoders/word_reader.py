@@ -14,8 +14,6 @@ from vocal.support.cache import code_digest, digest
 from vocal.support.pretrained import model_key
 from vocal.support.runtime import autocast, network_dtype
 
-_PADDING_STAND_INS = 2
-
 
 class WordReader:
     """A `TextEncoder` in the space where `baron` classifies.
@@ -23,13 +21,16 @@ class WordReader:
     Sentences are `words` (N, L, W), of which the first `lengths` (N,) count. Results have unit length.
     """
 
-    def __init__(self, params: EncoderParams, precision: Precision) -> None:
+    def __init__(self, params: EncoderParams, precision: Precision, padding: int | None = None) -> None:
+        """`padding` keeps only that many of SigLIP's last paddings: much faster, but another space."""
         if params.backend == "open_clip":
             self._stack = text_stacks.open_clip_stack(params.model, params.pretrained)
         else:
             self._stack = text_stacks.transformers_stack(params.model)
         self._dtype = network_dtype(precision)
-        self.identity = ":".join(filter(None, [params.backend, params.model, params.pretrained, "words"]))
+        self._padding = None if self._stack.causal else padding
+        space = f"words{self._padding or ''}"
+        self.identity = ":".join(filter(None, [params.backend, params.model, params.pretrained, space]))
         self._cache_key = digest(
             self.identity,
             model_key(params.pretrained or params.model.removeprefix("local-dir:")),
@@ -85,16 +86,11 @@ class WordReader:
         return hidden + self._stack.positions[:size], mask, lengths + 1
 
     def _padded(self, words: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """SigLIP pads to 64 with its end token, attends to all of them, and pools at the last.
-
-        That is too dear for each region. So a few stand-ins replace the padding between the first end
-        token and the last, each with the attention of as many tokens as it stands for.
-        """
-        hidden, last = self._ended(words, lengths, _PADDING_STAND_INS + 2), len(self._stack.positions) - 1
-        ends, slots = lengths[:, None], torch.arange(words.shape[1] + 1, device=words.device)
-        each = (last - 1 - ends).clamp(min=0) / _PADDING_STAND_INS
-        spread = ends + 1 + each * (torch.arange(_PADDING_STAND_INS, device=words.device) + 0.5)
-        places = torch.cat([slots.expand(len(words), -1), spread.long(), torch.full_like(ends, last)], dim=1)
-        counts = [(slots <= ends) & (slots < last), each.expand_as(spread), torch.ones_like(each)]
-        mask = torch.cat(counts, dim=1).log()[:, None, None].expand(-1, 1, hidden.shape[1], -1)
-        return hidden + self._stack.positions[places.clamp(max=last)], mask, torch.full_like(lengths, -1)
+        """SigLIP pads to 64 with its end token, attends to all of them, and pools at the last."""
+        size, held = len(self._stack.positions), words.shape[1] + 1
+        places = torch.arange(size, device=words.device)
+        visible = (places <= lengths[:, None]) | (places >= size - (self._padding or size))
+        used = (places < held) | visible.any(0)
+        hidden = (self._ended(words, lengths, size - held + 1) + self._stack.positions)[:, used]
+        mask = visible[:, None, None, used].float().log().expand(-1, 1, hidden.shape[1], -1)
+        return hidden, mask, torch.full_like(lengths, -1)

@@ -77,7 +77,7 @@ class Head(nn.Module):
         return normalize((embeddings - self.centre) @ self.whitening, dim=-1)
 
     def project(self, embeddings: Tensor) -> Tensor:
-        """(N, D) -> (N, D). A region also moves towards the words that fit it, and so towards their synonyms."""
+        """(N, D) -> (N, D). A region also moves towards the words that fit it, and so their synonyms."""
         words = self.reference_words
         named = (_NAMING_SHARPNESS * embeddings @ words.T).softmax(1) @ normalize(words - words.mean(0))
         return embeddings + _NAMING_WEIGHT * named + (embeddings - self.centre) @ self.projection
