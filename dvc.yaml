@@ -16,7 +16,8 @@ stages:
     deps: [data/checked.txt, "${data.root}",
            stages/data.py, stages/artifacts.py, vocal/datasets, vocal/params.py, vocal/params_file.py,
            vocal/support, vocal/vocabulary.py]
-    params: [seed, data.dataset, data.root, data.transfer, data.examples_per_class]
+    params: [seed, data.dataset, data.root, data.transfer, data.examples_per_class, data.format,
+             data.annotations, data.novel, data.scored_share]
     outs: [data/classes.parquet, data/images.parquet, data/captions.parquet, data/examples.parquet,
            data/training_boxes.parquet, data/scored_boxes.parquet]
 
@@ -108,7 +109,7 @@ stages:
            vocal/encoders/tensor_cache.py, vocal/encoders/text_stacks.py, vocal/encoders/towers.py,
            vocal/encoders/word_reader.py, vocal/params.py, vocal/params_file.py, vocal/support,
            vocal/vocabulary.py]
-    params: [seed, precision, encoder, detector, frozen, centernet2, baron]
+    params: [seed, precision, encoder, regions, detector, frozen, centernet2, baron]
     outs: [data/detector.pt, reports/plots/detector_loss.json]
 
   detect:
@@ -156,6 +157,16 @@ stages:
       - reports/plots/synonyms.json
     metrics:
       - reports/metrics.json: {cache: false}
+
+  page:
+    cmd: python -m stages.page
+    deps: [reports/metrics.json, reports/classes.json, data/vocabulary.parquet, data/images.parquet,
+           data/examples.parquet, data/scored_boxes.parquet, data/bank.pt, data/detections,
+           stages/page.py, stages/artifacts.py, vocal/classifiers/bank.py, vocal/datasets/corners.py,
+           vocal/datasets/tables.py, vocal/detectors/runs.py, vocal/evaluation/examples.py, vocal/params.py,
+           vocal/params_file.py, vocal/report, vocal/support, vocal/synonyms.py, vocal/vocabulary.py]
+    params: [detector, centernet2.steps, centernet2.image_label_folder, centernet2.image_label_steps]
+    outs: [reports/report.html]
 
 plots:
   - reports/plots/classifiers.json:

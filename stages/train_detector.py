@@ -47,6 +47,7 @@ def frozen(params: Params) -> None:
     )
     curriculum, embeddings = curriculum_for(params, base_ids), Embeddings.load(artifacts.EMBEDDINGS)
     head, history = train_head(photos, curriculum, base_ids, embeddings, params.frozen, params.training_seed)
+    head.networks = params.model_dump(mode="json", include={"encoder", "regions"})
     store(head.save, history)
 
 

@@ -10,7 +10,17 @@ from vocal.params import Params
 from vocal.params_file import read_yaml
 
 STAGES = read_yaml(ROOT / "dvc.yaml")["stages"]
-LAYERS = ["datasets", "language", "encoders", "classifiers", "detectors", "evaluation", "report", "studies"]
+LAYERS = [
+    "datasets",
+    "language",
+    "encoders",
+    "classifiers",
+    "detectors",
+    "evaluation",
+    "report",
+    "studies",
+    "custom",
+]
 
 
 def imported(file):

@@ -70,7 +70,7 @@ def project(tmp_path_factory, clip, wmt19_ports):
 
 
 def test_a_killed_run_resumes_at_its_checkpoint(project):
-    assert stages_run(project.resumed) == ["train_detector", "detect", "evaluate", "report"]
+    assert stages_run(project.resumed) == ["train_detector", "detect", "evaluate", "report", "page"]
     assert 0 < int(re.search(r"Resuming at step (\d+)", project.resumed)[1]) < BOX_STEPS
     history = json.loads((project.root / "reports/plots/detector_loss.json").read_text())
     assert [row["step"] for row in history] == list(range(BOX_STEPS + JOINT_STEPS))

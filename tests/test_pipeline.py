@@ -11,7 +11,7 @@ from tests.projects import Project, stages_run
 from vocal.classifiers.bank import Bank
 from vocal.classifiers.embeddings import Embeddings
 
-AFTER_ALIGNMENT = ["train_detector", "detect", "evaluate", "report"]
+AFTER_ALIGNMENT = ["train_detector", "detect", "evaluate", "report", "page"]
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def project(finished):
 
 
 def test_every_stage_runs_once(project):
-    assert len(stages_run(project.first_run)) == 13
+    assert len(stages_run(project.first_run)) == 14
     assert stages_run(project.run("dvc", "repro")) == []
 
 

@@ -1,1 +1,22 @@
-"""VOCAL: open-vocabulary object detection from words, example pictures, or both."""
+"""Open-vocabulary object detection from words, example pictures, or both.
+
+These names are the public library. The modules inside the package may change between releases.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from vocal.support.errors import VocalError
+
+if TYPE_CHECKING:
+    from vocal.custom.detector import Detection, Detector, draw
+
+__all__ = ["Detection", "Detector", "VocalError", "draw"]
+
+
+def __getattr__(name: str) -> Any:
+    # Late, so that commands and stages that need no network do not wait for torch.
+    if name not in __all__:
+        raise AttributeError(f"module 'vocal' has no attribute {name!r}")
+    from vocal.custom import detector
+
+    return getattr(detector, name)

@@ -19,6 +19,8 @@ ClassifierName = Literal[
 
 Strategy = Literal["names", "enriched", "curriculum", "anti_curriculum", "sampled"]
 
+_PUBLISHED = ("sample", "coco-mini", "lvis", "coco")
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 Name = Annotated[str, Field(min_length=1)]
@@ -31,14 +33,27 @@ class Section(BaseModel):
 
 
 class DataParams(Section):
-    dataset: Literal["sample", "coco-mini", "lvis", "coco"] = "sample"
+    dataset: Name = "sample"
+    format: Literal["coco", "yolo", "voc"] | None = None
+    annotations: FilePath | None = None
+    novel: list[Name] = []
+    scored_share: float = Field(0.3, gt=0, lt=1)
     transfer: list[Literal["coco", "objects365"]] = []
     root: FilePath = Path("inputs/dataset")
     synonyms: FilePath = Path("inputs/synonyms.txt")
     examples_per_class: int = Field(5, ge=1, le=100)
 
     @model_validator(mode="after")
-    def _refuse_transfer_to_itself(self) -> Self:
+    def _refuse_impossible_datasets(self) -> Self:
+        if not self.format and self.dataset not in _PUBLISHED:
+            raise ValueError(
+                f"data.dataset cannot be {self.dataset!r}; it accepts {' | '.join(_PUBLISHED)}, "
+                "or any name for your own once data.format is coco, yolo or voc"
+            )
+        if not self.format and (self.novel or self.annotations):
+            raise ValueError("novel and annotations are for your own dataset, which needs data.format")
+        if self.format and self.dataset in (*_PUBLISHED, "alignment", "backtranslation"):
+            raise ValueError(f"data.dataset cannot be {self.dataset!r} for your own; give it another name")
         if self.dataset in self.transfer:
             raise ValueError(f"transfer cannot hold {self.dataset}, the dataset that is trained on")
         return self

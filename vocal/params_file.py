@@ -69,7 +69,8 @@ def _explain(fault: ErrorDetails) -> str:
             schema = document["$defs"][schema["$ref"].rpartition("/")[2]]
     key = ".".join(names)
     if fault["type"] == "value_error":
-        return f"{key}: {fault['ctx']['error']}".removeprefix(": ")
+        cause = str(fault["ctx"]["error"])
+        return cause if cause.startswith(key) else f"{key}: {cause}"
     return f"{key} cannot be {fault['input']!r}; it accepts {_accepted(schema)}"
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from vocal.datasets.download import resolve_folder
 from vocal.datasets.image_folder import class_folders
+from vocal.datasets.own.read import annotation_scope
 from vocal.datasets.sources import SOURCES, dataset_folder
 from vocal.detectors.availability import require_detectron2
 from vocal.language.backtranslate import model_for
@@ -35,14 +36,21 @@ def lacks(params: Params) -> list[str]:
 def downloads(params: Params) -> list[str]:
     """The parts of datasets that the `data` stage would fetch."""
     notes = []
-    for name in (params.data.dataset, *params.data.transfer):
+    for name, root in _published(params):
         try:
-            folder = dataset_folder(name, params.data.root)
+            folder = dataset_folder(name, root)
         except VocalError:  # `faults` reports it
             continue
         if missing := [str(path.relative_to(folder)) for path in SOURCES[name].missing(folder)]:
             notes.append(f"{name}: {folder} has no {abridge(missing, 4)}")
     return notes
+
+
+def _published(params: Params) -> list[tuple[str, Path | None]]:
+    data = params.data
+    if data.format:
+        return [(name, None) for name in data.transfer]
+    return [(name, data.root) for name in (data.dataset, *data.transfer)]
 
 
 def _messages(*groups: Iterator[Check]) -> list[str]:
@@ -68,8 +76,10 @@ def _under(key: str, check: Callable[..., object], *arguments: object) -> Check:
 
 
 def _input_checks(params: Params) -> Iterator[Check]:
-    for name in (params.data.dataset, *params.data.transfer):
-        yield partial(dataset_folder, name, params.data.root)
+    if params.data.format:
+        yield partial(annotation_scope, params.data)
+    for name, root in _published(params):
+        yield partial(dataset_folder, name, root)
     yield _under("data.synonyms", read_text, params.data.synonyms)
     yield _under("describe.file", read_description_file, params.describe.file)
     if params.train_vision.folder:
@@ -98,7 +108,7 @@ def _detector_checks(params: Params) -> Iterator[Check]:
     if params.detector.kind == "frozen":
         yield partial(require_model, "regions.model", params.regions.model)
         return
-    yield partial(require_detectron2, params.detector.kind)
+    yield partial(require_detectron2, f"detector.kind is {params.detector.kind}, which")
     if params.detector.kind == "baron":
         yield partial(_require_even_shares, params, params.baron.batches_per_step)
         if params.baron.backbone_weights:

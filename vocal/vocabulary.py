@@ -12,6 +12,8 @@ from vocal.support.files import write_table
 
 Group = Literal["base", "novel", "other"]
 
+MAX_CLASSES = 5000
+
 _LISTS = ("synonyms", "held_out")
 _SCHEMA = pl.Schema(
     {

@@ -24,10 +24,11 @@ def embed_words(
     vocabulary: Vocabulary,
     descriptions: pl.DataFrame,
     prompts_for: Callable[[str], list[str]] = name_prompts,
+    reference: Tensor | None = None,
 ) -> Embeddings:
-    """Everything that is said about each class, and no example yet."""
+    """Everything that is said about each class, and no example yet. `reference` saves embedding the nouns."""
     words = list(dict.fromkeys(word for entry in vocabulary for word in (entry.name, *entry.synonyms)))
-    nouns = [name_prompts(noun)[0] for noun in common_nouns()]
+    nouns = [name_prompts(noun)[0] for noun in common_nouns() if reference is None]
     texts = [prompt for word in words for prompt in prompts_for(word)] + nouns
     texts += [*descriptions["text"], *(part for parts in descriptions["elements"] for part in parts)]
     vectors, row_of = encoder.embed_texts(texts), {text: row for row, text in enumerate(texts)}
@@ -52,7 +53,7 @@ def embed_words(
         description_texts=whole,
         element_texts=best,
         example_sources=[[] for _ in vocabulary],
-        reference=look_up(nouns),
+        reference=look_up(nouns) if reference is None else reference,
     )
 
 

@@ -51,7 +51,7 @@ def train_aggregator(
     model.to(best_device())
     schema = {"step": pl.Int64, "training_loss": pl.Float64, "held_out_loss": pl.Float64}
     if len(classes) < 4:
-        return model.eval(), pl.DataFrame(schema=schema)
+        return model.eval(), pl.DataFrame([(0, None, None)], schema, orient="row")  # DVC cannot plot no row
 
     held = min(max(2, round(params.held_out_share * len(classes))), len(classes) - 2)
     held_out = [_draw_episode(source, classes[:held], params, rng) for _ in range(_CHECK_EPISODES)]

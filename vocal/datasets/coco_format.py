@@ -37,7 +37,7 @@ class Photo(msgspec.Struct):
     not_exhaustive_category_ids: list[Id] | None = None
 
 
-class _Annotation(msgspec.Struct, gc=False):
+class Annotation(msgspec.Struct, gc=False):
     image_id: Id
     category_id: Id
     bbox: tuple[float, float, float, float]
@@ -46,9 +46,9 @@ class _Annotation(msgspec.Struct, gc=False):
     segmentation: msgspec.Raw = msgspec.Raw()  # left unparsed: polygons are most of the file
 
 
-class _Instances(msgspec.Struct):
+class Instances(msgspec.Struct):
     images: list[Photo]
-    annotations: list[_Annotation]
+    annotations: list[Annotation]
     categories: list[Category]
 
 
@@ -71,6 +71,7 @@ class Part:
     scored: bool
     captions: Path | None = None
     may_be_missing: frozenset[str] = frozenset()  # file names that the publisher lists and never shipped
+    content: Instances | None = None  # where the file is in another format, and already converted
 
 
 def in_folder(folder: Path) -> Callable[[Photo], Path]:
@@ -84,7 +85,7 @@ def read_coco_format(parts: Sequence[Part], make_class: Callable[[Category], Obj
     images, boxes, captions = [], [], [CAPTIONS.to_frame()]
     first_image_id = 0
     for part in parts:
-        content = read_json(part.instances, _Instances)
+        content = part.content or read_json(part.instances, Instances)
         _refuse_repeats(part.instances, "image", [photo.id for photo in content.images])
         _refuse_repeats(part.instances, "category", [category.id for category in content.categories])
         if not content.images:
@@ -157,7 +158,7 @@ def _image_table(
 
 
 def _box_table(
-    path: Path, annotations: list[_Annotation], image_of: dict[int, int], class_of: dict[int, int]
+    path: Path, annotations: list[Annotation], image_of: dict[int, int], class_of: dict[int, int]
 ) -> pl.DataFrame:
     def look_up(field: str, known: dict[int, int]) -> list[int]:
         try:

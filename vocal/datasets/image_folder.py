@@ -8,11 +8,9 @@ import polars as pl
 from PIL import Image
 
 from vocal.support.errors import VocalError, warn
-from vocal.support.photos import open_photo
+from vocal.support.photos import PHOTO_SUFFIXES, open_photo
 from vocal.support.progress import progress
 from vocal.vocabulary import Vocabulary, name_key
-
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 
 
 def class_folders(root: Path) -> list[Path]:
@@ -36,7 +34,7 @@ def picture_names(folder: Path) -> list[str]:
 
 
 def _is_picture(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES) and not name.startswith(".")
+    return name.lower().endswith(PHOTO_SUFFIXES) and not name.startswith(".")
 
 
 def classes_by_folder(folders: Sequence[Path], vocabulary: Vocabulary) -> dict[Path, list[int]]:

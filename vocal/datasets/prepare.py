@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from vocal.datasets.own.read import read_own_dataset
 from vocal.datasets.sources import load_dataset
 from vocal.datasets.split import Split, split_boxes
 from vocal.datasets.tables import Dataset
@@ -12,11 +13,12 @@ from vocal.support.errors import VocalError, warn
 
 
 def prepare_data(params: DataParams, seed: int) -> Split:
-    split = split_boxes(load_dataset(params.dataset, params.root), params.examples_per_class, seed)
+    dataset = read_own_dataset(params, seed) if params.format else load_dataset(params.dataset, params.root)
+    split = split_boxes(dataset, params.examples_per_class, seed)
     if split.training_boxes["class_id"].is_null().all():
         raise VocalError("the training photos have no box of a base class to train on")
     for name in dict.fromkeys(params.transfer):
-        other = _for_transfer(load_dataset(name, params.root), split.images)
+        other = _for_transfer(load_dataset(name, None if params.format else params.root), split.images)
         split = _joined(split, split_boxes(other, params.examples_per_class, seed))
     return split
 

@@ -44,18 +44,18 @@ SOURCES = {
 }
 
 
-def dataset_folder(name: str, root: Path) -> Path:
+def dataset_folder(name: str, root: Path | None) -> Path:
     """`root`, which is never written to; or, while it holds nothing but a README, the data folder."""
-    if not root.is_dir():
+    if root and not root.is_dir():
         raise VocalError(f"data.root: {root} is not a folder")
-    if all(entry.name == "README.md" or entry.name.startswith(".") for entry in root.iterdir()):
+    if not root or all(entry.name == "README.md" or entry.name.startswith(".") for entry in root.iterdir()):
         return data_folder() / SOURCES[name].subfolder
     if missing := [str(path.relative_to(root)) for path in SOURCES[name].missing(root)]:
         raise VocalError(f"data.root: {root} does not hold {name}: it has no {abridge(missing, 3)}")
     return root
 
 
-def load_dataset(name: str, root: Path) -> Dataset:
+def load_dataset(name: str, root: Path | None) -> Dataset:
     source, folder = SOURCES[name], dataset_folder(name, root)
     if source.missing(folder):
         source.fetch(folder)

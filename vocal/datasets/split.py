@@ -37,7 +37,7 @@ def split_boxes(dataset: Dataset, examples_per_class: int, seed: int) -> Split:
     boxes = dataset.boxes.join(images, on="image_id", maintain_order="left").with_row_index("box_id")
     by_box = (images["train"] & images["scored"]).any()
 
-    in_training = _clipped(boxes.filter("train"))
+    in_training = clipped_boxes(boxes.filter("train"))
     chosen: list[int] = []
     candidates = in_training.filter(~pl.col("crowd")).drop("segmentation")
     for (class_id,), rows in candidates.group_by("class_id", maintain_order=True):
@@ -65,7 +65,7 @@ def split_boxes(dataset: Dataset, examples_per_class: int, seed: int) -> Split:
     )
 
 
-def _clipped(boxes: pl.DataFrame) -> pl.DataFrame:
+def clipped_boxes(boxes: pl.DataFrame) -> pl.DataFrame:
     """Boxes cut to their photo, without those that are then under a pixel wide or high."""
     return boxes.with_columns(
         pl.col("x1", "x2").clip(0, pl.col("width")), pl.col("y1", "y2").clip(0, pl.col("height"))

@@ -1,6 +1,7 @@
 """Every run of an experiment, in one pass over the scored photos."""
 
 from collections.abc import Mapping, Sequence
+from urllib.parse import quote
 
 import polars as pl
 
@@ -48,7 +49,7 @@ def detect_all(
         masked = set()
         for (name, wording), classifier in wanted.items():
             twins = (folder for folder, other in distinct.items() if other.equals(classifier))
-            folder = next(twins, f"{dataset}/{name}-{wording}")
+            folder = next(twins, f"{quote(dataset, safe='').replace('.', '_')}/{name}-{wording}")
             distinct[folder] = classifier
             if with_masks := masks and wording == NAMES:
                 masked.add(folder)

@@ -24,3 +24,12 @@ def build_encoder(params: EncoderParams, precision: Precision) -> Encoder:
     if pair.siglip and params.regions == "auto":
         return dense.DenseEncoder(pair, identity, dtype, cache_key, params.image_size)
     return crops.CropEncoder(pair, identity, dtype, cache_key)
+
+
+def params_of_identity(identity: str) -> EncoderParams:
+    """The inverse of `Encoder.identity`, with default values for what that leaves out."""
+    backend, _, model = identity.partition(":")
+    pretrained = None
+    if backend == "open_clip" and not model.startswith(("hf-hub:", "local-dir:")):
+        model, _, pretrained = model.partition(":")
+    return EncoderParams.model_validate({"backend": backend, "model": model, "pretrained": pretrained})

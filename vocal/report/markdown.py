@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [[_cell(title) for title in header], ["---"] * len(header)]
-    lines += [[_cell(value) for value in row] for row in rows]
+    lines = [[as_text(title) for title in header], ["---"] * len(header)]
+    lines += [[as_text(value) for value in row] for row in rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _cell(value: object) -> str:
+def as_text(value: object) -> str:
     if value is None:
         return "n/a"
     if isinstance(value, float):

@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from vocal.params import Params
-from vocal.report.markdown import markdown_table
+from vocal.report.markdown import as_text, markdown_table
 from vocal.report.paper import lvis_table, transfer_table
 from vocal.report.words import FAILING_WORDS, failing_words_table
 
@@ -19,11 +19,9 @@ def summary(
     images: pl.DataFrame,
     params: Params,
 ) -> str:
-    parts = ["# Results", _setting(params)]
+    parts = ["# Results", setting(params)]
     for dataset, classifiers in accuracy.items():
-        photos = len(images.filter("scored", dataset=dataset))
-        caution = f"{photos} photos prove the pipeline and rank nothing." if photos < _FEW_PHOTOS else ""
-        parts += [f"## {dataset}", f"Box AP in percent, on {photos} photos. {caution}".strip()]
+        parts += [f"## {as_text(dataset)}", basis(images, dataset)]
         parts.append(_table(classifiers))
         if masks := {name: figures["mask"] for name, figures in classifiers.items() if "mask" in figures}:
             parts += ["Mask AP in percent.", _table(masks)]
@@ -54,7 +52,13 @@ def summary(
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _setting(params: Params) -> str:
+def basis(images: pl.DataFrame, dataset: str) -> str:
+    photos = len(images.filter("scored", dataset=dataset))
+    caution = f" {photos} photos prove the pipeline and rank nothing." if photos < _FEW_PHOTOS else ""
+    return f"Box AP in percent, on {photos} photos.{caution}"
+
+
+def setting(params: Params) -> str:
     settings = params.centernet2
     if params.detector.kind == "centernet2" and not settings.steps and not settings.uses_image_labels:
         return (

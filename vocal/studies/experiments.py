@@ -44,7 +44,7 @@ class Experiments:
         return Result(*map(json.loads, files))
 
     def start(self, name: str, values: Mapping[str, Any], queue: bool) -> None:
-        command = ["dvc", "exp", "run", "--queue" if queue else "--temp", "--name", name]
+        command = ["dvc", "exp", "run", "--queue" if queue else "--temp", "--name", name, "report"]
         for key, value in (dict(values) | self._paths).items():
             command += ["--set-param", f"{key}={json.dumps(value, ensure_ascii=False)}"]
         if subprocess.run(command).returncode or not (queue or self.result(name)):

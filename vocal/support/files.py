@@ -3,31 +3,42 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 import polars as pl
+import webencodings
 
 from vocal.support.errors import VocalError
 
 T = TypeVar("T")
 
+MAX_TEXT_BYTES, MAX_JSON_BYTES = 5 * 10**6, 3 * 10**9
 
-def read_text(path: Path) -> str:
+
+def read_bytes(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise VocalError(f"{path}: not UTF-8 text (byte {error.start}); save it as UTF-8") from None
+        if path.stat().st_size > max_bytes:
+            raise VocalError(f"{path}: larger than the limit of {max_bytes // 10**6:,} MB")
+        return path.read_bytes()
     except OSError as error:
         raise VocalError(f"{path}: {error.strerror}") from None
+
+
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """UTF-8, or what a byte order mark says."""
+    try:
+        return webencodings.decode(read_bytes(path, max_bytes), "utf-8", "strict")[0]
+    except UnicodeDecodeError as error:
+        raise VocalError(f"{path}: not UTF-8 text (byte {error.start}); save it as UTF-8") from None
 
 
 def read_json(path: Path, shape: type[T]) -> T:
     """Parse a JSON file and check it against a type. Numbers may be quoted."""
     try:
-        return msgspec.json.decode(read_text(path), type=shape, strict=False)
+        return msgspec.json.decode(read_text(path, MAX_JSON_BYTES), type=shape, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise VocalError(f"{path}: {error}") from None
 
@@ -35,13 +46,29 @@ def read_json(path: Path, shape: type[T]) -> T:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    scratch = path.with_name(f".{path.name[:50]}.{os.getpid()}.partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         scratch.replace(path)
+    except OSError as error:
+        raise VocalError(f"{path}: cannot write it: {error.strerror or error}") from None
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def files_under(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """In name order, with any letter case of the suffixes. Hidden files and folders are passed over."""
+    found, visited = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:  # a link that leads back
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        found += [Path(parent, name) for name in names if name.lower().endswith(suffixes) and name[0] != "."]
+    return sorted(found)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -18,19 +18,19 @@ def save_tensors(path: Path, kind: str, version: int, content: dict[str, Any]) -
         torch.save({"kind": kind, "version": version, **content}, file)
 
 
-def is_tensor_file(path: Path) -> bool:
-    """Whether `save_tensors` wrote it. Mapped into memory, the tensors themselves are not read."""
+def kind_of(path: Path) -> str | None:
+    """None unless `save_tensors` wrote it. Mapped into memory, the tensors themselves are not read."""
     try:
         content = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except _UNREADABLE:
-        return False
-    return isinstance(content, dict) and {"kind", "version"} <= content.keys()
+        return None
+    return content.get("kind") if isinstance(content, dict) and "version" in content else None
 
 
 def load_tensors(path: Path, kind: str, version: int) -> dict[str, Any]:
     """The content that `save_tensors` stored, on the CPU."""
     if not path.is_file():
-        raise VocalError(f"{path}: no such file; `dvc repro` makes the {kind}")
+        raise VocalError(f"{path}: no such file; it should be a {kind}")
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
     except _UNREADABLE:

@@ -8,7 +8,7 @@ from torch import Tensor
 from vocal.detectors.centernet2.model import CenterNet2
 from vocal.detectors.rcnn.weights import load_exactly, read_weights
 from vocal.support.errors import VocalError
-from vocal.support.tensor_files import is_tensor_file, load_tensors, save_tensors
+from vocal.support.tensor_files import kind_of, load_tensors, save_tensors
 
 _KIND, _VERSION = "centernet2 detector", 1
 _SCORE = "roi_heads.box_predictor.0.cls_score"
@@ -28,7 +28,7 @@ class Checkpoint:
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
         """Open VOCAL's own file or a released one."""
-        if not is_tensor_file(path):
+        if not kind_of(path):
             return cls(_built_from(read_weights(path), path), RELEASED_ENCODER, released=True)
         content = load_tensors(path, _KIND, _VERSION)
         return cls(**content | {"model": _built_from(content["model"], path)})

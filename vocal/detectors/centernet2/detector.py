@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from detectron2.layers import paste_masks_in_image
+from PIL import Image
 from pycocotools import mask as run_lengths
 from torch import Tensor
 
@@ -76,6 +77,8 @@ class CenterNet2Detector:
         return classifier.weights.T.to(best_device())
 
     def regions(self, image: dict[str, Any]) -> CascadeRegions:
-        picture = fitted(photo_of(image), self._params.test_size).pixels
-        size = image["height"], image["width"]
-        return CascadeRegions(self._model, picture, self._params.test_proposals, size)
+        return self.regions_of(photo_of(image))
+
+    def regions_of(self, photo: Image.Image) -> CascadeRegions:
+        picture = fitted(photo, self._params.test_size).pixels
+        return CascadeRegions(self._model, picture, self._params.test_proposals, (photo.height, photo.width))

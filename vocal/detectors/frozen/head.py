@@ -6,6 +6,7 @@ training photos.
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,7 @@ from torch.nn.functional import logsigmoid, normalize
 from vocal.classifiers.bank import Classifier
 from vocal.support.tensor_files import load_tensors, save_tensors
 
-_KIND, _VERSION = "frozen detector", 1
+KIND, _VERSION = "frozen detector", 1
 _TEXT_SHARPNESS, _VISION_SHARPNESS = 35, 20
 _NAMING_SHARPNESS, _NAMING_WEIGHT = 100, 0.1
 _OBJECTNESS_SLOPE, _OBJECTNESS_OFFSET = 0.38, -1.2
@@ -65,6 +66,7 @@ class Head(nn.Module):
     def __init__(self, encoder: str, width: int, words: int, examples: int) -> None:
         super().__init__()
         self.encoder = encoder
+        self.networks: dict[str, Any] = {}  # the `encoder` and `regions` parameters behind its features
         self.register_buffer("reference_words", torch.zeros(words, width))
         self.register_buffer("reference_examples", torch.zeros(examples, width))
         self.register_buffer("centre", torch.zeros(width))
@@ -114,17 +116,20 @@ class Head(nn.Module):
             logsigmoid(_OBJECTNESS_SLOPE * objectness.logit(1e-6) + _OBJECTNESS_OFFSET)[:, None],
         )
 
-    def save(self, path: Path) -> None:
-        state = {key: value.cpu() for key, value in self.state_dict().items()}
-        save_tensors(path, _KIND, _VERSION, {"encoder": self.encoder, "state": state})
+    def save(self, path: Path, dtype: torch.dtype = torch.float32) -> None:
+        state = {key: value.to("cpu", dtype) for key, value in self.state_dict().items()}
+        save_tensors(
+            path, KIND, _VERSION, {"encoder": self.encoder, "networks": self.networks, "state": state}
+        )
 
     @classmethod
     def load(cls, path: Path) -> "Head":
-        content = load_tensors(path, _KIND, _VERSION)
+        content = load_tensors(path, KIND, _VERSION)
         state = content["state"]
         words, width = state["reference_words"].shape
         head = cls(content["encoder"], width, words, len(state["reference_examples"]))
         head.load_state_dict(state)
+        head.networks = content["networks"]
         return head.eval()
 
 

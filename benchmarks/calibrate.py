@@ -1,0 +1,11 @@
+"""Store the pipeline's `frozen` detector, in half precision, as the one that `vocal detect` uses."""
+
+import torch
+
+from stages import artifacts
+from vocal.custom.engines import CALIBRATION
+from vocal.detectors.frozen.head import Head
+
+if __name__ == "__main__":
+    Head.load(artifacts.DETECTOR).save(CALIBRATION, torch.float16)
+    print(f"Wrote {CALIBRATION}")

@@ -1,0 +1,1 @@
+"""Detecting the user's own classes, with no pipeline run."""

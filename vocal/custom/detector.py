@@ -1,0 +1,117 @@
+"""The library's public face."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import torch
+from PIL import Image
+
+from vocal.classifiers.bank import Bank
+from vocal.custom.build_bank import build_bank
+from vocal.custom.classes import Example, GivenClass, classes_in_folders, merged, split_list
+from vocal.custom.engines import CALIBRATION, load_engine
+from vocal.custom.tiles import uncut, windows
+from vocal.custom.vocabulary_files.read import read_vocabulary
+from vocal.detectors.detect import select_detections
+from vocal.support.cache import digest
+from vocal.support.drawing import colour_of, with_boxes
+from vocal.support.errors import VocalError
+from vocal.support.photos import PhotoSource, as_photo
+from vocal.support.pretrained import model_key
+
+FilePath = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Detection:
+    name: str
+    score: float  # from 0 to 1
+    box: tuple[float, float, float, float]  # (x1, y1, x2, y2) in the upright photo's pixels
+
+
+class Detector:
+    """Finds classes that are given in words, in pictures, or both.
+
+    `classes` are names, as a list or separated by commas. `examples` is a folder that has a folder of
+    pictures for each class, or a dict from names to pictures; a name that appears only there is known by
+    its pictures alone. `vocabulary` is a text, CSV or YAML file. These three add up. `bank` is a file from
+    `save`, in their place. `checkpoint` is a `frozen` or `centernet2` detector to use for the default one.
+
+    Raises `VocalError` on any fault in the input.
+    """
+
+    def __init__(
+        self,
+        classes: str | Iterable[str] | None = None,
+        *,
+        examples: FilePath | Mapping[str, PhotoSource | Sequence[PhotoSource]] | None = None,
+        vocabulary: FilePath | None = None,
+        bank: FilePath | None = None,
+        checkpoint: FilePath | None = None,
+    ) -> None:
+        given = read_vocabulary(Path(vocabulary)) if vocabulary is not None else []
+        given += map(
+            GivenClass,
+            split_list(classes) if isinstance(classes, str) else map(str, () if classes is None else classes),
+        )
+        if isinstance(examples, Mapping):
+            given += [_shown(name, pictures) for name, pictures in examples.items()]
+        elif examples is not None:
+            given += classes_in_folders(Path(examples))
+        given = merged(given)
+        if bool(given) == (bank is not None):
+            raise VocalError(
+                "give either a bank, or at least one class through classes, examples or vocabulary"
+            )
+        path = CALIBRATION if checkpoint is None else Path(checkpoint)
+        self._engine = load_engine(path)
+        self._bank = build_bank(given, self._engine) if bank is None else Bank.load(Path(bank))
+        self._bank.require_encoder(self._engine.identity)
+        classifier = self._bank.classifiers["multimodal"]
+        self._classifier = self._engine.prepare(classifier)
+        # Changes whenever the detections would, so that a folder job knows what it may resume.
+        self._key = digest(model_key(str(path)), self.names, classifier.weights.numpy().tobytes())
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._bank.names)
+
+    def save(self, path: FilePath) -> None:
+        """Store the classifier bank. It needs neither the examples nor the vocabulary file any more."""
+        self._bank.save(Path(path))
+
+    @torch.no_grad()
+    def detect(self, photo: PhotoSource, threshold: float | None = None) -> list[Detection]:
+        """The boxes that score above `threshold`, best first.
+
+        `photo` is a path, a PIL image, or an RGB array (H, W, 3). Each class is judged on its own, so one
+        object can get boxes of two.
+        """
+        threshold = self._engine.threshold if threshold is None else threshold
+        if not 0 <= threshold <= 1:
+            raise VocalError(f"the threshold cannot be {threshold}; it accepts a number from 0 to 1")
+        photo, parts = as_photo(photo), []
+        for window in windows(*photo.size):
+            regions = self._engine.regions_of(photo.crop(window))
+            moved = regions.boxes + regions.boxes.new_tensor(window[:2] * 2)
+            kept = uncut(moved, window, photo.size) & (moved[:, 2:] > moved[:, :2]).all(1)
+            parts.append((moved[kept], regions.scores(self._classifier)[kept]))
+        boxes, scores = map(torch.cat, zip(*parts, strict=True))
+        rows, classes = select_detections(boxes, scores, threshold, scores.numel())
+        found = zip(classes.tolist(), scores[rows, classes].tolist(), boxes[rows].tolist(), strict=True)
+        return [Detection(self._bank.names[class_id], score, tuple(box)) for class_id, score, box in found]
+
+
+def _shown(name: str, pictures: PhotoSource | Sequence[PhotoSource]) -> GivenClass:
+    listed = [pictures] if isinstance(pictures, str) or not isinstance(pictures, Sequence) else pictures
+    return GivenClass(name, examples=list(map(Example, listed)), in_words=not listed)
+
+
+def draw(photo: PhotoSource, detections: Iterable[Detection]) -> Image.Image:
+    """A copy of the upright photo with a labelled box for each detection."""
+    worst_first = sorted(detections, key=lambda found: found.score)
+    return with_boxes(
+        as_photo(photo), ((d.box, f"{d.name} {d.score:.2f}", colour_of(d.name)) for d in worst_first)
+    )

@@ -1,0 +1,106 @@
+"""The networks behind `Detector`. They hold no vocabulary, so several can share them."""
+
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, Protocol
+
+from PIL import Image
+from torch import Tensor
+
+from vocal.classifiers.bank import Classifier
+from vocal.detectors.availability import require_detectron2
+from vocal.detectors.frozen.detector import FrozenRegions
+from vocal.detectors.frozen.head import KIND as FROZEN_KIND
+from vocal.detectors.frozen.head import Head
+from vocal.detectors.frozen.proposals import DetrProposals
+from vocal.detectors.protocol import Regions
+from vocal.encoders.build import build_encoder, params_of_identity
+from vocal.encoders.protocol import Encoder
+from vocal.params import CenterNet2Params, EncoderParams, RegionParams
+from vocal.support.errors import VocalError
+from vocal.support.pretrained import model_key
+from vocal.support.runtime import best_device, limit_kernel_caches
+from vocal.support.tensor_files import kind_of
+
+CALIBRATION = Path(__file__).with_name("calibration.pt")
+
+
+class Engine(Protocol):
+    threshold: float
+    identity: str  # of the encoder
+    encoder_params: EncoderParams
+    centres: tuple[Tensor, Tensor] | None  # words (R, D) and the mean picture (D,), which alignment needs
+
+    @property
+    def encoder(self) -> Encoder: ...
+
+    def prepare(self, classifier: Classifier) -> Any: ...
+
+    def regions_of(self, photo: Image.Image) -> Regions: ...
+
+
+class FrozenEngine:
+    threshold = 0.1  # chosen on coco-mini's training photos: benchmarks/threshold.py
+
+    def __init__(self, path: Path) -> None:
+        limit_kernel_caches()
+        self._head = Head.load(path).requires_grad_(False)
+        self.identity, self.encoder_params = (
+            self._head.encoder,
+            EncoderParams(**self._head.networks["encoder"]),
+        )
+        self.centres: tuple[Tensor, Tensor] | None = self._head.reference_words, self._head.centre
+        self._head.to(best_device())
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return build_encoder(self.encoder_params, "auto")
+
+    @cached_property
+    def _proposals(self) -> DetrProposals:
+        return DetrProposals(RegionParams(**self._head.networks["regions"]), "auto")
+
+    def prepare(self, classifier: Classifier) -> Any:
+        return self._head.prepare_classifier(classifier.to(best_device()))
+
+    def regions_of(self, photo: Image.Image) -> Regions:
+        boxes, objectness = self._proposals.propose(photo)
+        features = self.encoder.embed_regions(photo, boxes).to(best_device()), objectness.to(best_device())
+        return FrozenRegions(boxes.to(best_device()), self._head.prepare_regions(*features))
+
+
+class CenterNet2Engine:
+    threshold = 0.5
+    centres: tuple[Tensor, Tensor] | None = None
+
+    def __init__(self, path: Path) -> None:
+        require_detectron2(f"{path} is not a frozen detector, and a centernet2 one")
+        from vocal.detectors.centernet2.checkpoints import Checkpoint
+        from vocal.detectors.centernet2.detector import CenterNet2Detector
+
+        self._detector = CenterNet2Detector(Checkpoint.load(path), CenterNet2Params(), "auto")
+        self.identity, self.encoder_params = (
+            self._detector.encoder,
+            params_of_identity(self._detector.encoder),
+        )
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return build_encoder(self.encoder_params, "auto")
+
+    def prepare(self, classifier: Classifier) -> Any:
+        return self._detector.prepare(classifier)
+
+    def regions_of(self, photo: Image.Image) -> Regions:
+        return self._detector.regions_of(photo)
+
+
+def load_engine(path: Path) -> Engine:
+    if not path.is_file():
+        raise VocalError(f"{path}: no such file; it should be a detector's checkpoint")
+    return _load(path, model_key(str(path)))
+
+
+@lru_cache(2)
+def _load(path: Path, _stamp: str) -> Engine:
+    return FrozenEngine(path) if kind_of(path) == FROZEN_KIND else CenterNet2Engine(path)

@@ -1,0 +1,1 @@
+"""Vocabulary files: text, CSV or YAML. docs/detect.md shows each."""

@@ -1,0 +1,1 @@
+"""The user's own dataset, in COCO's, YOLO's or Pascal VOC's form."""
