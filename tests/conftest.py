@@ -51,3 +51,8 @@ def instruct_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def wmt19_ports(tmp_path_factory):
     return tiny_models.wmt19_ports(tmp_path_factory.mktemp("wmt19"))
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory, siglip, detr):
+    return tiny_models.frozen_detector(tmp_path_factory.mktemp("frozen") / "detector.pt", siglip, detr)

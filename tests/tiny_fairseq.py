@@ -34,14 +34,14 @@ def train(folder, source, target):
     torch.manual_seed(0)
     model = tasks.setup_task(args).build_model(args)
     optimiser = torch.optim.Adam(model.parameters(), 0.005)
-    for _ in range(120):
+    for _ in range(300):
         for given, wanted in zip(encoded[source], encoded[target], strict=True):
             logits = model(given[None], torch.tensor([len(given)]), wanted.roll(1)[None])[0][0]
             torch.nn.functional.cross_entropy(logits, wanted).backward()
         optimiser.step()
         optimiser.zero_grad()
     history = [
-        {"criterion_name": "CrossEntropyCriterion", "optimizer_name": "FairseqAdam", "num_updates": 120}
+        {"criterion_name": "CrossEntropyCriterion", "optimizer_name": "FairseqAdam", "num_updates": 300}
     ]
     extra = {"epoch": 1, "train_meters": {"loss": AverageMeter()}}
     history[0]["lr_scheduler_state"] = {"best": None}

@@ -8,6 +8,8 @@ import tokenizers
 import torch
 import transformers
 
+from vocal.detectors.frozen.head import Head
+
 TOWER = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
 
@@ -118,3 +120,18 @@ def clip(folder):
     (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
     safetensors.torch.save_file(open_clip.CLIP(**config).state_dict(), folder / "open_clip_model.safetensors")
     return f"local-dir:{folder}"
+
+
+def frozen_detector(path, encoder, proposals):
+    """An untrained head on the two stand-in networks."""
+    torch.manual_seed(0)
+    head = Head(f"transformers:{encoder}", 32, words=4, examples=4)
+    head.reference_words.copy_(torch.nn.functional.normalize(torch.randn(4, 32)))
+    head.reference_examples.copy_(torch.nn.functional.normalize(torch.randn(4, 32)))
+    head.starting_calibration.mul_(0.05)  # random vectors would saturate the real one
+    head.networks = {
+        "encoder": {"model": encoder, "image_size": 64},
+        "regions": {"model": proposals, "image_size": 64},
+    }
+    head.save(path)
+    return path

@@ -52,10 +52,9 @@ class Detector:
         checkpoint: FilePath | None = None,
     ) -> None:
         given = read_vocabulary(Path(vocabulary)) if vocabulary is not None else []
-        given += map(
-            GivenClass,
-            split_list(classes) if isinstance(classes, str) else map(str, () if classes is None else classes),
-        )
+        if classes is not None:
+            names = split_list(classes) if isinstance(classes, str) else classes
+            given += [GivenClass(str(name)) for name in names]
         if isinstance(examples, Mapping):
             given += [_shown(name, pictures) for name, pictures in examples.items()]
         elif examples is not None:

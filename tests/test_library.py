@@ -1,0 +1,175 @@
+"""`vocal.Detector`, on stand-in networks unless a test says otherwise."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from PIL import ExifTags, Image
+
+import vocal
+from vocal.classifiers.bank import Bank
+from vocal.custom.tiles import uncut, windows
+from vocal.datasets.sources import load_dataset
+from vocal.datasets.tables import CORNERS, photo_of
+from vocal.support.photos import as_photo
+
+
+def noise(seed, size=(96, 72)):
+    cells = np.random.default_rng(seed).integers(0, 256, (4, 5, 3), dtype=np.uint8)
+    return Image.fromarray(cells).resize(size, Image.Resampling.NEAREST)
+
+
+def scores(detector, name, photo=None):
+    return [found.score for found in detector.detect(photo or noise(0), 0) if found.name == name]
+
+
+@pytest.fixture
+def detector(checkpoint):
+    return partial(vocal.Detector, checkpoint=checkpoint)
+
+
+def test_a_path_a_picture_an_array_and_a_turned_phone_photo_give_the_same(detector, tmp_path):
+    photo, finder, exif = noise(0), detector("mug, stapler"), Image.Exif()
+    photo.save(tmp_path / "é 1.PNG")
+    exif[ExifTags.Base.Orientation] = 6
+    photo.rotate(90, expand=True).save(tmp_path / "turned.png", exif=exif)
+    expected = finder.detect(photo, 0)
+    assert {found.name for found in expected} == {"mug", "stapler"}
+    assert [found.score for found in expected] == sorted((found.score for found in expected), reverse=True)
+    for source in (
+        str(tmp_path / "é 1.PNG"),
+        tmp_path / "turned.png",
+        Image.open(tmp_path / "turned.png"),
+        np.asarray(photo),
+        np.asarray(photo) / 255,
+        np.asarray(photo).astype(np.uint16) * 257,
+        photo.convert("RGBA"),
+        photo.convert("CMYK"),
+    ):
+        assert finder.detect(source, 0) == expected
+
+
+def test_grey_photos_of_any_depth_agree_and_transparency_is_white(tmp_path):
+    grey = noise(0).convert("L")
+    Image.fromarray(np.asarray(grey).astype(np.uint16) * 257).save(tmp_path / "deep.png")
+    assert as_photo(tmp_path / "deep.png").tobytes() == grey.convert("RGB").tobytes()
+    assert as_photo(Image.new("LA", (2, 2))).getpixel((0, 0)) == (255, 255, 255)
+
+
+@pytest.mark.parametrize("count", [1, 50])
+def test_adding_classes_of_any_sort_leaves_the_others_scores_alone(detector, count):
+    pictures = {"mug": [noise(seed) for seed in range(count)], "part-7": noise(99)}
+    few = detector("mug, cup", examples=pictures)
+    more = detector("cat, mug, dog, cup", examples=pictures | {"dog": [noise(7), noise(8)], "x": noise(9)})
+    for name in ("mug", "cup", "part-7"):
+        assert scores(more, name) == pytest.approx(scores(few, name), abs=1e-5)
+    assert scores(few, "mug") != scores(detector("mug"), "mug")
+
+
+def test_a_folders_name_is_not_read_as_a_word(detector):
+    first, second = (detector(examples={name: noise(1)}) for name in ("cat", "dog"))
+    assert scores(first, "cat") == scores(second, "dog")
+
+
+def test_two_vocabularies_do_not_disturb_each_other(detector):
+    first = detector("mug")
+    before = first.detect(noise(0), 0)
+    assert {found.name for found in detector("cat, dog").detect(noise(0), 0)} == {"cat", "dog"}
+    assert first.detect(noise(0), 0) == before
+
+
+def test_duplicate_names_are_one_class_and_any_script_is_kept(detector, capsys):
+    names = ["Café mug", "cafe\u0301  MUG", "café_mug", "кружка", "杯子"]
+    assert detector(names, examples={"杯子": noise(1)}).names == ["Café mug", "кружка", "杯子"]
+    assert "cannot read кружка; add an English synonym" in capsys.readouterr().err
+
+
+def test_a_vocabulary_files_synonyms_long_descriptions_and_boxes_all_count(detector, tmp_path):
+    noise(1).save(tmp_path / "a.png")
+    entries = [
+        "{}",
+        "{synonyms: [cup]}",
+        f"{{descriptions: [{'round and white ' * 70}]}}",
+        "{examples: [a.png]}",
+        "{examples: [{image: a.png, box: [-5, 0, 40, 500]}]}",
+    ]
+    results = set()
+    for entry in entries:
+        (tmp_path / "v.yaml").write_text(f"mug: {entry}")
+        results.add(tuple(scores(detector(vocabulary=tmp_path / "v.yaml"), "mug")))
+    assert len(results) == len(entries)
+
+
+def test_a_saved_bank_detects_the_same_and_only_with_its_encoder(detector, tmp_path):
+    built, path = detector("mug, cup", examples={"mug": [noise(1), noise(2)]}), tmp_path / "bank.pt"
+    built.save(path)
+    assert detector(bank=path).detect(noise(0), 0) == built.detect(noise(0), 0)
+    Bank(**vars(Bank.load(path)) | {"encoder": "open_clip:other"}).save(path)
+    with pytest.raises(vocal.VocalError, match="made with the encoder open_clip:other, not with"):
+        detector(bank=path)
+
+
+def test_a_centernet2_checkpoint_stands_in(clip, tmp_path):
+    pytest.importorskip("detectron2", reason="needs the conda environment")
+    from vocal.detectors.centernet2.checkpoints import Checkpoint
+    from vocal.detectors.centernet2.model import CenterNet2
+
+    torch.manual_seed(0)
+    model = CenterNet2("resnet18", 32, 3, class_bias=True, masks=False)
+    Checkpoint(model, f"open_clip:{clip}", released=False).save(tmp_path / "trained.pt")
+    finder = vocal.Detector("mug", examples={"cup": noise(1)}, checkpoint=tmp_path / "trained.pt")
+    found = finder.detect(noise(0), 0)
+    assert {one.name for one in found} == {"mug", "cup"}
+    assert all(0 <= x1 < x2 <= 96.01 and 0 <= y1 < y2 <= 72.01 for x1, y1, x2, y2 in (d.box for d in found))
+
+
+@pytest.mark.parametrize("size", [(300, 100), (100, 1000), (30_000, 10)])
+def test_tiles_hold_every_small_object_uncut(size):
+    axis, side = int(size[1] > size[0]), min(size) * 0.8
+    boxes = torch.tensor([[1.0, 1, side, side]]).repeat(200, 1)
+    boxes[:, axis::2] += torch.linspace(0, max(size) - side - 1, 200)[:, None]
+    held = torch.zeros(200, dtype=torch.bool)
+    for window in windows(*size)[1:]:
+        inside = (boxes[:, axis] >= window[axis]) & (boxes[:, axis + 2] <= window[axis + 2])
+        held |= inside & uncut(boxes, window, size)
+    assert held.all()
+    assert len(windows(*size)) <= 13
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({}, "give either a bank, or at least one class"),
+        ({"classes": " , "}, "give either a bank, or at least one class"),
+        ({"classes": "mug", "bank": "bank.pt"}, "give either a bank"),
+        ({"classes": map(str, range(6000))}, "limit of 5,000"),
+        ({"examples": {"mug": [noise(0)] * 101}}, "mug has more than the limit of 100 examples"),
+        ({"examples": "nowhere"}, "nowhere is not a folder"),
+        ({"examples": {"mug": "nowhere.jpg"}}, "nowhere.jpg: cannot read the photo"),
+        ({"bank": __file__}, "damaged, or not a VOCAL classifier bank"),
+    ],
+)
+def test_bad_input_is_named(detector, arguments, message):
+    with pytest.raises(vocal.VocalError, match=message):
+        detector(**arguments)
+
+
+def test_a_huge_photo_is_refused_before_it_is_decoded(detector, tmp_path):
+    Image.new("1", (13_000, 12_000)).save(tmp_path / "huge.png")
+    with pytest.raises(vocal.VocalError, match=r"huge\.png: .*150 megapixels"):
+        detector("mug").detect(tmp_path / "huge.png")
+
+
+def test_the_shipped_detector_with_real_weights_on_a_real_photo():
+    sample = load_dataset("sample", None)
+    names = [entry.name for entry in sample.vocabulary]
+    largest = (
+        sample.boxes.filter(class_id=names.index("person"), crowd=False).sort("area").row(-1, named=True)
+    )
+    photo = photo_of(sample.images.row(largest["image_id"], named=True))
+    found = vocal.Detector("person, giraffe, stapler").detect(photo)
+    assert {one.name for one in found} == {"person"}
+    truth = pytest.approx([largest[corner] for corner in CORNERS], abs=0.1 * max(photo.size))
+    assert any(list(one.box) == truth for one in found)
+    assert vocal.draw(photo, found).tobytes() != photo.tobytes()
