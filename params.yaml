@@ -8,6 +8,10 @@ data:
   synonyms: inputs/synonyms.txt
   examples_per_class: 5
   transfer: []
+  format: null
+  annotations: null
+  novel: []
+  scored_share: 0.3
 describe:
   backend: local
   model: HuggingFaceTB/SmolLM2-135M-Instruct

@@ -7,7 +7,7 @@ import json
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import polars as pl
 import torch
@@ -61,8 +61,9 @@ def accuracy(detector: Detector, classifier: Classifier, split: Split) -> dict[s
     rows = split.images.iter_rows(named=True)
     parts = detect(detector, rows, {"name": classifier}, ids, 100, ["name"] * detector.has_masks)
     found = pl.concat(part["name"] for part in parts).lazy()
-    figures = {}
-    for shape in ("box", "mask")[: 1 + detector.has_masks]:
+    figures: dict[str, float] = {}
+    shapes: list[Literal["box", "mask"]] = ["box", "mask"] if detector.has_masks else ["box"]
+    for shape in shapes:
         scores = Scorer(split.images, split.scored_boxes, ids, shape).score(found)
         figures |= {f"{shape} {key}": round(scores[key].to_numpy().mean(), 1) for key in ("AP", "AP50")}
     return figures

@@ -37,11 +37,11 @@ class DataParams(Section):
     format: Literal["coco", "yolo", "voc"] | None = None
     annotations: FilePath | None = None
     novel: list[Name] = []
-    scored_share: float = Field(0.3, gt=0, lt=1)
+    scored_share: float = Field(default=0.3, gt=0, lt=1)
     transfer: list[Literal["coco", "objects365"]] = []
     root: FilePath = Path("inputs/dataset")
     synonyms: FilePath = Path("inputs/synonyms.txt")
-    examples_per_class: int = Field(5, ge=1, le=100)
+    examples_per_class: int = Field(default=5, ge=1, le=100)
 
     @model_validator(mode="after")
     def _refuse_impossible_datasets(self) -> Self:
@@ -63,9 +63,9 @@ class DescribeParams(Section):
     backend: Literal["local", "openai", "file"] = "local"
     model: Name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     file: FilePath = Path("inputs/descriptions.json")
-    count: int = Field(5, ge=1, le=10)
+    count: int = Field(default=5, ge=1, le=10)
     base_url: Annotated[str, Field(pattern=r"^https?://")] | None = None
-    concurrency: int = Field(8, ge=1, le=64)
+    concurrency: int = Field(default=8, ge=1, le=64)
 
 
 class BacktranslateParams(Section):
@@ -94,7 +94,7 @@ class EncoderParams(Section):
     model: Name = "google/siglip-base-patch16-224"
     pretrained: Name | None = None
     regions: Literal["auto", "crops"] = "auto"
-    image_size: int = Field(384, ge=32, le=1024)
+    image_size: int = Field(default=384, ge=32, le=1024)
 
     @property
     def is_openai_b32(self) -> bool:
@@ -114,41 +114,41 @@ class EncoderParams(Section):
 
 
 class EmbedParams(Section):
-    augmentations: int = Field(5, ge=0, le=20)
-    boxes_per_base_class: int = Field(40, ge=0)
+    augmentations: int = Field(default=5, ge=0, le=20)
+    boxes_per_base_class: int = Field(default=40, ge=0)
 
 
 class RegionParams(Section):
     model: Name = "facebook/detr-resnet-50"
-    image_size: int = Field(800, ge=64, le=1333)
-    training_photos: int = Field(300, ge=1)
+    image_size: int = Field(default=800, ge=64, le=1333)
+    training_photos: int = Field(default=300, ge=1)
 
 
 class VisionParams(Section):
     folder: FilePath | None = None
-    blocks: int = Field(4, ge=0, le=24)
+    blocks: int = Field(default=4, ge=0, le=24)
     prototype_blend: Share = 0.5
-    steps: int = Field(150, ge=0)
-    classes_per_step: int = Field(32, ge=2)
-    max_examples: int = Field(5, ge=1, le=100)
+    steps: int = Field(default=150, ge=0)
+    classes_per_step: int = Field(default=32, ge=2)
+    max_examples: int = Field(default=5, ge=1, le=100)
     learning_rate: Positive = 0.0001
     temperature: Positive = 0.07
-    held_out_share: float = Field(0.25, gt=0, lt=1)
+    held_out_share: float = Field(default=0.25, gt=0, lt=1)
 
 
 class AlignParams(Section):
     text: Literal["descriptions", "elements"] = "descriptions"
-    name_weight: float = Field(0.75, gt=0, lt=1)
+    name_weight: float = Field(default=0.75, gt=0, lt=1)
     solver: Literal["batched", "pot"] = "batched"
-    marginal_penalty: float = Field(0.05, ge=0.001, le=1000)
-    entropy: float = Field(0.05, ge=0.001, le=1000)
+    marginal_penalty: float = Field(default=0.05, ge=0.001, le=1000)
+    entropy: float = Field(default=0.05, ge=0.001, le=1000)
 
 
 class DetectorParams(Section):
     kind: Literal["frozen", "centernet2", "baron"] = "frozen"
     classifier: ClassifierName = "multimodal"
     strategy: Strategy = "sampled"
-    repeat: int = Field(0, ge=0, le=1000)
+    repeat: int = Field(default=0, ge=0, le=1000)
 
     @property
     def trained_classifier(self) -> ClassifierName:
@@ -158,10 +158,10 @@ class DetectorParams(Section):
 
 
 class FrozenParams(Section):
-    steps: int = Field(150, ge=0)
+    steps: int = Field(default=150, ge=0)
     learning_rate: Positive = 0.0003
-    caption_weight: float = Field(0.05, ge=0)
-    projection_penalty: float = Field(20.0, ge=0)
+    caption_weight: float = Field(default=0.05, ge=0)
+    projection_penalty: float = Field(default=20.0, ge=0)
 
 
 class CenterNet2Params(Section):
@@ -170,20 +170,22 @@ class CenterNet2Params(Section):
     backbone_weights: Name | None = "timm/resnet50.a1_in1k"
     masks: bool = True
     class_bias: bool = True
-    steps: int = Field(90_000, ge=0)
-    warmup_steps: int = Field(10_000, ge=0)
+    steps: int = Field(default=90_000, ge=0)
+    warmup_steps: int = Field(default=10_000, ge=0)
     learning_rate: Positive = 0.0002
-    batches_per_step: int = Field(8, ge=1)
-    photos_per_batch: int = Field(8, ge=1)
-    train_size: int = Field(640, ge=64, le=2048)
-    scale_range: list[Annotated[float, Field(gt=0, le=4)]] = Field([0.1, 2.0], min_length=2, max_length=2)
-    train_proposals: int = Field(2000, ge=1)
-    regions_per_photo: int = Field(512, ge=4)
-    federated_classes: int = Field(50, ge=1)
+    batches_per_step: int = Field(default=8, ge=1)
+    photos_per_batch: int = Field(default=8, ge=1)
+    train_size: int = Field(default=640, ge=64, le=2048)
+    scale_range: list[Annotated[float, Field(gt=0, le=4)]] = Field(
+        default=[0.1, 2.0], min_length=2, max_length=2
+    )
+    train_proposals: int = Field(default=2000, ge=1)
+    regions_per_photo: int = Field(default=512, ge=4)
+    federated_classes: int = Field(default=50, ge=1)
     image_label_folder: FilePath | None = None
-    image_label_steps: int = Field(90_000, ge=0)
-    test_size: int = Field(800, ge=32, le=2048)
-    test_proposals: int = Field(256, ge=1)
+    image_label_steps: int = Field(default=90_000, ge=0)
+    test_size: int = Field(default=800, ge=32, le=2048)
+    test_proposals: int = Field(default=256, ge=1)
 
     @property
     def uses_image_labels(self) -> bool:
@@ -202,17 +204,17 @@ class BaronParams(Section):
     caffe_style: bool = False
     siglip_padding: Annotated[int, Field(ge=1, le=64)] | None = None
     optimiser: Literal["sgd", "adamw"] = "sgd"
-    steps: int = Field(90_000, ge=0)
-    warmup_steps: int = Field(1000, ge=0)
+    steps: int = Field(default=90_000, ge=0)
+    warmup_steps: int = Field(default=1000, ge=0)
     learning_rate: Positive = 0.02
-    batches_per_step: int = Field(8, ge=1)
-    photos_per_batch: int = Field(2, ge=1)
-    image_size: int = Field(800, ge=64, le=2048)
-    train_proposals: int = Field(2000, ge=1)
-    regions_per_photo: int = Field(512, ge=4)
-    caption_weight: float = Field(10.0, ge=0)
-    queue: int = Field(1024, ge=1, le=16384)
-    test_proposals: int = Field(1000, ge=1)
+    batches_per_step: int = Field(default=8, ge=1)
+    photos_per_batch: int = Field(default=2, ge=1)
+    image_size: int = Field(default=800, ge=64, le=2048)
+    train_proposals: int = Field(default=2000, ge=1)
+    regions_per_photo: int = Field(default=512, ge=4)
+    caption_weight: float = Field(default=10.0, ge=0)
+    queue: int = Field(default=1024, ge=1, le=16384)
+    test_proposals: int = Field(default=1000, ge=1)
 
     @model_validator(mode="after")
     def _refuse_caffe_resnet18(self) -> Self:
@@ -223,9 +225,9 @@ class BaronParams(Section):
 
 class LaunchParams(Section):
     processes: Annotated[int, Field(ge=1, le=64)] | None = None
-    machines: int = Field(1, ge=1)
+    machines: int = Field(default=1, ge=1)
     url: Annotated[str, Field(pattern=r"^tcp://.+:\d+$")] | None = None
-    checkpoint_seconds: float = Field(300.0, ge=0)
+    checkpoint_seconds: float = Field(default=300.0, ge=0)
 
     @model_validator(mode="after")
     def _require_meeting_place(self) -> Self:
@@ -235,19 +237,19 @@ class LaunchParams(Section):
 
 
 class DetectParams(Section):
-    classifiers: list[ClassifierName] = Field(list(get_args(ClassifierName)), min_length=1)
-    max_detections: int = Field(100, ge=1, le=1000)
+    classifiers: list[ClassifierName] = Field(default=list(get_args(ClassifierName)), min_length=1)
+    max_detections: int = Field(default=100, ge=1, le=1000)
 
 
 class SynonymParams(Section):
-    sets: int = Field(5, ge=0, le=20)
+    sets: int = Field(default=5, ge=0, le=20)
     ask_model: bool = False
     held_out_share: Share = 0.25
 
 
 class Params(Section):
     alpha: Share = 0.5
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     precision: Precision = "auto"
     data: DataParams = DataParams()
     describe: DescribeParams = DescribeParams()

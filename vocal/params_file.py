@@ -55,7 +55,8 @@ def parse_params(values: dict[str, Any], origin: Path) -> Params:
 
 def _explain(fault: ErrorDetails) -> str:
     document = Params.model_json_schema()
-    schema, names = document, []
+    schema = document
+    names: list[str] = []
     for name in map(str, fault["loc"]):
         if "properties" not in schema:  # the rest of the location lies inside a list
             break

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -57,7 +57,10 @@ def save_vocabulary(path: Path, vocabulary: Vocabulary) -> None:
 
 def load_vocabulary(path: Path) -> list[ObjectClass]:
     rows = pl.read_parquet(path).iter_rows(named=True)
-    return [ObjectClass(**row | {key: tuple(row[key]) for key in _LISTS}) for row in rows]
+    return [
+        replace(ObjectClass(**row), synonyms=tuple(row["synonyms"]), held_out=tuple(row["held_out"]))
+        for row in rows
+    ]
 
 
 def class_ids(vocabulary: Vocabulary, *, group: Group | None = None, dataset: str | None = None) -> list[int]:

@@ -63,5 +63,5 @@ class Bank:
     @classmethod
     def load(cls, path: Path) -> "Bank":
         content = load_tensors(path, _KIND, _VERSION)
-        classifiers = {name: Classifier(**parts) for name, parts in content["classifiers"].items()}
-        return cls(**content | {"classifiers": classifiers})
+        content["classifiers"] = {name: Classifier(**parts) for name, parts in content["classifiers"].items()}
+        return cls(**content)

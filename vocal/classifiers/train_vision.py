@@ -5,6 +5,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import torch
@@ -57,7 +58,8 @@ def train_aggregator(
     held_out = [_draw_episode(source, classes[:held], params, rng) for _ in range(_CHECK_EPISODES)]
     rest = [parameter for name, parameter in model.named_parameters() if not name.startswith("scorer")]
     scorer = {"params": model.scorer.parameters(), "lr": params.learning_rate * _SCORER_RATE_FACTOR}
-    optimiser = torch.optim.AdamW([{"params": rest}, scorer], params.learning_rate, fused=True)
+    groups: list[dict[str, Any]] = [{"params": rest}, scorer]
+    optimiser = torch.optim.AdamW(groups, params.learning_rate, fused=True)
     best = copy.deepcopy(model)
     run = Resumable(checkpoint, {"model": model, "best": best, "optimiser": optimiser})
     for step in progress(range(run.step, params.steps + 1), "Training the vision classifier"):

@@ -63,7 +63,8 @@ class Scorer:
         ]
         evaluation.evaluate()
         evaluation.accumulate()
-        by_threshold = 100 * np.asarray(evaluation.eval["precision"])[..., 0, 0].mean(1)  # (10, C)
+        accumulated: Any = evaluation.eval
+        by_threshold = 100 * np.asarray(accumulated["precision"])[..., 0, 0].mean(1)  # (10, C)
         columns = [list(settings.cat_ids), by_threshold.mean(0), by_threshold[0], by_threshold[5]]
         return pl.DataFrame(columns, schema=CLASS_AP, orient="col").filter(pl.col("AP") >= 0)
 
@@ -80,5 +81,5 @@ class Scorer:
         if self._shape == "box":
             return self._truth.load_res(detections.select(numbers).collect().to_numpy(order="c"))
         table = detections.collect()
-        masks = table.select(size=pl.concat_list("height", "width"), counts="mask").to_dicts()
+        masks: list[Any] = table.select(size=pl.concat_list("height", "width"), counts="mask").to_dicts()
         return self._truth.load_res(table.select(numbers).to_numpy(order="c"), segmentation=masks)

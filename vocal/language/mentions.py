@@ -60,4 +60,4 @@ def synonym_shares(mentions: pl.DataFrame, vocabulary: Vocabulary) -> dict[str, 
     parts = {"before": uses_synonym.filter(mentions["pivot"].is_null()), "after": uses_synonym}
     for pivot in mentions["pivot"].drop_nulls().unique(maintain_order=True):
         parts[pivot] = uses_synonym.filter(mentions["pivot"].eq_missing(pivot))
-    return {key: round(part.sum() / len(part), 4) if len(part) else None for key, part in parts.items()}
+    return {key: round(int(part.sum()) / len(part), 4) if len(part) else None for key, part in parts.items()}

@@ -46,7 +46,7 @@ def _named_role(path: Path, root: Path) -> str | None:
 
 def _listed_roles(root: Path) -> dict[str, str]:
     """From train.txt, val.txt and test.txt, as Darknet and VOC keep them."""
-    roles = {}
+    roles: dict[str, str] = {}
     for path in files_under(root, (".txt",)):
         if (role := _ROLE.fullmatch(path.stem.lower())) and path.parent.name.lower() not in _OTHER_TASKS:
             roles |= {stem_key(line): role[1] for line in read_text(path).splitlines() if line.strip()}

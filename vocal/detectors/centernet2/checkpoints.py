@@ -31,7 +31,7 @@ class Checkpoint:
         if not kind_of(path):
             return cls(_built_from(read_weights(path), path), RELEASED_ENCODER, released=True)
         content = load_tensors(path, _KIND, _VERSION)
-        return cls(**content | {"model": _built_from(content["model"], path)})
+        return cls(_built_from(content["model"], path), content["encoder"], content["released"])
 
 
 def _built_from(state: dict[str, Tensor], path: Path) -> CenterNet2:

@@ -42,8 +42,10 @@ def train_head(
     balance = counts.clamp(min=3) ** -_BALANCE
     class_weights = balance / (balance * counts).sum().clamp(min=1) * max(1, len(photos) / _PHOTOS_PER_STEP)
 
-    calibration = {"params": [head.calibration_change], "lr": params.learning_rate * _CALIBRATION_RATE_FACTOR}
-    optimiser = torch.optim.Adam([{"params": [head.projection]}, calibration], params.learning_rate)
+    optimiser = torch.optim.Adam([head.projection], params.learning_rate)
+    optimiser.add_param_group(
+        {"params": [head.calibration_change], "lr": params.learning_rate * _CALIBRATION_RATE_FACTOR}
+    )
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, max(1, params.steps))
     history = []
     for step in progress(range(params.steps), "Training the detector"):
