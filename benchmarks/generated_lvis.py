@@ -16,7 +16,7 @@ from vocal.datasets.tables import CORNERS, DETECTIONS
 from vocal.vocabulary import Vocabulary
 
 CLASSES, WIDTH = 1203, 512
-_SPLITS = {"train": (range(100_000), 13), "val": (range(100_000, 120_000), 12)}  # photos, and boxes in each
+_BOXES_PER_PHOTO = {"train": 13, "val": 12}
 _DETECTIONS, _SHAPES, _OUTLINE_POINTS = 300, 2000, 50
 _SHARES = (weights := 1 / np.arange(1, CLASSES + 1)) / weights.sum()  # a long tail
 _CORNERS = np.random.default_rng(0).uniform(0, 240, (_SHAPES, 2, 2)).cumsum(1).reshape(-1, 4).round(2)
@@ -28,7 +28,7 @@ def _outline(box: np.ndarray) -> list[list[float]]:
     return [points.round(2).ravel().tolist()]
 
 
-def write_dataset(root: Path) -> None:
+def write_dataset(root: Path, training_photos: int = 100_000, scored_photos: int = 20_000) -> None:
     """The photos are empty files: none of the measured stages opens one."""
     rng = np.random.default_rng(0)
     categories = [
@@ -46,7 +46,8 @@ def write_dataset(root: Path) -> None:
     ]
     for folder in ("lvis", "coco/train2017", "coco/val2017"):
         (root / folder).mkdir(parents=True)
-    for split, (ids, count) in _SPLITS.items():
+    every = range(training_photos + scored_photos)
+    for split, ids in (("train", every[:training_photos]), ("val", every[training_photos:])):
         images, boxes = [], []
         for image_id, classes in zip(
             ids, rng.choice(CLASSES, (len(ids), 12), p=_SHARES).tolist(), strict=True
@@ -55,7 +56,7 @@ def write_dataset(root: Path) -> None:
             shown = classes[:4]
             labels = {"neg_category_ids": list(set(classes) - set(shown)), "not_exhaustive_category_ids": []}
             images.append({"id": image_id, "width": 640, "height": 480, "coco_url": f"coco/{name}"} | labels)
-            boxes += [(image_id, shown[k % 4], rng.integers(_SHAPES)) for k in range(count)]
+            boxes += [(image_id, shown[k % 4], rng.integers(_SHAPES)) for k in range(_BOXES_PER_PHOTO[split])]
         with (root / f"lvis/lvis_v1_{split}.json").open("w") as file:
             file.write(json.dumps({"images": images, "categories": categories})[:-1] + ', "annotations": [')
             for number, (image_id, class_id, shape) in enumerate(boxes):
@@ -90,7 +91,7 @@ def detections(scored_boxes: pl.DataFrame) -> Iterator[pl.DataFrame]:
     rng = np.random.default_rng(0)
     masks = [run_lengths.frPyObjects(_outline(box), 480, 640)[0]["counts"].decode() for box in _CORNERS]
     shapes = pl.DataFrame(_CORNERS, CORNERS).with_columns(mask=pl.Series(masks))
-    per_photo = _SPLITS["val"][1]
+    per_photo = _BOXES_PER_PHOTO["val"]
     for truth in scored_boxes.select("image_id", "class_id", *CORNERS).iter_slices(100 * per_photo):
         guesses = truth.select(
             pl.col("image_id", "class_id").repeat_by(_DETECTIONS // per_photo - 1).explode()

@@ -1,0 +1,1 @@
+"""The first paper's ablations, on the artifacts of a finished `frozen` run."""

@@ -1,0 +1,62 @@
+"""`Detector.detect` on 640-pixel photos that it has not seen, beside plain `transformers` DETR."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from statistics import median
+
+import torch
+from PIL import Image
+
+from vocal.custom.detector import Detector
+from vocal.datasets.sources import load_dataset
+from vocal.datasets.tables import photo_of
+from vocal.language.common_nouns import common_nouns
+from vocal.params import RegionParams
+from vocal.support.pretrained import load_pretrained
+from vocal.support.runtime import best_device
+
+_SIZE, _PHOTOS = (640, 480), 6
+
+
+def plain_detr(resize: bool) -> Callable[[Image.Image], object]:
+    model = load_pretrained("AutoModelForObjectDetection", RegionParams().model).to(best_device())
+    processor = load_pretrained("AutoImageProcessor", RegionParams().model)
+
+    @torch.no_grad()
+    def detect(photo: Image.Image) -> object:
+        batch = processor(images=photo, do_resize=resize, return_tensors="pt").to(best_device())
+        return processor.post_process_object_detection(model(**batch))[0]["boxes"].tolist()
+
+    return detect
+
+
+def main() -> None:
+    rows = load_dataset("sample", None).images.head(1 + _PHOTOS).rows(named=True)
+    nouns = common_nouns()
+    names = [f"{size} {noun}" for size in ("small", "large", "old") for noun in nouns][:1203]
+    work = {
+        "VOCAL, 80 classes": Detector(nouns[:80]).detect,
+        "VOCAL, 1,203 classes": Detector(names).detect,
+        "DETR at 640 x 480": plain_detr(resize=False),
+        "DETR at 1066 x 800, its default and VOCAL's": plain_detr(resize=True),
+    }
+    times: dict[str, list[float]] = {title: [] for title in work}
+    for row in rows:
+        photo = photo_of(row).resize(_SIZE)
+        for title, detect in work.items():
+            with tempfile.TemporaryDirectory() as empty:
+                os.environ["VOCAL_CACHE"] = empty
+                started = time.perf_counter()
+                detect(photo)
+                times[title].append(time.perf_counter() - started)
+    typical = {title: median(seconds[1:]) for title, seconds in times.items()}  # the first loads the networks
+    for title, seconds in typical.items():
+        print(
+            f"{title}: {seconds:.2f} s; VOCAL with 80 takes {typical['VOCAL, 80 classes'] / seconds:.2f} times"
+        )
+
+
+if __name__ == "__main__":
+    main()
