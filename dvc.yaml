@@ -66,13 +66,15 @@ stages:
 
   regions:
     cmd: python -m stages.regions
-    deps: [data/images.parquet,
+    deps: [data/classes.parquet, data/images.parquet, data/examples.parquet,
            stages/regions.py, stages/artifacts.py, vocal/datasets/split.py, vocal/datasets/tables.py,
+           vocal/datasets/corners.py, vocal/classifiers/bank.py, vocal/detectors/frozen/box_head.py,
+           vocal/detectors/frozen/box_head.pt, vocal/detectors/frozen/detr.py,
            vocal/detectors/frozen/extract.py, vocal/detectors/frozen/features.py,
-           vocal/detectors/frozen/proposals.py, vocal/encoders, vocal/params.py, vocal/params_file.py,
-           vocal/support, vocal/vocabulary.py]
+           vocal/detectors/frozen/proposals.py, vocal/detectors/frozen/templates.py, vocal/encoders,
+           vocal/params.py, vocal/params_file.py, vocal/support, vocal/vocabulary.py]
     params: [seed, precision, encoder, regions, detector.kind]
-    outs: [data/training_regions.pt, data/scored_regions.pt]
+    outs: [data/templates.pt, data/training_regions.pt, data/scored_regions.pt]
 
   train_vision:
     cmd: python -m stages.train_vision
@@ -87,7 +89,7 @@ stages:
 
   align:
     cmd: python -m stages.align
-    deps: [data/vocabulary.parquet, data/embeddings.pt, data/aggregator.pt,
+    deps: [data/vocabulary.parquet, data/embeddings.pt, data/aggregator.pt, data/templates.pt,
            stages/align.py, stages/artifacts.py, vocal/classifiers/aggregator.py, vocal/classifiers/align.py,
            vocal/classifiers/bank.py, vocal/classifiers/embeddings.py, vocal/classifiers/text.py,
            vocal/classifiers/transport.py, vocal/params.py, vocal/params_file.py, vocal/support,

@@ -39,6 +39,8 @@ regions:
   model: facebook/detr-resnet-50
   image_size: 800
   training_photos: 300
+  extra_boxes: 200
+  templates: true
 train_vision:
   blocks: 4
   prototype_blend: 0.5

@@ -53,9 +53,7 @@ def main() -> None:
                 times[title].append(time.perf_counter() - started)
     typical = {title: median(seconds[1:]) for title, seconds in times.items()}  # the first loads the networks
     for title, seconds in typical.items():
-        print(
-            f"{title}: {seconds:.2f} s; VOCAL with 80 takes {typical['VOCAL, 80 classes'] / seconds:.2f} times"
-        )
+        print(f"{title}: {seconds:.2f} s; the first takes {typical['VOCAL, 80 classes'] / seconds:.2f} times")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,11 @@
 """Fuse text and examples into the classifier bank, an enriched one, and one for each synonym set."""
 
+from dataclasses import replace
+
 from stages import artifacts
 from vocal.classifiers.aggregator import Aggregator
 from vocal.classifiers.align import BankBuilder
+from vocal.classifiers.bank import load_templates
 from vocal.classifiers.embeddings import Embeddings
 from vocal.params_file import load_params
 from vocal.support.errors import exit_on_error
@@ -17,7 +20,8 @@ def main() -> None:
     builder = BankBuilder(
         vocabulary, Embeddings.load(artifacts.EMBEDDINGS), Aggregator.load(artifacts.AGGREGATOR)
     )
-    builder.build(params.alpha, params.align).save(artifacts.BANK)
+    templates = load_templates(artifacts.TEMPLATES)  # so that `vocal detect --bank` finds what the run finds
+    replace(builder.build(params.alpha, params.align), templates=templates).save(artifacts.BANK)
     builder.build(params.alpha, params.align, enriched=True).save(artifacts.ENRICHED_BANK)
     artifacts.SYNONYM_BANKS.mkdir(exist_ok=True)
     wordings = synonym_wordings(vocabulary, params.synonyms.sets, params.seed)

@@ -3,27 +3,32 @@
 import polars as pl
 
 from stages import artifacts
+from vocal.classifiers.bank import save_templates
 from vocal.datasets.split import draw_training_photos
-from vocal.detectors.frozen.extract import extract_features
+from vocal.detectors.frozen.extract import class_templates, scored_features, training_features
 from vocal.detectors.frozen.features import save_features
-from vocal.detectors.frozen.proposals import DetrProposals
+from vocal.detectors.frozen.proposals import Proposer
 from vocal.encoders.build import build_encoder
 from vocal.params_file import load_params
 from vocal.support.errors import exit_on_error
+from vocal.support.runtime import limit_kernel_caches
+from vocal.vocabulary import load_vocabulary
 
 
 def main() -> None:
     params = load_params()
-    training, scored = {}, {}
+    templates, training, scored = {}, {}, {}
     if params.detector.kind == "frozen":
-        images = pl.read_parquet(artifacts.IMAGES)
-        networks = (
-            DetrProposals(params.regions, params.precision),
-            build_encoder(params.encoder, params.precision),
-        )
+        limit_kernel_caches()
+        images, vocabulary = pl.read_parquet(artifacts.IMAGES), load_vocabulary(artifacts.CLASSES)
+        proposer = Proposer(params.regions, params.precision)
+        encoder = build_encoder(params.encoder, params.precision)
+        templates = class_templates(images, pl.read_parquet(artifacts.EXAMPLES), proposer)
+        # Scored first: where a photo is both, its one pass then serves training too.
+        scored = scored_features(images.filter("scored"), proposer, encoder, vocabulary, templates)
         photos = draw_training_photos(images, params.regions.training_photos, params.seed)
-        training = extract_features(photos, *networks, "Training photos")
-        scored = extract_features(images.filter("scored"), *networks, "Scored photos")
+        training = training_features(photos, proposer, encoder)
+    save_templates(artifacts.TEMPLATES, templates)
     save_features(artifacts.TRAINING_REGIONS, training)
     save_features(artifacts.SCORED_REGIONS, scored)
 

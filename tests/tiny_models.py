@@ -58,7 +58,7 @@ def transformers_clip(folder):
 def detr(folder):
     torch.manual_seed(0)
     backbone = transformers.ResNetConfig(
-        embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4, layer_type="basic", out_features=["stage4"]
+        embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4, layer_type="basic", out_indices=[2, 3, 4]
     )
     sizes = {
         f"{side}_{key}": value

@@ -122,6 +122,8 @@ class RegionParams(Section):
     model: Name = "facebook/detr-resnet-50"
     image_size: int = Field(default=800, ge=64, le=1333)
     training_photos: int = Field(default=300, ge=1)
+    extra_boxes: int = Field(default=200, ge=0, le=2000)
+    templates: bool = True
 
 
 class VisionParams(Section):

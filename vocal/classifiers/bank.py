@@ -1,6 +1,6 @@
 """The classifier bank: the one artifact between the method and every detector."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict
 
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from vocal.support.cache import digest
 from vocal.support.errors import VocalError
 from vocal.support.tensor_files import load_tensors, save_tensors
 
@@ -36,6 +37,28 @@ class Classifier:
         return self.text.equal(other.text) and self.vision.equal(other.vision)
 
 
+@dataclass(frozen=True)
+class Template:
+    """How a class's boxed examples look to the network that proposes boxes, and their size in its pixels."""
+
+    pattern: Tensor  # (channels, bins, bins)
+    width: float
+    height: float
+    network: str
+
+    @property
+    def key(self) -> str:
+        return digest(self.pattern.numpy().tobytes(), self.width, self.height)
+
+
+def save_templates(path: Path, templates: dict[int, Template]) -> None:
+    save_tensors(path, "templates file", 1, {"templates": {i: vars(t) for i, t in templates.items()}})
+
+
+def load_templates(path: Path) -> dict[int, Template]:
+    return {i: Template(**t) for i, t in load_tensors(path, "templates file", 1)["templates"].items()}
+
+
 class InputWeights(TypedDict):
     """(input, weight) pairs of one class. Each list's weights sum to 1."""
 
@@ -51,6 +74,7 @@ class Bank:
     input_weights: list[InputWeights]  # what alignment gave each input of the multimodal classifier
     alpha: float
     costs: list[float | None]  # Eq. 6 for each class; None without examples
+    templates: dict[int, Template] = field(default_factory=dict)  # by class, for the few that need one
 
     def require_encoder(self, encoder: str) -> None:
         if encoder != self.encoder:
@@ -58,10 +82,12 @@ class Bank:
 
     def save(self, path: Path) -> None:
         classifiers = {name: vars(classifier) for name, classifier in self.classifiers.items()}
-        save_tensors(path, _KIND, _VERSION, vars(self) | {"classifiers": classifiers})
+        templates = {class_id: vars(template) for class_id, template in self.templates.items()}
+        save_tensors(path, _KIND, _VERSION, vars(self) | {"classifiers": classifiers, "templates": templates})
 
     @classmethod
     def load(cls, path: Path) -> "Bank":
         content = load_tensors(path, _KIND, _VERSION)
         content["classifiers"] = {name: Classifier(**parts) for name, parts in content["classifiers"].items()}
+        content["templates"] = {i: Template(**parts) for i, parts in content["templates"].items()}
         return cls(**content)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from vocal.classifiers.aggregator import Aggregator
 from vocal.classifiers.align import BankBuilder
-from vocal.classifiers.bank import Bank
+from vocal.classifiers.bank import Bank, Template
 from vocal.classifiers.embed import embed_words
 from vocal.custom.classes import Example, GivenClass
 from vocal.custom.engines import Engine
@@ -60,7 +60,19 @@ def build_bank(classes: Sequence[GivenClass], engine: Engine) -> Bank:
             sources = embeddings.example_sources[class_id]
             bank.input_weights[class_id] = {"text": [], "examples": [(s, 1 / len(sources)) for s in sources]}
             bank.costs[class_id] = None
-    return replace(bank, names=names, classifiers={"multimodal": fused})
+    return replace(
+        bank, names=names, classifiers={"multimodal": fused}, templates=_templates(classes, engine)
+    )
+
+
+def _templates(classes: Sequence[GivenClass], engine: Engine) -> dict[int, Template]:
+    """A cut-out gives none: it does not tell how large the object is in a photo."""
+    boxed = {i: rows for i, given in enumerate(classes) if (rows := [e for e in given.examples if e.box])}
+    found = {}
+    for class_id, examples in progress(boxed.items(), "Looking for the examples") if boxed else ():
+        if template := engine.template((photo, box[0]) for photo, box in map(_placed, examples)):
+            found[class_id] = template
+    return found
 
 
 def _readable(classes: Sequence[GivenClass], encoder: EncoderParams) -> list[GivenClass]:
@@ -94,21 +106,22 @@ def _readable(classes: Sequence[GivenClass], encoder: EncoderParams) -> list[Giv
 
 def _embed(example: Example, encoder: Encoder, augmentations: int) -> Tensor:
     """(1 + augmentations, D)"""
-    photo = as_photo(example.photo)
-    if example.box is None:
-        photo, box = _framed(photo)
-    else:
-        box = (
-            torch.tensor([example.box], dtype=torch.float32)
-            .clamp(min=0)
-            .minimum(torch.tensor(photo.size * 2))
-        )
-        if (box[0, 2:] - box[0, :2]).min() < 1:
-            size = f"{photo.width} x {photo.height}"
-            raise VocalError(f"{_label(example)}: the box covers no pixel of the photo, which is {size}")
+    photo, box = _placed(example)
     return torch.cat(
         [encoder.embed_regions(photo, box), encoder.embed_augmented(photo, box, augmentations, [0])[0]]
     )
+
+
+def _placed(example: Example) -> tuple[Image.Image, Tensor]:
+    """A photo, and the example's box (1, 4) in it."""
+    photo = as_photo(example.photo)
+    if example.box is None:
+        return _framed(photo)
+    box = torch.tensor([example.box], dtype=torch.float32).clamp(min=0).minimum(torch.tensor(photo.size * 2))
+    if (box[0, 2:] - box[0, :2]).min() < 1:
+        size = f"{photo.width} x {photo.height}"
+        raise VocalError(f"{_label(example)}: the box covers no pixel of the photo, which is {size}")
+    return photo, box
 
 
 def _framed(picture: Image.Image) -> tuple[Image.Image, Tensor]:

@@ -71,7 +71,8 @@ class Detector:
         classifier = self._bank.classifiers["multimodal"]
         self._classifier = self._engine.prepare(classifier)
         # Changes whenever the detections would, so that a folder job knows what it may resume.
-        self._key = digest(model_key(str(path)), self.names, classifier.weights.numpy().tobytes())
+        templates = {class_id: template.key for class_id, template in self._bank.templates.items()}
+        self._key = digest(model_key(str(path)), self.names, classifier.weights.numpy().tobytes(), templates)
 
     @property
     def names(self) -> list[str]:
@@ -93,7 +94,7 @@ class Detector:
             raise VocalError(f"the threshold cannot be {threshold}; it accepts a number from 0 to 1")
         photo, parts = as_photo(photo), []
         for window in windows(*photo.size):
-            regions = self._engine.regions_of(photo.crop(window))
+            regions = self._engine.regions_of(photo.crop(window), self._bank.templates)
             moved = regions.boxes + regions.boxes.new_tensor(window[:2] * 2)
             kept = uncut(moved, window, photo.size) & (moved[:, 2:] > moved[:, :2]).all(1)
             parts.append((moved[kept], regions.scores(self._classifier)[kept]))

@@ -1,5 +1,6 @@
 """The networks behind `Detector`. They hold no vocabulary, so several can share them."""
 
+from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -7,12 +8,13 @@ from typing import Any, Protocol
 from PIL import Image
 from torch import Tensor
 
-from vocal.classifiers.bank import Classifier
+from vocal.classifiers.bank import Classifier, Template
 from vocal.detectors.availability import require_detectron2
 from vocal.detectors.frozen.detector import FrozenRegions
+from vocal.detectors.frozen.extract import photo_features
 from vocal.detectors.frozen.head import KIND as FROZEN_KIND
 from vocal.detectors.frozen.head import Head
-from vocal.detectors.frozen.proposals import DetrProposals
+from vocal.detectors.frozen.proposals import Proposer
 from vocal.detectors.protocol import Regions
 from vocal.encoders.build import build_encoder, params_of_identity
 from vocal.encoders.protocol import Encoder
@@ -36,7 +38,10 @@ class Engine(Protocol):
 
     def prepare(self, classifier: Classifier) -> Any: ...
 
-    def regions_of(self, photo: Image.Image) -> Regions: ...
+    def template(self, examples: Iterable[tuple[Image.Image, Tensor]]) -> Template | None:
+        """For a class whose boxed examples the engine would not propose."""
+
+    def regions_of(self, photo: Image.Image, templates: Mapping[int, Template]) -> Regions: ...
 
 
 class FrozenEngine:
@@ -57,16 +62,17 @@ class FrozenEngine:
         return build_encoder(self.encoder_params, "auto")
 
     @cached_property
-    def _proposals(self) -> DetrProposals:
-        return DetrProposals(RegionParams(**self._head.networks["regions"]), "auto")
+    def _proposer(self) -> Proposer:
+        return Proposer(RegionParams(**self._head.networks["regions"]), "auto")
 
     def prepare(self, classifier: Classifier) -> Any:
         return self._head.prepare_classifier(classifier.to(best_device()))
 
-    def regions_of(self, photo: Image.Image) -> Regions:
-        boxes, objectness = self._proposals.propose(photo)
-        features = self.encoder.embed_regions(photo, boxes).to(best_device()), objectness.to(best_device())
-        return FrozenRegions(boxes.to(best_device()), self._head.prepare_regions(*features))
+    def template(self, examples: Iterable[tuple[Image.Image, Tensor]]) -> Template | None:
+        return self._proposer.template(examples)
+
+    def regions_of(self, photo: Image.Image, templates: Mapping[int, Template]) -> Regions:
+        return FrozenRegions.of(photo_features(photo, self._proposer, self.encoder, templates), self._head)
 
 
 class CenterNet2Engine:
@@ -91,7 +97,10 @@ class CenterNet2Engine:
     def prepare(self, classifier: Classifier) -> Any:
         return self._detector.prepare(classifier)
 
-    def regions_of(self, photo: Image.Image) -> Regions:
+    def template(self, examples: Iterable[tuple[Image.Image, Tensor]]) -> Template | None:
+        return None
+
+    def regions_of(self, photo: Image.Image, templates: Mapping[int, Template]) -> Regions:
         return self._detector.regions_of(photo)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from vocal.classifiers.bank import Classifier
@@ -14,11 +15,20 @@ from vocal.support.runtime import best_device
 
 @dataclass(frozen=True)
 class FrozenRegions:
-    boxes: Tensor
+    boxes: Tensor  # the proposals, then the windows
     prepared: PreparedRegions
+    windows: Tensor  # (W, 6)
+
+    @classmethod
+    def of(cls, photo: PhotoFeatures, head: Head) -> "FrozenRegions":
+        boxes, objectness, embeddings, windows = (p.to(best_device()).float() for p in vars(photo).values())
+        return cls(torch.cat([boxes, windows[:, :4]]), head.prepare_regions(embeddings, objectness), windows)
 
     def scores(self, classifier: PreparedClassifier) -> Tensor:
-        return log_scores(self.prepared, classifier).exp()
+        """A window counts for its own class alone, and only where the classifier uses examples."""
+        columns = torch.arange(len(classifier.vision), device=self.windows.device)
+        own = self.windows[:, 4:5] * (self.windows[:, 5:] == columns) * classifier.vision.any(1)
+        return torch.cat([log_scores(self.prepared, classifier).exp(), own])
 
     def masks(self, rows: Tensor) -> list[str]:
         raise VocalError("the frozen detector has no masks")
@@ -38,6 +48,4 @@ class FrozenDetector:
         return self._head.prepare_classifier(classifier.to(best_device()))
 
     def regions(self, image: dict[str, Any]) -> FrozenRegions:
-        photo = self._features[image["image_id"]]
-        boxes, objectness, embeddings = (part.to(best_device()).float() for part in vars(photo).values())
-        return FrozenRegions(boxes, self._head.prepare_regions(embeddings, objectness))
+        return FrozenRegions.of(self._features[image["image_id"]], self._head)

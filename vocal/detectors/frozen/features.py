@@ -1,8 +1,9 @@
 """Proposals with their embeddings, stored so that no experiment runs a photo through a network again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from vocal.support.tensor_files import load_tensors, save_tensors
@@ -15,6 +16,7 @@ class PhotoFeatures:
     boxes: Tensor  # (N, 4)
     objectness: Tensor  # (N,)
     embeddings: Tensor  # (N, D), in half precision
+    windows: Tensor = field(default_factory=lambda: torch.empty(0, 6))  # as `Proposer.windows` gives them
 
 
 def save_features(path: Path, features: dict[int, PhotoFeatures]) -> None:

@@ -1,54 +1,101 @@
-"""Class-agnostic proposals."""
+"""Where `frozen`'s boxes come from: DETR, the box head and templates, all from one pass of DETR."""
 
-from typing import Protocol
+from collections.abc import Iterable, Mapping
+from itertools import islice
 
 import torch
 from PIL import Image
 from torch import Tensor
-from torchvision.ops import box_convert
+from torchvision.ops import box_iou
 
+from vocal.classifiers.bank import Template
+from vocal.detectors.frozen import box_head, templates
+from vocal.detectors.frozen.detr import Detr, DetrView
 from vocal.encoders.tensor_cache import cached_tensor
 from vocal.params import Precision, RegionParams
 from vocal.support.cache import code_digest, digest
 from vocal.support.errors import VocalError
 from vocal.support.photos import photo_digest
-from vocal.support.pretrained import load_pretrained, model_key
-from vocal.support.runtime import autocast, best_device, network_dtype
+from vocal.support.runtime import best_device
 
-_LONGER_SIDE_RATIO = 1333 / 800  # as DETR was trained
-
-
-class ProposalSource(Protocol):
-    def propose(self, photo: Image.Image) -> tuple[Tensor, Tensor]:
-        """Boxes (N, 4) as pixel (x1, y1, x2, y2), and the probability (N,) that each is an object."""
+_SURE, _SAME_OBJECT_IOU, _SAME_BOX_IOU = 0.5, 0.5, 0.7
+_EXAMPLES_TRIED, _EXAMPLES_MERGED = 3, 20
+_EXTRA_POWER = 4  # from the head's expected fit to an objectness on DETR's scale
 
 
-class DetrProposals:
-    """DETR's boxes and 1 - P(no object). Its classes are never read."""
+class Proposer:
+    """Boxes are (x1, y1, x2, y2) in the photo's pixels."""
 
     def __init__(self, params: RegionParams, precision: Precision) -> None:
-        self._model = load_pretrained("AutoModelForObjectDetection", params.model, dtype=torch.float32)
-        if self._model.config.model_type != "detr":
-            raise VocalError(f"regions.model: {params.model} is not a DETR")
-        self._model.to(best_device(), memory_format=torch.channels_last)
-        self._processor = load_pretrained("AutoImageProcessor", params.model)
-        self._side = params.image_size
-        self._dtype = network_dtype(precision)
-        self._key = digest(model_key(params.model), self._side, self._dtype, code_digest(__file__))
+        self._detr, self._params = Detr(params, precision), params
+        self._head = box_head.BoxHead.load(box_head.SHIPPED).to(best_device())
+        self._key = digest(
+            self._detr.key, code_digest(box_head.__file__, templates.__file__, str(box_head.SHIPPED))
+        )
+        self._last: tuple[str, DetrView] | None = None
+
+    def detr_boxes(self, photo: Image.Image) -> tuple[Tensor, Tensor]:
+        """Boxes (N, 4), and the probability (N,) that each is an object."""
+        key = digest(self._detr.key, photo_digest(photo))
+        return _in_pixels(cached_tensor(key, lambda: self._view(photo).queries), photo)
 
     def propose(self, photo: Image.Image) -> tuple[Tensor, Tensor]:
-        found = cached_tensor(digest(self._key, photo_digest(photo)), lambda: self._run(photo))
-        return found[:, :4] * torch.tensor(photo.size * 2), found[:, 4]
+        """The same, followed by the box head's best for what DETR has left out."""
+        boxes, objectness = self.detr_boxes(photo)
+        count = self._params.extra_boxes
+        if not count or self._head.network != self._detr.weights:
+            return boxes, objectness
+        found = cached_tensor(
+            digest(self._key, count, photo_digest(photo)),
+            lambda: self._head.propose(self._view(photo), count + len(boxes)),
+        )
+        extra, fit = _in_pixels(found, photo)
+        repeated = box_iou(extra, boxes) >= torch.where(objectness >= _SURE, _SAME_OBJECT_IOU, _SAME_BOX_IOU)
+        new = (~repeated.any(1)).nonzero()[:count, 0]
+        return torch.cat([boxes, extra[new]]), torch.cat([objectness, fit[new] ** _EXTRA_POWER])
 
-    @torch.no_grad()
-    def _run(self, photo: Image.Image) -> Tensor:
-        """(N, 5): corners in [0, 1], then objectness."""
-        scale = self._side * min(1 / min(photo.size), _LONGER_SIDE_RATIO / max(photo.size))
-        width, height = (max(32, round(side * scale)) for side in photo.size)
-        batch = self._processor(images=photo, size={"height": height, "width": width}, return_tensors="pt")
-        pixels = batch["pixel_values"].to(best_device(), memory_format=torch.channels_last)
-        with autocast(self._dtype):
-            queries = self._model.model(pixels).last_hidden_state[0]
-        queries = queries.float()  # bfloat16 would round box corners to several pixels
-        boxes = box_convert(self._model.bbox_predictor(queries).sigmoid(), "cxcywh", "xyxy").clamp(0, 1)
-        return torch.cat([boxes, 1 - self._model.class_labels_classifier(queries).softmax(-1)[:, -1:]], 1)
+    def template(self, examples: Iterable[tuple[Image.Image, Tensor]]) -> Template | None:
+        """For one class, from photos and a box (4,) in each. None if DETR sees most of the first few."""
+        if not self._params.templates:
+            return None
+        votes, parts = [], []
+        for photo, box in islice(examples, _EXAMPLES_MERGED):
+            if len(votes) < _EXAMPLES_TRIED:
+                boxes, objectness = self.detr_boxes(photo)
+                votes.append(bool((box_iou(box[None], boxes[objectness >= _SURE]) >= _SAME_OBJECT_IOU).any()))
+                if 2 * sum(votes) > _EXAMPLES_TRIED:
+                    return None
+            parts.append(self._example(photo, box))
+        return templates.merged(parts, self._detr.identity) if 2 * sum(votes) < len(votes) else None
+
+    def windows(self, photo: Image.Image, wanted: Mapping[int, Template]) -> Tensor:
+        """(N, 6): the box, the score, and the key of the template that it is for."""
+        rows = [torch.empty(0, 6)]
+        for column, template in wanted.items():
+            if template.network != self._detr.identity:
+                raise VocalError(
+                    "the bank's templates were made with other `regions` settings; build it again"
+                )
+            boxes, scores = _in_pixels(self._windows(photo, template), photo)
+            rows.append(torch.column_stack([boxes, scores, torch.full_like(scores, column)]))
+        return torch.cat(rows)
+
+    def _example(self, photo: Image.Image, box: Tensor) -> tuple[Tensor, Tensor]:
+        share = box / torch.tensor(photo.size * 2)
+        key = digest(self._key, share.tolist(), photo_digest(photo))
+        pattern = cached_tensor(key, lambda: templates.pattern_of(self._view(photo), share))
+        return pattern, (share[2:] - share[:2]) * torch.tensor(self._detr.size_of(photo))
+
+    def _windows(self, photo: Image.Image, template: Template) -> Tensor:
+        key = digest(self._key, template.key, photo_digest(photo))
+        return cached_tensor(key, lambda: templates.find_windows(self._view(photo), template))
+
+    def _view(self, photo: Image.Image) -> DetrView:
+        key, last = photo_digest(photo), self._last
+        if last is None or last[0] != key:
+            self._last = last = key, self._detr.view(photo)
+        return last[1]
+
+
+def _in_pixels(found: Tensor, photo: Image.Image) -> tuple[Tensor, Tensor]:
+    return found[:, :4] * torch.tensor(photo.size * 2), found[:, 4]

@@ -1,0 +1,82 @@
+"""DETR as a source of boxes and of feature maps. Its classes are never read."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+from torchvision.ops import box_convert
+
+from vocal.params import Precision, RegionParams
+from vocal.support.cache import code_digest, digest
+from vocal.support.errors import VocalError
+from vocal.support.pretrained import load_pretrained, model_key
+from vocal.support.runtime import autocast, best_device, network_dtype
+
+_LONGER_SIDE_RATIO = 1333 / 800  # as DETR was trained
+_NORM_EPSILON = 1e-5
+
+
+@dataclass(frozen=True)
+class DetrView:
+    """What one pass tells about a photo."""
+
+    queries: Tensor  # (N, 5): corners in [0, 1], then 1 - P(no object)
+    maps: list[Tensor]  # (C, H, W) each: the backbone's last three stages, finest first
+    memory: Tensor  # (C, H, W): the transformer encoder's output
+    size: tuple[int, int]  # width and height as the network saw it
+
+
+class Detr:
+    def __init__(self, params: RegionParams, precision: Precision) -> None:
+        self._model = load_pretrained("AutoModelForObjectDetection", params.model, dtype=torch.float32)
+        if self._model.config.model_type != "detr":
+            raise VocalError(f"regions.model: {params.model} is not a DETR")
+        if len(self._model.model.backbone.intermediate_channel_sizes) < 3:
+            raise VocalError(f"regions.model: the backbone of {params.model} must give its last three stages")
+        _fold_norms(self._model.model.backbone)
+        self._model.to(best_device(), memory_format=torch.channels_last)
+        self._processor = load_pretrained("AutoImageProcessor", params.model)
+        self._side = params.image_size
+        self._dtype = network_dtype(precision)
+        self.key = digest(model_key(params.model), self._side, self._dtype, code_digest(__file__))
+        # The same under any name or folder, unlike `key`.
+        self.weights = digest(self._model.model.query_position_embeddings.weight.tolist())
+        self.identity = digest(self.weights, self._side)
+
+    def size_of(self, photo: Image.Image) -> tuple[int, int]:
+        """Width and height as the network sees it."""
+        scale = self._side * min(1 / min(photo.size), _LONGER_SIDE_RATIO / max(photo.size))
+        return max(32, round(photo.width * scale)), max(32, round(photo.height * scale))
+
+    @torch.no_grad()
+    def view(self, photo: Image.Image) -> DetrView:
+        width, height = self.size_of(photo)
+        batch = self._processor(images=photo, size={"height": height, "width": width}, return_tensors="pt")
+        pixels, maps = batch["pixel_values"].to(best_device(), memory_format=torch.channels_last), []
+        keep = self._model.model.backbone.register_forward_hook(
+            lambda _module, _inputs, stages: maps.extend(features[0].float() for features, _ in stages[-3:])
+        )
+        with keep, autocast(self._dtype):
+            output = self._model.model(pixels)
+        queries = output.last_hidden_state[0].float()  # bfloat16 would round box corners to several pixels
+        boxes = box_convert(self._model.bbox_predictor(queries).sigmoid(), "cxcywh", "xyxy").clamp(0, 1)
+        objectness = 1 - self._model.class_labels_classifier(queries).softmax(-1)[:, -1:]
+        memory = output.encoder_last_hidden_state[0].float().T.unflatten(1, maps[-1].shape[1:])
+        return DetrView(torch.cat([boxes, objectness], 1), maps, memory, (width, height))
+
+
+def _fold_norms(backbone: nn.Module) -> None:
+    """Merge each frozen batch norm into the convolution before it, which saves two passes over the map."""
+    for parent in list(backbone.modules()):
+        for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and type(norm).__name__ == "DetrFrozenBatchNorm2d":
+                mean, variance, weight, bias = map(
+                    norm.get_buffer, ("running_mean", "running_var", "weight", "bias")
+                )
+                conv.weight, conv.bias = fuse_conv_bn_weights(
+                    conv.weight, conv.bias, mean, variance, _NORM_EPSILON, weight, bias
+                )
+                setattr(parent, name, nn.Identity())
