@@ -32,6 +32,7 @@ encoder:
   pretrained: null
   regions: auto
   image_size: 384
+  appearance: facebook/dinov2-small
 embed:
   augmentations: 5
   boxes_per_base_class: 40

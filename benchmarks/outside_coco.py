@@ -32,15 +32,16 @@ def recall(annotations: Path, photos: Path, coco_to_synset: Path) -> None:
     content, proposer = json.loads(annotations.read_text()), Proposer(RegionParams(), "auto")
     synsets = {entry["synset"] for entry in json.loads(coco_to_synset.read_text()).values()}
     in_coco = {category["id"]: category["synset"] in synsets for category in content["categories"]}
-    rows = []
+    rows: list[tuple[bool, ...]] = []
     for image in progress(content["images"], "Proposing"):
         photo = as_photo(photos / image["coco_url"].rpartition("/")[2])
         boxes = [box for box in content["annotations"] if box["image_id"] == image["id"]]
         truth = box_convert(torch.tensor([box["bbox"] for box in boxes]).view(-1, 4), "xywh", "xyxy")
-        covered = [
-            (box_iou(truth, propose(photo)[0]) >= 0.5).any(1).tolist()
-            for propose in (proposer.detr_boxes, proposer.propose)
-        ]
+        firm, extra = (
+            (box_iou(truth, propose(photo)[0]) >= 0.5).any(1)
+            for propose in (proposer.detr_boxes, proposer.extra_boxes)
+        )
+        covered = firm.tolist(), (firm | extra).tolist()
         rows += zip([in_coco[box["category_id"]] for box in boxes], *covered, strict=True)
     table = pl.DataFrame(rows, ["in COCO", "DETR alone", "with the box head"], orient="row")
     print(table.group_by("in COCO").agg(pl.all().mean().round(3), boxes=pl.len()).sort("in COCO"))

@@ -32,7 +32,7 @@ from vocal.encoders.protocol import TextEncoder
 from vocal.encoders.word_reader import WordReader
 from vocal.evaluation.average_precision import Scorer
 from vocal.language.prompts import name_prompts, vild_prompts
-from vocal.params import BaronParams, CenterNet2Params, DetectorParams, Params
+from vocal.params import BaronParams, CenterNet2Params, DetectorParams, EncoderParams, Params
 from vocal.vocabulary import class_ids
 
 _MIN_SIDE = 40  # pixels in the photo; at the size used here, a smaller object covers about two cells
@@ -90,7 +90,11 @@ def centernet2(split: Split, steps: int) -> dict[str, float]:
         test_size=180,
         test_proposals=64,
     )
-    params = Params(detector=DetectorParams(kind="centernet2", classifier="name"), centernet2=settings)
+    params = Params(
+        detector=DetectorParams(kind="centernet2", classifier="name"),
+        centernet2=settings,
+        encoder=EncoderParams(appearance=None),
+    )
     curriculum = by_name(build_encoder(params.encoder, params.precision), name_prompts, split)
     checkpoint, _ = train_centernet2(split.vocabulary, split.images, split.training_boxes, curriculum, params)
     return accuracy(CenterNet2Detector(checkpoint, settings, params.precision), curriculum.late, split)
@@ -110,7 +114,7 @@ def baron(split: Split, steps: int) -> dict[str, float]:
         image_size=192,
         train_proposals=50,
         regions_per_photo=12,
-        caption_weight=1.0,
+        caption_weight=5.0,
         queue=64,
         test_proposals=30,
     )

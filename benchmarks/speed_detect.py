@@ -44,8 +44,9 @@ def main() -> None:
     }
     times: dict[str, list[float]] = {title: [] for title in work}
     for row in rows:
-        photo = photo_of(row).resize(_SIZE)
-        for title, detect in work.items():
+        for shade, (title, detect) in enumerate(work.items()):
+            photo = photo_of(row).resize(_SIZE)
+            photo.putpixel((0, 0), (shade, 0, 0))  # the last photo's feature maps are kept in memory
             with tempfile.TemporaryDirectory() as empty:
                 os.environ["VOCAL_CACHE"] = empty
                 started = time.perf_counter()

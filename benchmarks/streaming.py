@@ -19,7 +19,7 @@ _PICTURES, _DRAWS = 1050, 10
 
 
 def main() -> None:
-    encoder = build_encoder(EncoderParams(image_size=64), "auto")
+    encoder = build_encoder(EncoderParams(image_size=64, appearance=None), "auto")
     with tempfile.TemporaryDirectory() as folder:
         (pictures := Path(folder, "pictures")).mkdir()
         Image.new("RGB", (224, 224), "red").save(pictures / "0.JPEG", "JPEG")

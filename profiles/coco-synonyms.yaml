@@ -12,6 +12,7 @@ encoder:
   backend: open_clip
   model: ViT-B-32-quickgelu
   pretrained: openai
+  appearance: null
 synonyms:
   held_out_share: 0.0 # as in the paper; the novel classes' synonyms stay unseen
 detector:

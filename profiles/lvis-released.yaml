@@ -7,6 +7,7 @@ encoder:
   backend: open_clip
   model: ViT-B-32-quickgelu
   pretrained: openai
+  appearance: null
 embed:
   boxes_per_base_class: 10
 detector:

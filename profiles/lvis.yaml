@@ -13,6 +13,7 @@ encoder:
   backend: open_clip
   model: ViT-B-32-quickgelu
   pretrained: openai
+  appearance: null
 embed:
   boxes_per_base_class: 0 # the vision classifier trains on ImageNet instead
 train_vision:

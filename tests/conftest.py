@@ -39,6 +39,11 @@ def transformers_clip(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def dino(tmp_path_factory):
+    return tiny_models.dino(tmp_path_factory.mktemp("dino"))
+
+
+@pytest.fixture(scope="session")
 def detr(tmp_path_factory):
     return tiny_models.detr(tmp_path_factory.mktemp("detr"))
 
@@ -54,5 +59,5 @@ def wmt19_ports(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def checkpoint(tmp_path_factory, siglip, detr):
-    return tiny_models.frozen_detector(tmp_path_factory.mktemp("frozen") / "detector.pt", siglip, detr)
+def checkpoint(tmp_path_factory, siglip, dino, detr):
+    return tiny_models.frozen_detector(tmp_path_factory.mktemp("frozen") / "detector.pt", siglip, dino, detr)

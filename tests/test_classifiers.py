@@ -64,7 +64,9 @@ def test_a_folder_tree_is_streamed_without_its_unseen_classes(tmp_path, clip):
     root = scenes.imagenet(tmp_path / "imagenet")
     (root / "n00000001/n00000001_0.JPEG").write_bytes(b"damaged")
     source = FolderInstances(
-        root, build_encoder(EncoderParams(backend="open_clip", model=clip), "auto"), vocabulary
+        root,
+        build_encoder(EncoderParams(backend="open_clip", model=clip, appearance=None), "auto"),
+        vocabulary,
     )
     assert {folder.name for folder in root.iterdir()} - {f.name for f in source.folders} == {
         "n02084071",

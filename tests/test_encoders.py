@@ -7,7 +7,8 @@ import transformers
 from PIL import Image
 from torch.nn.functional import normalize
 
-from vocal.encoders.build import build_encoder
+from vocal.encoders.appearance import for_words_alone
+from vocal.encoders.build import build_encoder, params_of_identity
 from vocal.encoders.dense import overlap_weights
 from vocal.encoders.towers import check_open_clip
 from vocal.encoders.word_reader import WordReader
@@ -22,7 +23,9 @@ TEXTS = ["A Dog", "a long wooden bench in a park", "x"]
 @pytest.fixture(params=["siglip", "clip"])
 def params(request):
     backend = {"siglip": "transformers", "clip": "open_clip"}[request.param]
-    return EncoderParams(backend=backend, model=request.getfixturevalue(request.param), image_size=64)
+    return EncoderParams(
+        backend=backend, model=request.getfixturevalue(request.param), image_size=64, appearance=None
+    )
 
 
 def test_the_protocol(params):
@@ -41,11 +44,29 @@ def test_the_protocol(params):
     assert not alone[0].allclose(alone[1])
 
 
+def test_a_second_network_adds_a_unit_vector_to_pictures_and_nothing_to_texts(params, dino, siglip):
+    both = params.model_copy(update={"appearance": dino})
+    plain, encoder = build_encoder(params, "float32"), build_encoder(both, "float32")
+    for embed, added in (
+        (lambda e: e.embed_texts(TEXTS), 0),
+        (lambda e: for_words_alone(e).embed_regions(PHOTO, BOXES), 0),
+        (lambda e: e.embed_regions(PHOTO, BOXES), 1),
+        (lambda e: e.embed_augmented(PHOTO, BOXES, 2, [0, 1, 2]), 1),
+        (lambda e: e.embed_pictures([PHOTO], 2, 0), 1),
+    ):
+        first, second = embed(encoder).split([32, 16], -1)
+        torch.testing.assert_close(first, embed(plain))
+        assert (second.norm(dim=-1) - added).abs().max() < 1e-5
+    assert params_of_identity(encoder.identity).model_copy(update={"image_size": 64}) == both
+    with pytest.raises(VocalError, match="is not a DINOv2"):
+        build_encoder(params.model_copy(update={"appearance": siglip}), "float32")
+
+
 def test_siglip_text_is_lower_cased_and_padded_to_its_full_length(siglip):
     ids = transformers.AutoTokenizer.from_pretrained(siglip)(["a dog"], padding="max_length", max_length=64)
     model = transformers.AutoModel.from_pretrained(siglip)
     expected = model.get_text_features(input_ids=torch.tensor(ids["input_ids"])).pooler_output
-    found = build_encoder(EncoderParams(model=siglip), "float32").embed_texts(["A Dog"])
+    found = build_encoder(EncoderParams(model=siglip, appearance=None), "float32").embed_texts(["A Dog"])
     torch.testing.assert_close(found, normalize(expected))
 
 
@@ -73,7 +94,10 @@ def test_real_words_read_as_open_clip_reads_them(clip):
 
 @pytest.mark.parametrize("kind", ["siglip", "transformers_clip"])
 def test_real_words_read_as_transformers_reads_them(request, kind):
-    params, texts = EncoderParams(model=request.getfixturevalue(kind)), [*TEXTS, "word " * 99]
+    params, texts = (
+        EncoderParams(model=request.getfixturevalue(kind), appearance=None),
+        [*TEXTS, "word " * 99],
+    )
     reader = WordReader(params, "float32")
     expected = build_encoder(params, "float32").embed_texts(texts)
     torch.testing.assert_close(reader.read_as_sentence(*reader.spell(texts)), expected)

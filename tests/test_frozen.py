@@ -7,6 +7,8 @@ from torchvision.ops import batched_nms
 from tests.vectors import Space
 from vocal.classifiers.bank import Classifier
 from vocal.detectors.detect import select_detections
+from vocal.detectors.frozen.detector import FrozenRegions
+from vocal.detectors.frozen.features import PhotoFeatures
 from vocal.detectors.frozen.head import Head, log_scores
 from vocal.detectors.frozen.targets import TrainingPhoto
 from vocal.detectors.frozen.train import train_head
@@ -59,6 +61,22 @@ def test_examples_count_for_more_when_the_word_does_not_fit_them():
         for text in (both.text, both.text.roll(1, 0))
     )
     assert (wrong[:, 2] / wrong[:, 0] > 3 * fitting[:, 2] / fitting[:, 0]).all()
+
+
+def test_an_extra_box_gives_way_only_to_a_box_of_its_own_class_around_it():
+    space, head, both = trained()
+    boxes = torch.tensor([[0.0, 0, 50, 50], [5, 5, 15, 15], [5, 5, 15, 15], [70, 70, 80, 80]])
+    embeddings = torch.cat([space.pictures(i, 1) for i in (0, 0, 1, 0)])
+    parts, classifier = (
+        (boxes, torch.tensor([0.99, 0.1, 0.1, 0.1]), embeddings),
+        head.prepare_classifier(both),
+    )
+    before, after = (
+        FrozenRegions.of(PhotoFeatures(*parts, extras=n), head).scores(classifier) for n in (0, 3)
+    )
+    whole, part, other_class, elsewhere = (after / before)[range(4), [0, 0, 1, 0]].tolist()
+    assert part < 0.2
+    assert [whole, other_class, elsewhere] == pytest.approx([1, 1, 1], abs=0.05)
 
 
 @pytest.mark.parametrize("seed", range(5))

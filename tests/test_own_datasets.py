@@ -111,7 +111,7 @@ def test_a_datasets_own_split_and_captions_are_kept(tmp_path):
 
 
 def test_a_new_project_runs_on_a_small_dataset_and_its_page_keeps_names_as_text(
-    tmp_path, siglip, detr, instruct_model
+    tmp_path, siglip, dino, detr, instruct_model
 ):
     content = scenes.scenes(tmp_path / "my data", range(1, 13))
     content["categories"] = [c | {"name": f"<script>{c['name']} {{{{ 7 }}}}"} for c in content["categories"]]
@@ -123,7 +123,7 @@ def test_a_new_project_runs_on_a_small_dataset_and_its_page_keeps_names_as_text(
         "data": {"dataset": "shapes", "format": "coco", "root": "../my data"},
         "describe": {"model": instruct_model},
         "backtranslate": {"pivots": []},
-        "encoder": {"model": siglip, "image_size": 64},
+        "encoder": {"model": siglip, "image_size": 64, "appearance": dino},
         "regions": {"model": detr, "image_size": 64},
         "train_vision": {"steps": 2},
         "frozen": {"steps": 2},

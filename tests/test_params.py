@@ -93,6 +93,7 @@ def test_check_lists_all_that_the_lvis_profile_lacks(project, monkeypatch):
 
 def test_check_refuses_a_model_or_folder_that_does_not_exist(project, siglip):
     models = [f"{section}.model={siglip}" for section in ("describe", "backtranslate", "regions")]
+    models.append(f"encoder.appearance={siglip}")
     apply_profile(project, "coco-mini", [*models, "encoder.model=/no/such/model", "data.root=profiles"])
     root, model = faults(load_params())
     assert root == "data.root: profiles does not hold coco-mini: it has no annotations/instances_val.json"

@@ -15,7 +15,7 @@ AFTER_ALIGNMENT = ["train_detector", "detect", "evaluate", "report", "page"]
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory, siglip, detr, instruct_model, wmt19_ports):
+def finished(tmp_path_factory, siglip, dino, detr, instruct_model, wmt19_ports):
     folder = tmp_path_factory.mktemp("frozen")
     project = Project(folder)
     values = {
@@ -23,6 +23,7 @@ def finished(tmp_path_factory, siglip, detr, instruct_model, wmt19_ports):
         "describe.model": instruct_model,
         "backtranslate.model": wmt19_ports,
         "encoder.model": siglip,
+        "encoder.appearance": dino,
         "encoder.image_size": 64,
         "regions.model": detr,
         "regions.image_size": 64,

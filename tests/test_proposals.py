@@ -72,14 +72,13 @@ def test_the_box_head_learns_to_box_objects_in_new_places(tmp_path):
 
 def test_the_box_head_adds_only_new_boxes_and_only_for_its_own_detr(detr, tmp_path, monkeypatch):
     params = RegionParams(model=detr, image_size=128, extra_boxes=7)
-    boxes, _ = Proposer(params, "float32").propose(PHOTO)
-    assert len(boxes) == 60
+    assert len(Proposer(params, "float32").extra_boxes(PHOTO)[0]) == 0
     box_head.BoxHead(Detr(params, "float32").weights, [8, 8, 32]).save(tmp_path / "head.pt")
     monkeypatch.setattr(box_head, "SHIPPED", tmp_path / "head.pt")
-    more, objectness = Proposer(params, "float32").propose(PHOTO)
-    assert len(more) == len(objectness) == 67
-    assert more[:60].equal(boxes)
-    assert box_iou(more[60:], boxes).max() < 0.7
+    proposer = Proposer(params, "float32")
+    more, objectness = proposer.extra_boxes(PHOTO)
+    assert len(more) == len(objectness) == 7
+    assert box_iou(more, proposer.detr_boxes(PHOTO)[0]).max() < 0.7
 
 
 @pytest.mark.parametrize("count", [1, 3])
@@ -103,7 +102,7 @@ def test_only_a_class_that_detr_misses_gets_a_template(detr):
     boxes, objectness = proposer.detr_boxes(PHOTO)
     seen, missed = (PHOTO, boxes[objectness.argmax()]), (PHOTO, torch.tensor(SPECK))
     assert proposer.template([seen]) is proposer.template([seen, missed, seen]) is None
-    assert proposer.template([missed, seen, missed]).width == pytest.approx(4)
+    assert proposer.template([missed, seen, missed, missed]).width == pytest.approx(4)
     switched_off = Proposer(RegionParams(model=detr, image_size=64, templates=False), "float32")
     assert switched_off.template([missed]) is None
 

@@ -55,6 +55,14 @@ def transformers_clip(folder):
     return _saved(folder, *parts)
 
 
+def dino(folder):
+    torch.manual_seed(0)
+    config = transformers.Dinov2Config(
+        hidden_size=16, num_hidden_layers=1, num_attention_heads=1, image_size=16, patch_size=2
+    )
+    return _saved(folder, transformers.Dinov2Model(config), transformers.BitImageProcessor())
+
+
 def detr(folder):
     torch.manual_seed(0)
     backbone = transformers.ResNetConfig(
@@ -122,15 +130,15 @@ def clip(folder):
     return f"local-dir:{folder}"
 
 
-def frozen_detector(path, encoder, proposals):
-    """An untrained head on the two stand-in networks."""
+def frozen_detector(path, encoder, appearance, proposals):
+    """An untrained head on the three stand-in networks."""
     torch.manual_seed(0)
-    head = Head(f"transformers:{encoder}", 32, words=4, examples=4)
+    head = Head(f"transformers:{encoder}|{appearance}", 48, 32, words=4, examples=4)
     head.reference_words.copy_(torch.nn.functional.normalize(torch.randn(4, 32)))
-    head.reference_examples.copy_(torch.nn.functional.normalize(torch.randn(4, 32)))
+    head.reference_examples.copy_(torch.nn.functional.normalize(torch.randn(4, 48)))
     head.starting_calibration.mul_(0.05)  # random vectors would saturate the real one
     head.networks = {
-        "encoder": {"model": encoder, "image_size": 64},
+        "encoder": {"model": encoder, "image_size": 64, "appearance": appearance},
         "regions": {"model": proposals, "image_size": 64},
     }
     head.save(path)

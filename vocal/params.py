@@ -95,6 +95,7 @@ class EncoderParams(Section):
     pretrained: Name | None = None
     regions: Literal["auto", "crops"] = "auto"
     image_size: int = Field(default=384, ge=32, le=1024)
+    appearance: Name | None = "facebook/dinov2-small"
 
     @property
     def is_openai_b32(self) -> bool:

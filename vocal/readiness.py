@@ -96,6 +96,8 @@ def _model_checks(params: Params) -> Iterator[Check]:
                 yield partial(require_fairseq_model, model)
             else:
                 yield partial(require_model, "backtranslate.model", model)
+    if params.encoder.appearance and params.detector.kind != "baron":
+        yield partial(require_model, "encoder.appearance", params.encoder.appearance)
     if params.encoder.backend == "transformers":
         yield partial(require_model, "encoder.model", params.encoder.model)
     else:

@@ -121,8 +121,9 @@ class BankBuilder:
 
         said, _ = directions([texts[i].vectors for i in batch], self._embeddings.text_centre)
         seen, mask = directions([self._seen[i].refined for i in batch], self._image_centre)
+        shared = said.flatten(0, 1).any(0)  # words do not reach the dimensions of a second picture network
         return Problems(
-            cost=torch.cdist(said, seen).square(),
+            cost=torch.cdist(said, normalize(seen * shared, dim=-1)).square(),
             source_distances=torch.cdist(said, said),
             target_distances=torch.cdist(seen, seen),
             source_weights=padded([texts[i].prior(name_weight) for i in batch])[0].to(said),

@@ -94,7 +94,7 @@ class Detector:
             raise VocalError(f"the threshold cannot be {threshold}; it accepts a number from 0 to 1")
         photo, parts = as_photo(photo), []
         for window in windows(*photo.size):
-            regions = self._engine.regions_of(photo.crop(window), self._bank.templates)
+            regions = self._engine.regions_of(photo.crop(window), self._bank)
             moved = regions.boxes + regions.boxes.new_tensor(window[:2] * 2)
             kept = uncut(moved, window, photo.size) & (moved[:, 2:] > moved[:, :2]).all(1)
             parts.append((moved[kept], regions.scores(self._classifier)[kept]))

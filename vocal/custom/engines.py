@@ -1,14 +1,15 @@
 """The networks behind `Detector`. They hold no vocabulary, so several can share them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Protocol
 
 from PIL import Image
 from torch import Tensor
+from torch.nn.functional import pad
 
-from vocal.classifiers.bank import Classifier, Template
+from vocal.classifiers.bank import Bank, Classifier, Template
 from vocal.detectors.availability import require_detectron2
 from vocal.detectors.frozen.detector import FrozenRegions
 from vocal.detectors.frozen.extract import photo_features
@@ -16,6 +17,7 @@ from vocal.detectors.frozen.head import KIND as FROZEN_KIND
 from vocal.detectors.frozen.head import Head
 from vocal.detectors.frozen.proposals import Proposer
 from vocal.detectors.protocol import Regions
+from vocal.encoders.appearance import for_words_alone
 from vocal.encoders.build import build_encoder, params_of_identity
 from vocal.encoders.protocol import Encoder
 from vocal.params import CenterNet2Params, EncoderParams, RegionParams
@@ -41,7 +43,7 @@ class Engine(Protocol):
     def template(self, examples: Iterable[tuple[Image.Image, Tensor]]) -> Template | None:
         """For a class whose boxed examples the engine would not propose."""
 
-    def regions_of(self, photo: Image.Image, templates: Mapping[int, Template]) -> Regions: ...
+    def regions_of(self, photo: Image.Image, bank: Bank) -> Regions: ...
 
 
 class FrozenEngine:
@@ -54,7 +56,8 @@ class FrozenEngine:
             self._head.encoder,
             EncoderParams(**self._head.networks["encoder"]),
         )
-        self.centres: tuple[Tensor, Tensor] | None = self._head.reference_words, self._head.centre
+        words, centre = self._head.reference_words, self._head.centre
+        self.centres: tuple[Tensor, Tensor] | None = pad(words, (0, len(centre) - words.shape[1])), centre
         self._head.to(best_device())
 
     @cached_property
@@ -71,8 +74,11 @@ class FrozenEngine:
     def template(self, examples: Iterable[tuple[Image.Image, Tensor]]) -> Template | None:
         return self._proposer.template(examples)
 
-    def regions_of(self, photo: Image.Image, templates: Mapping[int, Template]) -> Regions:
-        return FrozenRegions.of(photo_features(photo, self._proposer, self.encoder, templates), self._head)
+    def regions_of(self, photo: Image.Image, bank: Bank) -> Regions:
+        encoder = (
+            self.encoder if bank.classifiers["multimodal"].vision.any() else for_words_alone(self.encoder)
+        )
+        return FrozenRegions.of(photo_features(photo, self._proposer, encoder, bank.templates), self._head)
 
 
 class CenterNet2Engine:
@@ -100,7 +106,7 @@ class CenterNet2Engine:
     def template(self, examples: Iterable[tuple[Image.Image, Tensor]]) -> Template | None:
         return None
 
-    def regions_of(self, photo: Image.Image, templates: Mapping[int, Template]) -> Regions:
+    def regions_of(self, photo: Image.Image, bank: Bank) -> Regions:
         return self._detector.regions_of(photo)
 
 

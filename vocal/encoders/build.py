@@ -1,6 +1,7 @@
 """Building the encoder that `params.yaml` names."""
 
 from vocal.encoders import crops, dense, towers
+from vocal.encoders.appearance import JOINER, Dino, WithAppearance
 from vocal.encoders.protocol import Encoder
 from vocal.params import EncoderParams, Precision
 from vocal.support.cache import code_digest, digest
@@ -9,6 +10,14 @@ from vocal.support.runtime import network_dtype
 
 
 def build_encoder(params: EncoderParams, precision: Precision) -> Encoder:
+    paired = _paired(params, precision)
+    if params.appearance is None:
+        return paired
+    return WithAppearance(paired, Dino(params.appearance, network_dtype(precision)))
+
+
+def _paired(params: EncoderParams, precision: Precision) -> Encoder:
+    """The network whose words and pictures share a space."""
     if params.backend == "open_clip":
         pair = towers.open_clip_towers(params.model, params.pretrained)
     else:
@@ -28,8 +37,11 @@ def build_encoder(params: EncoderParams, precision: Precision) -> Encoder:
 
 def params_of_identity(identity: str) -> EncoderParams:
     """The inverse of `Encoder.identity`, with default values for what that leaves out."""
-    backend, _, model = identity.partition(":")
+    paired, _, appearance = identity.partition(JOINER)
+    backend, _, model = paired.partition(":")
     pretrained = None
     if backend == "open_clip" and not model.startswith(("hf-hub:", "local-dir:")):
         model, _, pretrained = model.partition(":")
-    return EncoderParams.model_validate({"backend": backend, "model": model, "pretrained": pretrained})
+    return EncoderParams.model_validate(
+        {"backend": backend, "model": model, "pretrained": pretrained, "appearance": appearance or None}
+    )

@@ -23,7 +23,7 @@ class TextEncoder(Protocol):
 
 
 class Encoder(TextEncoder, Protocol):
-    """Boxes are (x1, y1, x2, y2) in pixels."""
+    """Boxes are (x1, y1, x2, y2) in pixels. A second network may add a unit vector that texts lack."""
 
     def embed_regions(self, photo: Image.Image, boxes: Tensor) -> Tensor:
         """(N, 4) -> (N, D)"""

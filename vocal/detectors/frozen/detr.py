@@ -55,7 +55,8 @@ class Detr:
     def view(self, photo: Image.Image) -> DetrView:
         width, height = self.size_of(photo)
         batch = self._processor(images=photo, size={"height": height, "width": width}, return_tensors="pt")
-        pixels, maps = batch["pixel_values"].to(best_device(), memory_format=torch.channels_last), []
+        pixels = batch["pixel_values"].to(best_device(), memory_format=torch.channels_last)
+        maps: list[Tensor] = []
         keep = self._model.model.backbone.register_forward_hook(
             lambda _module, _inputs, stages: maps.extend(features[0].float() for features, _ in stages[-3:])
         )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import polars as pl
+import torch
 from PIL import Image
 
 from vocal.classifiers.bank import Template
@@ -61,6 +62,7 @@ def scored_features(
 def photo_features(
     photo: Image.Image, proposer: Proposer, encoder: Encoder, templates: Mapping[int, Template]
 ) -> PhotoFeatures:
-    boxes, objectness = proposer.propose(photo)
+    extra = proposer.extra_boxes(photo)
+    boxes, objectness = map(torch.cat, zip(proposer.detr_boxes(photo), extra, strict=True))
     embeddings = encoder.embed_regions(photo, boxes).half()
-    return PhotoFeatures(boxes, objectness.clone(), embeddings, proposer.windows(photo, templates))
+    return PhotoFeatures(boxes, objectness, embeddings, proposer.windows(photo, templates), len(extra[0]))

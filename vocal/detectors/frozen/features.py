@@ -17,6 +17,7 @@ class PhotoFeatures:
     objectness: Tensor  # (N,)
     embeddings: Tensor  # (N, D), in half precision
     windows: Tensor = field(default_factory=lambda: torch.empty(0, 6))  # as `Proposer.windows` gives them
+    extras: int = 0  # so many of the last boxes are the box head's
 
 
 def save_features(path: Path, features: dict[int, PhotoFeatures]) -> None:

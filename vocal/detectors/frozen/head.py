@@ -1,7 +1,7 @@
 """The trained part of `frozen`: a residual projection of region embeddings, and a calibration.
 
-docs/method.md gives the reason for each term. The constants were chosen for SigLIP on coco-mini's
-training photos.
+docs/method.md gives the reason for each term. The constants were chosen for SigLIP and DINOv2 on
+coco-mini's training photos. Words use the first T of an embedding's D dimensions.
 """
 
 from dataclasses import dataclass
@@ -24,22 +24,22 @@ _DOUBT_SLOPE, _DOUBT_MIDPOINT, _MAX_DOUBT = 50, -0.09, 0.6
 # Where training starts: the weights of (text, text rivals, vision, vision rivals, 1) in a class's logit.
 _TEXT_ALONE, _EXAMPLES_ALONE, _BOTH = range(3)
 _STARTING_CALIBRATION = (
-    (80.0, -75.0, 0.0, 0.0, 6.0),
+    (45.0, -40.0, 0.0, 0.0, 2.6),
     (0.0, 0.0, 21.0, -10.0, -2.6),
-    (70.0, -65.0, 5.0, -2.0, 4.5),
+    (30.0, -20.0, 10.0, -3.0, -0.2),
 )
 
 
 @dataclass(frozen=True)
 class PreparedClassifier:
-    text: Tensor  # (C, D), of unit length or zero
+    text: Tensor  # (C, T), of unit length or zero
     vision: Tensor  # (C, D), whitened, of unit length or zero
     calibration: Tensor  # (C, 5)
 
 
 @dataclass(frozen=True)
 class PreparedRegions:
-    projected: Tensor  # (N, D)
+    projected: Tensor  # (N, T)
     whitened: Tensor  # (N, D)
     text_rivals: Tensor  # (N, 1), a soft maximum of the cosines to the reference words
     vision_rivals: Tensor  # (N, 1), the same for the base classes' examples
@@ -57,36 +57,42 @@ class Head(nn.Module):
     every word. So a region's cosine is measured against its best rivals from lists fixed at training.
     """
 
-    reference_words: Tensor  # (R, D)
+    reference_words: Tensor  # (R, T)
     reference_examples: Tensor  # (B, D), whitened
     centre: Tensor  # (D,)
     whitening: Tensor  # (D, D)
     starting_calibration: Tensor  # (3, 5)
 
-    def __init__(self, encoder: str, width: int, words: int, examples: int) -> None:
+    def __init__(self, encoder: str, width: int, text_width: int, words: int, examples: int) -> None:
         super().__init__()
         self.encoder = encoder
         self.networks: dict[str, Any] = {}  # the `encoder` and `regions` parameters behind its features
-        self.register_buffer("reference_words", torch.zeros(words, width))
+        self.register_buffer("reference_words", torch.zeros(words, text_width))
         self.register_buffer("reference_examples", torch.zeros(examples, width))
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("whitening", torch.eye(width))
         self.register_buffer("starting_calibration", torch.tensor(_STARTING_CALIBRATION))
         self.calibration_change = nn.Parameter(torch.zeros(3, 5))  # as a share of the start, so zeros stay
-        self.projection = nn.Parameter(torch.zeros(width, width))
+        self.projection = nn.Parameter(torch.zeros(text_width, text_width))
 
     def whiten(self, embeddings: Tensor) -> Tensor:
         return normalize((embeddings - self.centre) @ self.whitening, dim=-1)
 
+    def in_words(self, embeddings: Tensor) -> Tensor:
+        """(..., D) -> (..., T)"""
+        return embeddings[..., : len(self.projection)]
+
     def project(self, embeddings: Tensor) -> Tensor:
-        """(N, D) -> (N, D). A region also moves towards the words that fit it, and so their synonyms."""
-        words = self.reference_words
+        """(N, D) -> (N, T). A region also moves towards the words that fit it, and so their synonyms."""
+        words, embeddings = self.reference_words, self.in_words(embeddings)
         named = (_NAMING_SHARPNESS * embeddings @ words.T).softmax(1) @ normalize(words - words.mean(0))
-        return embeddings + _NAMING_WEIGHT * named + (embeddings - self.centre) @ self.projection
+        return (
+            embeddings + _NAMING_WEIGHT * named + (embeddings - self.in_words(self.centre)) @ self.projection
+        )
 
     def prepare_classifier(self, classifier: Classifier) -> PreparedClassifier:
         text, has_text, has_examples = (
-            normalize(classifier.text),
+            normalize(self.in_words(classifier.text)),
             classifier.text.any(1),
             classifier.vision.any(1),
         )
@@ -99,7 +105,7 @@ class Head(nn.Module):
     @torch.no_grad()
     def _doubt(self, text: Tensor, vision: Tensor) -> Tensor:
         """(C, 1): the worse a class's words fit its own examples, the more the examples decide."""
-        seen = self.project(normalize(vision))
+        seen = self.project(normalize(self.in_words(vision)))
         fit = (seen * text).sum(1, keepdim=True) - _soft_maximum(
             seen @ self.reference_words.T, _TEXT_SHARPNESS
         )
@@ -126,8 +132,9 @@ class Head(nn.Module):
     def load(cls, path: Path) -> "Head":
         content = load_tensors(path, KIND, _VERSION)
         state = content["state"]
-        words, width = state["reference_words"].shape
-        head = cls(content["encoder"], width, words, len(state["reference_examples"]))
+        words, text_width = state["reference_words"].shape
+        examples, width = state["reference_examples"].shape
+        head = cls(content["encoder"], width, text_width, words, examples)
         head.load_state_dict(state)
         head.networks = content["networks"]
         return head.eval()

@@ -19,7 +19,7 @@ from vocal.support.photos import photo_digest
 from vocal.support.runtime import best_device
 
 _SURE, _SAME_OBJECT_IOU, _SAME_BOX_IOU = 0.5, 0.5, 0.7
-_EXAMPLES_TRIED, _EXAMPLES_MERGED = 3, 20
+_EXAMPLES_TRIED, _EXAMPLES_MERGED = 5, 20
 _EXTRA_POWER = 4  # from the head's expected fit to an objectness on DETR's scale
 
 
@@ -39,12 +39,12 @@ class Proposer:
         key = digest(self._detr.key, photo_digest(photo))
         return _in_pixels(cached_tensor(key, lambda: self._view(photo).queries), photo)
 
-    def propose(self, photo: Image.Image) -> tuple[Tensor, Tensor]:
-        """The same, followed by the box head's best for what DETR has left out."""
+    def extra_boxes(self, photo: Image.Image) -> tuple[Tensor, Tensor]:
+        """The same, from the box head, for what DETR has left out."""
         boxes, objectness = self.detr_boxes(photo)
         count = self._params.extra_boxes
         if not count or self._head.network != self._detr.weights:
-            return boxes, objectness
+            return boxes[:0], objectness[:0]
         found = cached_tensor(
             digest(self._key, count, photo_digest(photo)),
             lambda: self._head.propose(self._view(photo), count + len(boxes)),
@@ -52,21 +52,22 @@ class Proposer:
         extra, fit = _in_pixels(found, photo)
         repeated = box_iou(extra, boxes) >= torch.where(objectness >= _SURE, _SAME_OBJECT_IOU, _SAME_BOX_IOU)
         new = (~repeated.any(1)).nonzero()[:count, 0]
-        return torch.cat([boxes, extra[new]]), torch.cat([objectness, fit[new] ** _EXTRA_POWER])
+        return extra[new], fit[new] ** _EXTRA_POWER
 
     def template(self, examples: Iterable[tuple[Image.Image, Tensor]]) -> Template | None:
-        """For one class, from photos and a box (4,) in each. None if DETR sees most of the first few."""
+        """For one class, from photos and a box (4,) in each. None if DETR sees a third of the first few."""
         if not self._params.templates:
             return None
-        votes, parts = [], []
+        votes: list[bool] = []
+        parts = []
         for photo, box in islice(examples, _EXAMPLES_MERGED):
             if len(votes) < _EXAMPLES_TRIED:
                 boxes, objectness = self.detr_boxes(photo)
                 votes.append(bool((box_iou(box[None], boxes[objectness >= _SURE]) >= _SAME_OBJECT_IOU).any()))
-                if 2 * sum(votes) > _EXAMPLES_TRIED:
+                if 3 * sum(votes) >= _EXAMPLES_TRIED:
                     return None
             parts.append(self._example(photo, box))
-        return templates.merged(parts, self._detr.identity) if 2 * sum(votes) < len(votes) else None
+        return templates.merged(parts, self._detr.identity) if 3 * sum(votes) < len(votes) else None
 
     def windows(self, photo: Image.Image, wanted: Mapping[int, Template]) -> Tensor:
         """(N, 6): the box, the score, and the key of the template that it is for."""

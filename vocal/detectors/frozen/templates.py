@@ -14,7 +14,7 @@ from vocal.detectors.frozen.detr import DetrView
 # Chosen on bccd's first 30 photos, and checked for false alarms on coco-mini's training photos.
 _STRIDE, _BINS, _CONTEXT = 16, 5, 1.2
 _SCALES, _SCALE_PENALTY = (0.6, 0.78, 1.0, 1.3, 1.7), 0.8  # the match alone is a poor judge of size
-_STEPS_ACROSS, _SHORTEST_STEP = 8, 4
+_STEPS_ACROSS, _SHORTEST_STEP = 8, 4.0
 _CANDIDATES, _NMS_IOU, _WINDOWS = 3000, 0.3, 60
 _LONE_EXAMPLE_SHARE, _WEAKEST_MATCH = 0.4, 0.14
 _SLOPE, _MIDPOINT = 8.0, 1.0

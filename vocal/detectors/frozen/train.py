@@ -17,7 +17,7 @@ from vocal.support.progress import progress
 from vocal.support.runtime import best_device, seed_training
 
 _PHOTOS_PER_STEP = 32
-_SHRINKAGE = 3  # times the mean variance; less whitening overfits the training photos
+_SHRINKAGE = 2  # times the mean variance; less whitening overfits the training photos
 _CALIBRATION_RATE_FACTOR = 10
 _CALIBRATION_PENALTY = 1000  # as the projection's, it is set against the loss summed over all positives
 _BALANCE = 0.7  # a class's loss is divided by this power of its count, or "person" would decide everything
@@ -76,13 +76,13 @@ def _start(photos: list[TrainingPhoto], base_ids: list[int], embeddings: Embeddi
     names = torch.stack([embeddings.prompts[embeddings.names[i]].mean(0) for i in base_ids])
     words = torch.cat([embeddings.reference, normalize(names)])
     shown = torch.stack([views.mean((0, 1)) for i in base_ids if len(views := embeddings.examples[i])])
-    head = Head(embeddings.encoder, words.shape[1], len(words), len(shown))
+    head = Head(embeddings.encoder, words.shape[1], int(words.any(0).sum()), len(words), len(shown))
     sample = torch.cat([photo.embeddings for photo in photos]).float()
     variances, axes = torch.linalg.eigh(sample.T.cov(correction=0).double())
     spread = (variances + _SHRINKAGE * variances.mean() + 1e-12).sqrt()
     head.centre.copy_(sample.mean(0))
     head.whitening.copy_(axes / spread @ axes.T)
-    head.reference_words.copy_(words)
+    head.reference_words.copy_(head.in_words(words))
     head.reference_examples.copy_(head.whiten(shown))
     return head
 

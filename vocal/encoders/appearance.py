@@ -1,0 +1,106 @@
+"""A second network for pictures, which knows no words.
+
+Pooled from one network, examples tell a classifier little that the name does not. A self-supervised one
+makes other mistakes, which is what lets fusion beat either modality.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from vocal.encoders.dense import _moved, overlap_weights
+from vocal.encoders.protocol import Encoder
+from vocal.encoders.tensor_cache import cached_tensor
+from vocal.support.cache import code_digest, digest
+from vocal.support.errors import VocalError
+from vocal.support.photos import photo_digest
+from vocal.support.pretrained import load_pretrained, model_key
+from vocal.support.runtime import autocast, best_device
+
+JOINER = "|"  # between the two networks in an encoder's identity
+_GRID = 32
+_MARGIN = 0.15  # of each side of a box, which mostly holds background
+
+
+class Dino:
+    """DINOv2, run once a photo. Its weights are loaded at the first picture."""
+
+    def __init__(self, name: str, dtype: torch.dtype) -> None:
+        config = load_pretrained("AutoConfig", name)
+        if config.model_type != "dinov2":
+            raise VocalError(f"encoder.appearance: {name} is not a DINOv2")
+        self.name, self.width = name, config.hidden_size
+        self._side, self._dtype = _GRID * config.patch_size, dtype
+        self.key = digest(model_key(name), dtype, code_digest(__file__))
+
+    @cached_property
+    def _network(self) -> tuple[Any, Any]:
+        model = load_pretrained("AutoModel", self.name, dtype=torch.float32).to(best_device())
+        return model, load_pretrained("AutoImageProcessor", self.name)
+
+    @torch.no_grad()
+    def tokens(self, photo: Image.Image) -> Tensor:
+        """(grid * grid, width), in half precision to halve the cache."""
+        model, processor = self._network
+        size = {"height": self._side, "width": self._side}
+        batch = processor(images=photo, size=size, do_center_crop=False, return_tensors="pt")
+        with autocast(self._dtype):
+            return model(batch["pixel_values"].to(best_device())).last_hidden_state[0, 1:].half().cpu()
+
+
+def _pool(tokens: Tensor, boxes: Tensor) -> Tensor:
+    """Boxes (N, 4) in [0, 1] -> (N, width)"""
+    middles = boxes.lerp(boxes.roll(2, 1), _MARGIN)
+    return normalize(overlap_weights(middles, _GRID) @ tokens.float())
+
+
+@dataclass(frozen=True)
+class WithAppearance:
+    """An `Encoder` whose pictures get DINOv2's vector after their own, and whose texts get zeros there."""
+
+    paired: Encoder
+    dino: Dino
+    sees: bool = True
+
+    @property
+    def identity(self) -> str:
+        return f"{self.paired.identity}{JOINER}{self.dino.name}"
+
+    @property
+    def width(self) -> int:
+        return self.paired.width + self.dino.width
+
+    def embed_texts(self, texts: Sequence[str]) -> Tensor:
+        return pad(self.paired.embed_texts(texts), (0, self.dino.width))
+
+    def embed_regions(self, photo: Image.Image, boxes: Tensor) -> Tensor:
+        return torch.cat([self.paired.embed_regions(photo, boxes), self._look(photo, boxes)], -1)
+
+    def embed_augmented(self, photo: Image.Image, boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
+        seen = self._look(photo, _moved(boxes, count, seeds).flatten(0, 1)).unflatten(0, (len(boxes), count))
+        return torch.cat([self.paired.embed_augmented(photo, boxes, count, seeds), seen], -1)
+
+    def embed_pictures(self, pictures: Sequence[Image.Image], count: int, seed: int) -> Tensor:
+        whole = torch.tensor([[0.0, 0.0, 1.0, 1.0]])
+        seen = [
+            _pool(self.dino.tokens(picture), torch.cat([whole, _moved(whole, count, [seed + index])[0]]))
+            for index, picture in enumerate(pictures)
+        ]
+        return torch.cat([self.paired.embed_pictures(pictures, count, seed), torch.stack(seen)], -1)
+
+    def _look(self, photo: Image.Image, boxes: Tensor) -> Tensor:
+        if not self.sees:
+            return torch.zeros(len(boxes), self.dino.width)
+        tokens = cached_tensor(digest(self.dino.key, photo_digest(photo)), lambda: self.dino.tokens(photo))
+        return _pool(tokens, boxes / torch.tensor(photo.size * 2))
+
+
+def for_words_alone(encoder: Encoder) -> Encoder:
+    """For regions that meet no example: the same scores, without the second network's time."""
+    return replace(encoder, sees=False) if isinstance(encoder, WithAppearance) else encoder
