@@ -14,7 +14,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from vocal.encoders.dense import _moved, overlap_weights
+from vocal.encoders.dense import jittered_boxes, overlap_weights
 from vocal.encoders.protocol import Encoder
 from vocal.encoders.tensor_cache import cached_tensor
 from vocal.support.cache import code_digest, digest
@@ -83,13 +83,17 @@ class WithAppearance:
         return torch.cat([self.paired.embed_regions(photo, boxes), self._look(photo, boxes)], -1)
 
     def embed_augmented(self, photo: Image.Image, boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
-        seen = self._look(photo, _moved(boxes, count, seeds).flatten(0, 1)).unflatten(0, (len(boxes), count))
+        seen = self._look(photo, jittered_boxes(boxes, count, seeds).flatten(0, 1)).unflatten(
+            0, (len(boxes), count)
+        )
         return torch.cat([self.paired.embed_augmented(photo, boxes, count, seeds), seen], -1)
 
     def embed_pictures(self, pictures: Sequence[Image.Image], count: int, seed: int) -> Tensor:
         whole = torch.tensor([[0.0, 0.0, 1.0, 1.0]])
         seen = [
-            _pool(self.dino.tokens(picture), torch.cat([whole, _moved(whole, count, [seed + index])[0]]))
+            _pool(
+                self.dino.tokens(picture), torch.cat([whole, jittered_boxes(whole, count, [seed + index])[0]])
+            )
             for index, picture in enumerate(pictures)
         ]
         return torch.cat([self.paired.embed_pictures(pictures, count, seed), torch.stack(seen)], -1)

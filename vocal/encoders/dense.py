@@ -27,7 +27,7 @@ def overlap_weights(boxes: Tensor, grid: int) -> Tensor:
     return weights / weights.sum(1, keepdim=True)
 
 
-def _moved(boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
+def jittered_boxes(boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
     """(N, 4) -> (N, count, 4)"""
     shifts = torch.empty(len(boxes), count, 4)
     for shift, seed in zip(shifts, seeds, strict=True):
@@ -52,13 +52,15 @@ class DenseEncoder(CropEncoder):
 
     def embed_augmented(self, photo: Image.Image, boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
         """Views move each side of the box over the same tokens, so they cost no further pass."""
-        moved = _moved(boxes, count, seeds)
+        moved = jittered_boxes(boxes, count, seeds)
         return self.embed_regions(photo, moved.flatten(0, 1)).unflatten(0, (len(boxes), count))
 
     def embed_pictures(self, pictures: Sequence[Image.Image], count: int, seed: int) -> Tensor:
         whole = torch.tensor([[0.0, 0.0, 1.0, 1.0]])
         views = [
-            self._pool(self._run_tokens(picture), torch.cat([whole, _moved(whole, count, [seed + index])[0]]))
+            self._pool(
+                self._run_tokens(picture), torch.cat([whole, jittered_boxes(whole, count, [seed + index])[0]])
+            )
             for index, picture in enumerate(pictures)
         ]
         return torch.stack(views)
