@@ -53,7 +53,7 @@ def test_supervision_reads_the_exports_back(command, expected, form):
         dataset = supervision.DetectionDataset.from_yolo("photos", "out/labels", "out/data.yaml")
     assert dataset.classes == NAMES
     for name, found in expected.items():
-        (read,) = (labels for path, labels in dataset.annotations.items() if path.endswith(name))
+        (read,) = (labels for path, labels in dataset.annotations.items() if path.endswith(f"/{name}"))
         np.testing.assert_allclose(read.xyxy, [one.box for one in found], atol=0.02)
         assert [NAMES[index] for index in read.class_id] == [one.name for one in found]
 
