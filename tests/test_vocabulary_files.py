@@ -68,6 +68,8 @@ def test_every_form_gives_the_same_classes(read, tmp_path, name, text, saved):
         ("v.txt", "mug\tcup\tbeaker\n007\nMUG"),
         ("v.tsv", "name\tsynonym 1\tsynonym 2\nmug\tcup\tbeaker\n007\t\t\n"),
         ("v.csv", "sep=;\nname;synonyms\nmug;cup|beaker\n007\n"),
+        ("v.txt", "```text\nmug: cup, beaker\n007\n```\n"),
+        ("v.csv", "```csv\nname,synonyms\nmug,cup|beaker\n007,\n```"),
         ("v.yaml", "- mug: [cup, beaker]\n- 007\n"),
     ],
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 from vocal.custom.classes import Example
 from vocal.support.errors import VocalError
-from vocal.support.files import files_under
+from vocal.support.files import files_under, read_text
 from vocal.support.photos import PHOTO_SUFFIXES
 
 CORNERS = ("x1", "y1", "x2", "y2")
@@ -17,6 +17,11 @@ _FIELDS = {
     **{"synonym": "synonyms", "description": "descriptions", "box": "box", "boxe": "box"},
     **dict(zip([*CORNERS, "xmin", "ymin", "xmax", "ymax"], 2 * CORNERS, strict=True)),
 }
+
+
+def read_unfenced(path: Path) -> str:
+    """The file's text, with the fence lines of a pasted Markdown block left blank."""
+    return re.sub(r"(?m)^```.*", "", read_text(path))
 
 
 def field_of(title: str) -> str | None:

@@ -8,15 +8,14 @@ from itertools import islice
 from pathlib import Path
 
 from vocal.custom.classes import GivenClass, split_list
-from vocal.custom.vocabulary_files.fields import CORNERS, examples_at, field_of
+from vocal.custom.vocabulary_files.fields import CORNERS, examples_at, field_of, read_unfenced
 from vocal.support.errors import VocalError, abridge, warn
-from vocal.support.files import read_text
 
 _HEADER_ROWS = 20
 
 
 def from_csv(path: Path) -> Iterator[GivenClass]:
-    text = read_text(path)
+    text = read_unfenced(path)
     try:
         for separator in ",;\t|":
             reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)

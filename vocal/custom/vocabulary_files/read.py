@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from vocal.custom.classes import GivenClass, merged, split_list
+from vocal.custom.vocabulary_files.fields import read_unfenced
 from vocal.custom.vocabulary_files.from_csv import from_csv
 from vocal.custom.vocabulary_files.from_yaml import from_yaml
 from vocal.support.errors import VocalError
-from vocal.support.files import read_text
 
 
 def read_vocabulary(path: Path) -> list[GivenClass]:
@@ -22,7 +22,7 @@ def read_vocabulary(path: Path) -> list[GivenClass]:
 
 
 def _from_text(path: Path) -> Iterator[GivenClass]:
-    lines = [line for line in map(str.strip, read_text(path).splitlines()) if line and line[0] != "#"]
+    lines = [line for line in map(str.strip, read_unfenced(path).splitlines()) if line and line[0] != "#"]
     if len(lines) == 1 and ":" not in lines[0] and len(split_list(lines[0])) > 1:
         raise VocalError(
             f"{path}: one line of words could be classes or synonyms; "
