@@ -63,6 +63,17 @@ def test_examples_count_for_more_when_the_word_does_not_fit_them():
     assert (wrong[:, 2] / wrong[:, 0] > 3 * fitting[:, 2] / fitting[:, 0]).all()
 
 
+def test_examples_count_for_less_until_there_are_four():
+    _, head, both = trained(steps=0)
+    by_count = [
+        head.cpu().prepare_classifier(Classifier(both.text, both.vision, counts)).calibration[:, 2]
+        for counts in [*(torch.full((6,), count) for count in (1, 2, 4, 50)), None]
+    ]
+    one, two, four, fifty, unknown = by_count
+    assert (one > 0).all() and (one < two).all() and (two < four).all()
+    assert four.equal(fifty) and four.equal(unknown)
+
+
 def test_an_extra_box_gives_way_only_to_a_box_of_its_own_class_around_it():
     space, head, both = trained()
     boxes = torch.tensor([[0.0, 0, 50, 50], [5, 5, 15, 15], [5, 5, 15, 15], [70, 70, 80, 80]])

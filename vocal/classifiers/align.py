@@ -71,7 +71,9 @@ class BankBuilder:
         texts = inputs(params.text)
         text = torch.stack([said.mean(params.name_weight) for said in texts])
         nothing = torch.zeros_like(text)
-        mean, aggregated, fused = nothing.clone(), nothing.clone(), Classifier(text.clone(), nothing.clone())
+        counts = torch.tensor([len(views) for views in self._embeddings.examples])
+        mean, aggregated = nothing.clone(), nothing.clone()
+        fused = Classifier(text.clone(), nothing.clone(), counts)
         costs: list[float | None] = [None] * len(words)
         weights = [self._label(said, said.prior(params.name_weight), [], torch.empty(0)) for said in texts]
         for batch in self._batches:
@@ -100,7 +102,7 @@ class BankBuilder:
             "vision": Classifier(fallback, aggregated),
             "name": from_text([said.word for said in texts]),
             "vision_mean": Classifier(fallback, mean),
-            "vision_mean_text": Classifier(text, mean),
+            "vision_mean_text": Classifier(text, mean, counts),
             "text_descriptions": from_text([said.described for said in inputs("descriptions")]),
             "text_elements": from_text([said.described for said in inputs("elements")]),
         }

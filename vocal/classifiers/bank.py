@@ -21,6 +21,7 @@ class Classifier:
 
     text: Tensor  # (C, D)
     vision: Tensor  # (C, D)
+    examples: Tensor | None = None  # (C,), how many pictures are behind `vision`; None stands for plenty
 
     @property
     def weights(self) -> Tensor:
@@ -28,13 +29,17 @@ class Classifier:
         return normalize(self.text + self.vision, dim=-1)
 
     def __getitem__(self, class_ids: list[int]) -> "Classifier":
-        return Classifier(self.text[class_ids], self.vision[class_ids])
+        return Classifier(*(part[class_ids] for part in self._parts))
 
     def to(self, device: torch.device) -> "Classifier":
-        return Classifier(self.text.to(device), self.vision.to(device))
+        return Classifier(*(part.to(device) for part in self._parts))
 
     def equals(self, other: "Classifier") -> bool:
-        return self.text.equal(other.text) and self.vision.equal(other.vision)
+        return len(self._parts) == len(other._parts) and all(map(torch.equal, self._parts, other._parts))
+
+    @property
+    def _parts(self) -> list[Tensor]:
+        return [part for part in (self.text, self.vision, self.examples) if part is not None]
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ class Engine(Protocol):
 
 
 class FrozenEngine:
-    threshold = 0.1  # chosen on coco-mini's training photos: benchmarks/threshold.py
+    threshold = 0.075  # chosen on coco-mini's training photos: benchmarks/threshold.py
 
     def __init__(self, path: Path) -> None:
         limit_kernel_caches()

@@ -20,6 +20,8 @@ _TEXT_SHARPNESS, _VISION_SHARPNESS = 35, 20
 _NAMING_SHARPNESS, _NAMING_WEIGHT = 100, 0.1
 _OBJECTNESS_SLOPE, _OBJECTNESS_OFFSET = 0.38, -1.2
 _DOUBT_SLOPE, _DOUBT_MIDPOINT, _MAX_DOUBT = 50, -0.09, 0.6
+_PLENTY_OF_EXAMPLES = 4
+_DOUBT_ALLOWANCE = 0.08  # a few examples fit even a good word poorly
 
 # Where training starts: the weights of (text, text rivals, vision, vision rivals, 1) in a class's logit.
 _TEXT_ALONE, _EXAMPLES_ALONE, _BOTH = range(3)
@@ -97,19 +99,23 @@ class Head(nn.Module):
             classifier.vision.any(1),
         )
         rows = self.starting_calibration * (1 + self.calibration_change)
-        both = rows[_BOTH].lerp(rows[_EXAMPLES_ALONE], self._doubt(text, classifier.vision))
+        lacking = text.new_zeros(len(text), 1)
+        if classifier.examples is not None:
+            lacking = (1 - classifier.examples[:, None] / _PLENTY_OF_EXAMPLES).clamp(min=0)
+        both = rows[_BOTH].lerp(rows[_TEXT_ALONE], lacking)
+        both = both.lerp(rows[_EXAMPLES_ALONE], self._doubt(text, classifier.vision, lacking))
         alone = torch.where(has_examples[:, None], rows[_EXAMPLES_ALONE], rows[_TEXT_ALONE])
         calibration = torch.where((has_text & has_examples)[:, None], both, alone)
         return PreparedClassifier(text, self.whiten(classifier.vision) * has_examples[:, None], calibration)
 
     @torch.no_grad()
-    def _doubt(self, text: Tensor, vision: Tensor) -> Tensor:
+    def _doubt(self, text: Tensor, vision: Tensor, lacking: Tensor) -> Tensor:
         """(C, 1): the worse a class's words fit its own examples, the more the examples decide."""
         seen = self.project(normalize(self.in_words(vision)))
         fit = (seen * text).sum(1, keepdim=True) - _soft_maximum(
             seen @ self.reference_words.T, _TEXT_SHARPNESS
         )
-        return _MAX_DOUBT * (_DOUBT_SLOPE * (_DOUBT_MIDPOINT - fit)).sigmoid()
+        return _MAX_DOUBT * (_DOUBT_SLOPE * (_DOUBT_MIDPOINT - _DOUBT_ALLOWANCE * lacking - fit)).sigmoid()
 
     def prepare_regions(self, embeddings: Tensor, objectness: Tensor) -> PreparedRegions:
         """(N, D) and (N,)"""
