@@ -55,7 +55,8 @@ def our_figures(dataset, content, results, shape):
     scorer = Scorer(dataset.images, dataset.boxes, list(class_of.values()), shape)
     table = scorer.score(pl.LazyFrame(rows, schema=DETECTIONS, orient="row"))
     table = table.with_columns(classifier=pl.lit("text"), wording=pl.lit("names"), shape=pl.lit("box"))
-    metrics = accuracy_metrics(with_classes(table, dataset.vocabulary), dataset.vocabulary, ["text"])
+    table = with_classes(table, dataset.vocabulary, {"names": [entry.name for entry in dataset.vocabulary]})
+    metrics = accuracy_metrics(table, dataset.vocabulary, ["text"])
     return metrics[dataset.vocabulary[0].dataset]["text"]
 
 
