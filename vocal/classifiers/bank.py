@@ -35,7 +35,7 @@ class Classifier:
         return Classifier(*(part.to(device) for part in self._parts))
 
     def equals(self, other: "Classifier") -> bool:
-        return len(self._parts) == len(other._parts) and all(map(torch.equal, self._parts, other._parts))
+        return self.text.equal(other.text) and self.vision.equal(other.vision)
 
     @property
     def _parts(self) -> list[Tensor]:
