@@ -63,7 +63,7 @@ def test_metrics_have_the_fixed_keys(finished):
 
 def test_artifacts_hold_what_later_stages_need(finished):
     embeddings = Embeddings.load(finished.root / "data/embeddings.pt")
-    assert {tuple(views.shape) for views in embeddings.examples} == {(5, 6, 32)}
+    assert {tuple(views.shape) for views in embeddings.examples} == {(5, 6, 32 + 16)}  # SigLIP, then DINOv2
     assert {"bicycle", "bike"} <= embeddings.prompts.keys()
     captions = pl.read_parquet(finished.root / "data/backtranslated/captions.parquet")
     assert captions["pivot"].null_count() == 36

@@ -140,3 +140,17 @@ def test_a_foreign_checkpoint_is_refused_and_no_code_in_it_runs(tmp_path, conten
     torch.save(content, tmp_path / "other.pth")
     with pytest.raises(VocalError, match=message):
         Checkpoint.load(tmp_path / "other.pth")
+
+
+def test_bfloat16_gives_the_top_levels_of_a_narrow_photo_the_right_gradients():
+    from vocal.detectors.centernet2.model import CenterNet2
+
+    torch.manual_seed(0)
+    top, gradients = CenterNet2("resnet18", 8, 2, False, False).backbone.top_block, []
+    features = torch.randn(1, 256, 3, 2)
+    for halved in (False, True):
+        top.zero_grad()
+        with torch.autocast("cpu", torch.bfloat16, enabled=halved):
+            top(features)[1].sum().backward()
+        gradients.append(top.p7.weight.grad)
+    torch.testing.assert_close(*gradients, atol=0.05, rtol=0.05)

@@ -33,7 +33,7 @@ def train(folder, source, target):
     args = options.parse_args_and_arch(options.get_training_parser(), [str(folder), *flags.split()])
     torch.manual_seed(0)
     model = tasks.setup_task(args).build_model(args)
-    optimiser = torch.optim.Adam(model.parameters(), 0.005)
+    optimiser = torch.optim.Adam(model.parameters(), 0.002)
     for _ in range(300):
         for given, wanted in zip(encoded[source], encoded[target], strict=True):
             logits = model(given[None], torch.tensor([len(given)]), wanted.roll(1)[None])[0][0]

@@ -22,6 +22,14 @@ class FirstStage:
     scores: list[Tensor]  # (N,)
 
 
+class _TopLevels(LastLevelP6P7):
+    """Always in float32: on a CPU, bfloat16 gives a strided convolution of one column wrong gradients."""
+
+    def forward(self, features: Tensor) -> list[Tensor]:
+        with torch.autocast(features.device.type, enabled=False):
+            return [level.to(features.dtype) for level in super().forward(features.float())]
+
+
 class CenterNet2(nn.Module):
     """Pictures are (3, H, W) RGB tensors from 0 to 255. Only the backbone and FPN use `backbone_dtype`."""
 
@@ -29,7 +37,7 @@ class CenterNet2(nn.Module):
         super().__init__()
         self.backbone_dtype = torch.float32
         resnet = ResNet(backbone)
-        self.backbone = FPN(resnet, list(resnet.output_shape()), 256, top_block=LastLevelP6P7(256, 256, "p5"))
+        self.backbone = FPN(resnet, list(resnet.output_shape()), 256, top_block=_TopLevels(256, 256, "p5"))
         self.proposal_generator = nn.ModuleDict({"centernet_head": HeatHead()})
         self.roi_heads = Cascade(width, classes, class_bias, masks)
 
