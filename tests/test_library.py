@@ -161,13 +161,15 @@ def test_a_huge_photo_is_refused_before_it_is_decoded(detector, tmp_path):
         detector("mug").detect(tmp_path / "huge.png")
 
 
-def test_the_shipped_detector_with_real_weights_on_a_real_photo():
+def test_the_shipped_detector_with_real_weights_on_a_real_photo(capsys):
     sample = load_dataset("sample", None)
     names = [entry.name for entry in sample.vocabulary]
     largest = (
         sample.boxes.filter(class_id=names.index("person"), crowd=False).sort("area").row(-1, named=True)
     )
     photo = photo_of(sample.images.row(largest["image_id"], named=True))
+    vocal.Detector("café, 杯子, кружка")
+    assert "cannot read 杯子, кружка;" in capsys.readouterr().err
     found = vocal.Detector("person, giraffe, stapler").detect(photo)
     assert {one.name for one in found} == {"person"}
     truth = pytest.approx([largest[corner] for corner in CORNERS], abs=0.1 * max(photo.size))

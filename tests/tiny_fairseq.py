@@ -33,11 +33,13 @@ def train(folder, source, target):
     args = options.parse_args_and_arch(options.get_training_parser(), [str(folder), *flags.split()])
     torch.manual_seed(0)
     model = tasks.setup_task(args).build_model(args)
-    optimiser = torch.optim.Adam(model.parameters(), 0.002)
+    optimiser = torch.optim.Adam(model.parameters(), 0.005)
     for _ in range(300):
         for given, wanted in zip(encoded[source], encoded[target], strict=True):
             logits = model(given[None], torch.tensor([len(given)]), wanted.roll(1)[None])[0][0]
-            torch.nn.functional.cross_entropy(logits, wanted).backward()
+            # Beam search stops at its first five endings, so an early one must be the least likely of all.
+            early = logits[:-2, wanted[-2:]] - logits[:-2].mean(1, keepdim=True)
+            (torch.nn.functional.cross_entropy(logits, wanted) + (early + 5).relu().mean()).backward()
         optimiser.step()
         optimiser.zero_grad()
     history = [

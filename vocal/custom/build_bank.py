@@ -76,7 +76,7 @@ def _templates(classes: Sequence[GivenClass], engine: Engine) -> dict[int, Templ
 
 
 def _readable(classes: Sequence[GivenClass], encoder: EncoderParams) -> list[GivenClass]:
-    """Without the texts in a script that the encoder lacks: to it they are all the same word."""
+    """Without the texts in a script that the encoder lacks: to it they mean nothing."""
     if encoder.backend != "transformers":
         return list(classes)
     tokenizer = load_pretrained("AutoTokenizer", encoder.model)
@@ -84,7 +84,10 @@ def _readable(classes: Sequence[GivenClass], encoder: EncoderParams) -> list[Giv
     def can_read(text: str) -> bool:
         letters = "".join(character for character in text.lower() if character.isalpha() or character == " ")
         ids = tokenizer(letters, add_special_tokens=False, verbose=False)["input_ids"]
-        return 4 * ids.count(tokenizer.unk_token_id) < max(1, len(ids))
+        tokens = tokenizer.convert_ids_to_tokens(ids)
+        # Some tokenizers spell what they lack as bytes: <0xE6>.
+        lacking = sum(token == tokenizer.unk_token or token.startswith("<0x") for token in tokens)
+        return 4 * lacking < max(1, len(tokens))
 
     result, lost = [], []
     for given in classes:

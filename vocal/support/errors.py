@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Callable
 
+from tqdm import tqdm
+
 
 class VocalError(Exception):
     """A fault in the user's input or setup. The message names the cause and needs no traceback."""
@@ -16,7 +18,7 @@ def exit_on_error(main: Callable[[], object]) -> None:
 
 
 def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    tqdm.write(f"warning: {message}", file=sys.stderr)  # clear of any progress bar
 
 
 def abridge(items: list[str], shown: int = 5) -> str:
