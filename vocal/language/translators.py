@@ -10,6 +10,7 @@ from vocal.support.pretrained import load_pretrained, model_key
 from vocal.support.runtime import best_device, network_dtype
 
 _LANGUAGES = {"en": "English", "de": "German", "ru": "Russian"}
+_SHORTEST_LOOP = 5  # tokens
 
 
 def translate(model: str, precision: Precision, texts: Sequence[str], source: str, target: str) -> list[str]:
@@ -25,6 +26,8 @@ def translate(model: str, precision: Precision, texts: Sequence[str], source: st
             store,
             f"Translating {source} to {target}",
             lambda length: 2 * length,
+            # An instructed model falls into loops, and one loop keeps its whole batch running.
+            no_repeat_ngram_size=_SHORTEST_LOOP if instruction else 0,
         )
 
     key = digest(model_key(name), dtype, code_digest(__file__, generation.__file__))
