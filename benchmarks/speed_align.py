@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import astuple
 
 import ot
 import torch
@@ -38,7 +39,7 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
 def main() -> None:
     params, problems, tenfold = Params(), generated(_CLASSES), generated(10 * _CLASSES)
     settings = params.alpha, params.align.marginal_penalty, params.align.entropy
-    arrays = [part.numpy() for part in vars(problems).values()]
+    arrays = [part.numpy() for part in astuple(problems)]
 
     def balanced() -> None:
         for parts in zip(*arrays, strict=True):
@@ -48,8 +49,9 @@ def main() -> None:
     found: list[Tensor] = []
     unbalanced = seconds(lambda: found.append(solve_with_pot(sample, *settings)), 1) * _CLASSES / _SAMPLED
     ours, theirs = seconds(lambda: solve_batched(problems, *settings)), seconds(balanced)
-    difference = (solve_batched(sample, *settings) - found[0]).abs().max()
-    print(f"{_CLASSES} classes: {ours:.2f} s; couplings within {difference:.0e} of POT's")
+    our_cost = sample.fused_cost(solve_batched(sample, *settings), params.alpha).mean()
+    their_cost = sample.fused_cost(found[0], params.alpha).mean()
+    print(f"{_CLASSES} classes: {ours:.2f} s; fused cost {our_cost:.3f}, and {their_cost:.3f} from POT")
     print(f"POT, unbalanced, scaled up from {_SAMPLED} classes: {unbalanced / ours:.0f} times ours")
     print(f"POT, balanced: {theirs / ours:.1f} times ours")
     print(f"Ten times the classes: {seconds(lambda: solve_batched(tenfold, *settings)) / ours:.1f} times")

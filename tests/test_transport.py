@@ -1,7 +1,10 @@
+from dataclasses import astuple
+
 import numpy as np
 import ot
 import pytest
 import torch
+from torch.nn.functional import normalize
 
 from vocal.classifiers.aggregator import padded
 from vocal.classifiers.transport import Problems, solve_batched, solve_with_pot
@@ -18,7 +21,7 @@ def problems(seed, sizes):
 
 
 def arrays(batch):
-    return [part[0].numpy() for part in vars(batch).values()]
+    return [part[0].numpy() for part in astuple(batch)]
 
 
 @pytest.mark.parametrize("alpha", [0.1, 0.5, 1.0])
@@ -38,6 +41,21 @@ def test_a_large_penalty_gives_pots_balanced_solution(seed, alpha):
         *arrays(batch), epsilon=0.1, alpha=1 - alpha, tol=1e-12
     )
     np.testing.assert_allclose(solve_batched(batch, alpha, 1e6, 0.1)[0], wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("alpha", [0.1, 0.5])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_result_is_stationary_where_full_steps_would_swing(seed, alpha):
+    torch.manual_seed(seed)
+    x, y = (normalize(1 + torch.randn(4, n, 64, dtype=torch.float64), dim=-1) for n in (5, 25))
+    a, b = (torch.full((4, n), 1 / n, dtype=torch.float64) for n in (5, 25))
+    batch = Problems(torch.cdist(x, y).square(), torch.cdist(x, x), torch.cdist(y, y), a, b)
+    logits = solve_batched(batch, alpha, 0.05, 0.05).flatten(1).log().requires_grad_()
+    plan = logits.softmax(1).view(4, 5, 25)
+    pairs = (plan.sum(2), a), (plan.sum(1), b), (plan, batch.independent_coupling())
+    divergences = sum((found * (found / prior).log()).sum() for found, prior in pairs)
+    (batch.fused_cost(plan, alpha).sum() + 0.05 * divergences).backward()
+    assert logits.grad.abs().max() < 1e-5
 
 
 def test_the_cost_is_the_quadruple_sum():

@@ -9,14 +9,15 @@ With fixed marginals, a sum weighted by A could not depend on alpha. Relaxed, th
 trust each input. The objective is not convex: both solvers descend from a b^T to a local minimum.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-_TOLERANCE = 1e-9
-_MAX_LINEARISATIONS = 1000
-_SINKHORN_STEPS = 5
+_TOLERANCE, _KERNEL_TOLERANCE, _MAX_STEPS = 1e-6, 1e-2, 3000
+_FIRST_STEP, _SHRINK, _GROW, _MOMENTUM = 0.5, 0.7, 1.1, 0.4
+_WORTH_COPYING = 0.7  # the batch drops its solved problems when fewer than this share are left
 
 
 @dataclass(frozen=True)
@@ -30,19 +31,20 @@ class Problems:
     target_weights: Tensor  # b, (B, J)
 
     def __getitem__(self, rows: Tensor) -> "Problems":
-        return Problems(*(part[rows] for part in vars(self).values()))
+        return Problems(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @cached_property
+    def _squared(self) -> tuple[Tensor, Tensor]:
+        return self.source_distances.square(), self.target_distances.square()
 
     def independent_coupling(self) -> Tensor:
         return self.source_weights[:, :, None] * self.target_weights[:, None, :]
 
     def distortion(self, coupling: Tensor) -> Tensor:
         """sum_kl (R_ik - S_jl)^2 A_kl -> (B, I, J)"""
-        source, target = self.source_distances, self.target_distances
-        return (
-            source.square() @ coupling.sum(2, keepdim=True)
-            + coupling.sum(1, keepdim=True) @ target.square()
-            - 2 * source @ coupling @ target
-        )
+        source, target = self._squared
+        sides = source @ coupling.sum(2, keepdim=True) + coupling.sum(1, keepdim=True) @ target
+        return sides.baddbmm_(self.source_distances @ coupling, self.target_distances, alpha=-2)
 
     def fused_cost(self, coupling: Tensor, alpha: float) -> Tensor:
         """The objective's first two terms, which are the paper's Eq. 6 -> (B,)"""
@@ -50,29 +52,45 @@ class Problems:
 
 
 def solve_batched(problems: Problems, alpha: float, penalty: float, entropy: float) -> Tensor:
-    """Couplings (B, I, J), by linearising the structure term and taking unbalanced Sinkhorn steps.
+    """Couplings (B, I, J), by linearising the structure term and taking an unbalanced Sinkhorn step.
 
-    A problem leaves the batch when it has converged, so its result does not depend on the others.
+    Full steps can swing between two couplings for ever, so a problem's step shrinks whenever it turns
+    back. Each result is kept as it converges, and so does not depend on the other problems.
     """
-    result = coupling = problems.independent_coupling()
-    unsolved = torch.arange(len(result), device=result.device)
-    target_scaling = torch.zeros_like(problems.target_weights)[:, None, :]
-    damping = penalty / (penalty + entropy)
-    for _ in range(_MAX_LINEARISATIONS):
+    coupling = problems.independent_coupling()
+    result, rows = coupling.clone(), torch.arange(len(coupling), device=coupling.device)
+    unsolved, step = (
+        torch.ones_like(rows, dtype=torch.bool),
+        torch.full_like(coupling[:, :1, :1], _FIRST_STEP),
+    )
+    kernel, velocity, change = (torch.zeros_like(coupling) for _ in range(3))
+    target_scaling, damping = torch.zeros_like(coupling[:, :1]), penalty / (penalty + entropy)
+    for _ in range(_MAX_STEPS):
+        wanted = problems.distortion(coupling).mul_(-2 * (1 - alpha) / entropy)
+        wanted.sub_(problems.cost, alpha=alpha / entropy)
+        kernel += velocity.mul_(_MOMENTUM).addcmul_(step, wanted.sub_(kernel))
         log_a, log_b = problems.source_weights.log()[:, :, None], problems.target_weights.log()[:, None, :]
-        kernel = -(alpha * problems.cost + 2 * (1 - alpha) * problems.distortion(coupling)) / entropy
-        for _ in range(_SINKHORN_STEPS):
-            source_scaling = -damping * (kernel + log_b + target_scaling).logsumexp(2, keepdim=True)
-            target_scaling = -damping * (kernel + log_a + source_scaling).logsumexp(1, keepdim=True)
+        logits = kernel + (log_a - damping * (kernel + (log_b + target_scaling)).logsumexp(2, keepdim=True))
+        target_scaling = -damping * logits.logsumexp(1, keepdim=True)
         # A constant added to the cost only rescales the solution, so normalising enforces the mass.
-        logits = kernel + log_a + source_scaling + log_b + target_scaling
-        previous, coupling = coupling, logits.flatten(1).softmax(1).view_as(logits)
-        moving = (coupling - previous).abs().amax((1, 2)) > _TOLERANCE
-        result[unsolved] = coupling
-        if not moving.any():
+        moved = logits.add_(log_b + target_scaling).flatten(1).softmax(1).view_as(logits)
+        earlier, change, coupling = change, moved - coupling, moved
+        turned = (change * earlier).sum((1, 2), keepdim=True) < 0
+        step = (step * torch.where(turned, _SHRINK, _GROW)).clamp(max=1)
+        solved = unsolved & (torch.linalg.vector_norm(change, dim=(1, 2)) < _TOLERANCE)
+        # A coupling with all its mass in one place stands still while the kernel moves.
+        solved &= torch.linalg.vector_norm(velocity, dim=(1, 2)) < _KERNEL_TOLERANCE
+        result[rows[solved]] = coupling[solved]
+        unsolved &= ~solved
+        if not unsolved.any():
             break
-        problems, unsolved = problems[moving], unsolved[moving]
-        coupling, target_scaling = coupling[moving], target_scaling[moving]
+        if unsolved.sum() < _WORTH_COPYING * len(unsolved):
+            state = rows, coupling, kernel, velocity, change, step, target_scaling, unsolved
+            problems = problems[unsolved]
+            rows, coupling, kernel, velocity, change, step, target_scaling, unsolved = (
+                part[unsolved] for part in state
+            )
+    result[rows[unsolved]] = coupling[unsolved]
     return result
 
 
@@ -80,7 +98,8 @@ def solve_with_pot(problems: Problems, alpha: float, penalty: float, entropy: fl
     """The same couplings from POT's unbalanced solver, one problem at a time.
 
     POT leaves the mass free, and would shrink it to 0 against a positive cost. So the cost is shifted
-    by the constant that makes mass 1 stationary, and the shift is refined until the mass is 1.
+    by the constant that makes mass 1 stationary, and the shift is refined until the mass is 1. POT
+    alternates between two couplings; where they do not meet, its result is no minimum.
     """
     from ot.gromov import fused_unbalanced_gromov_wasserstein
 
