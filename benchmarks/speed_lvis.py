@@ -18,11 +18,13 @@ from vocal.datasets.coco_format import read_coco_format
 from vocal.datasets.lvis import lvis_class, lvis_part
 from vocal.evaluation.average_precision import Scorer
 
+_CLASS_GROUPS = 4  # with all classes at once, the `lvis` API needs more than 21 GB
+
 
 def reference(annotations: Path, detections: pl.DataFrame) -> tuple[float, float]:
     """AP in percent, and the seconds that the `lvis` API took."""
     sys.modules.setdefault("cv2", types.ModuleType("cv2"))  # only its drawing needs OpenCV
-    from lvis import LVIS, LVISEval
+    from lvis import LVIS, LVISEval, LVISResults
 
     content = json.loads(annotations.read_text())
     for number, box in enumerate(content["annotations"], start=1):
@@ -35,9 +37,15 @@ def reference(annotations: Path, detections: pl.DataFrame) -> tuple[float, float
     ).to_dicts()
     started = time.perf_counter()
     with mock.patch.object(np, "float", float, create=True):  # lvis 0.5.3 predates its removal
-        evaluation = LVISEval(truth, results, "bbox")
-        evaluation.run()
-    return 100 * evaluation.results["AP"], time.perf_counter() - started
+        found, precisions = LVISResults(truth, results), []
+        for classes in np.array_split(sorted(truth.get_cat_ids()), _CLASS_GROUPS):
+            evaluation = LVISEval(truth, found, "bbox")
+            evaluation.params.cat_ids = classes.tolist()
+            evaluation.evaluate()
+            evaluation.accumulate()
+            precisions.append(evaluation.eval["precision"][..., 0].flatten())  # of all areas
+    precision = np.concatenate(precisions)
+    return 100 * precision[precision > -1].mean(), time.perf_counter() - started
 
 
 def main(photos: int = 20_000, peer: bool = True) -> None:
