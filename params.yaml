@@ -58,6 +58,7 @@ align:
   solver: batched
   marginal_penalty: 0.05
   entropy: 0.05
+  aggregator_share: 0.5
 synonyms:
   sets: 5
   ask_model: false

@@ -24,6 +24,7 @@ train_vision:
 align:
   text: elements
   name_weight: 0.167 # the name counts as one more description
+  aggregator_share: 1.0
 detector:
   kind: centernet2
   strategy: names

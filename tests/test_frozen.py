@@ -90,6 +90,20 @@ def test_an_extra_box_gives_way_only_to_a_box_of_its_own_class_around_it():
     assert [whole, other_class, elsewhere] == pytest.approx([1, 1, 1], abs=0.05)
 
 
+@pytest.mark.parametrize(("shown", "kept"), [([0] * 20, False), ([0, 1, 2, 3] * 5, True)])
+def test_a_class_with_windows_gains_nothing_from_a_scene_that_looks_like_it_everywhere(shown, kept):
+    space, head, both = trained()
+    embeddings, classifier = torch.cat([space.pictures(i, 1) for i in shown]), head.prepare_classifier(both)
+    parts = torch.tensor([[0.0, 0, 9, 9]] * 20), torch.full((20,), 0.9), embeddings
+    plain, windowed = (
+        FrozenRegions.of(PhotoFeatures(*parts, windows), head).scores(classifier)[:20]
+        for windows in (torch.empty(0, 6), torch.tensor([[0.0, 0, 5, 5, 0.5, 0]]))
+    )
+    share = (windowed[0, 0] / plain[0, 0]).item()
+    assert share == 1 if kept else share < 0.2
+    assert windowed[:, 1:].equal(plain[:, 1:])
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_best_detections_are_those_of_nms_over_everything(seed):
     torch.manual_seed(seed)

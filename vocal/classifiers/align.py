@@ -99,7 +99,7 @@ class BankBuilder:
         classifiers = {
             "multimodal": fused,
             "text": Classifier(text, nothing),
-            "vision": Classifier(fallback, aggregated),
+            "vision": Classifier(fallback, mean.lerp(aggregated, params.aggregator_share)),
             "name": from_text([said.word for said in texts]),
             "vision_mean": Classifier(fallback, mean),
             "vision_mean_text": Classifier(text, mean, counts),

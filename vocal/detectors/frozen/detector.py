@@ -40,11 +40,12 @@ class FrozenRegions:
     def scores(self, classifier: PreparedClassifier) -> Tensor:
         """A window counts for its own class alone, and only where the classifier uses examples."""
         columns = torch.arange(len(classifier.vision), device=self.windows.device)
-        own = self.windows[:, 4:5] * (self.windows[:, 5:] == columns) * classifier.vision.any(1)
-        firm, extra = log_scores(self.prepared, classifier).exp().tensor_split([self.overlaps.shape[1]])
+        own = (self.windows[:, 5:] == columns) & classifier.vision.any(1)
+        scores = log_scores(self.prepared, classifier, unfamiliar=own.any(0)).exp()
+        firm, extra = scores.tensor_split([self.overlaps.shape[1]])
         # A part of an object looks like its class. So an extra box gives way to DETR's, class by class.
         share = extra.square() / (extra.square() + self.overlaps @ firm.square()).clamp(min=1e-30)
-        return torch.cat([firm, extra * share, own])
+        return torch.cat([firm, extra * share, self.windows[:, 4:5] * own])
 
     def masks(self, rows: Tensor) -> list[str]:
         raise VocalError("the frozen detector has no masks")
