@@ -33,6 +33,14 @@ def test_an_untrained_aggregator_is_the_mean():
     torch.testing.assert_close(found, torch.stack([rows.mean(0) for rows in sets]))
 
 
+def test_the_vision_classifier_lies_between_the_mean_and_the_aggregator():
+    space = Space()
+    space.aggregator.class_token.data.fill_(WIDTH**0.5)  # which adds 1 to every entry of its output
+    for share in (0.0, 0.5, 1.0):
+        found = bank_of(space, aggregator_share=share).classifiers
+        torch.testing.assert_close(found["vision"].vision, found["vision_mean"].vision + share)
+
+
 def test_any_aggregator_ignores_order_and_padding():
     torch.manual_seed(0)
     model, examples = Aggregator("", WIDTH, 2, 0.5), torch.randn(4, WIDTH)
