@@ -39,6 +39,9 @@ def main() -> None:
     work = {
         "VOCAL, 80 classes": Detector(nouns[:80]).detect,
         "VOCAL, 1,203 classes": Detector(names).detect,
+        "VOCAL, 80 classes with examples": Detector(
+            nouns[:80], examples={nouns[0]: photo_of(rows[0])}
+        ).detect,
         "DETR at 640 x 480": plain_detr(resize=False),
         "DETR at 1066 x 800, its default and VOCAL's": plain_detr(resize=True),
     }
