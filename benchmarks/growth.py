@@ -1,28 +1,22 @@
 """Time and memory of the library at ten times the photos, classes or examples."""
 
-import os
 import resource
-import tempfile
-import time
 from collections.abc import Callable
-from itertools import count
+from itertools import cycle
 
 from PIL import Image
 
+from benchmarks.uncached import uncached_seconds, unseen_photo
 from vocal.custom.detector import Detector
 from vocal.datasets.sources import load_dataset
-from vocal.datasets.tables import photo_of
 from vocal.language.common_nouns import common_nouns
 
 
 def main() -> None:
-    rows, shades = load_dataset("sample", None).images.rows(named=True), count()
+    rows = cycle(load_dataset("sample", None).images.rows(named=True))
 
     def new_photo() -> Image.Image:
-        shade = next(shades)
-        photo = photo_of(rows[shade % len(rows)]).resize((640, 480))
-        photo.putpixel((0, 0), (shade, 0, 0))  # so that no cache knows it
-        return photo
+        return unseen_photo(next(rows))
 
     detector = Detector("mug", examples={"mug": new_photo()})
     detector.detect(new_photo())  # loads the networks
@@ -41,11 +35,7 @@ def main() -> None:
 
 
 def measure(job: Callable[[int], object], size: int) -> tuple[float, int]:
-    with tempfile.TemporaryDirectory() as empty:
-        os.environ["VOCAL_CACHE"] = empty
-        started = time.perf_counter()
-        job(size)
-        return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return uncached_seconds(job, size), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 if __name__ == "__main__":

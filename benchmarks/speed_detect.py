@@ -1,14 +1,12 @@
 """`Detector.detect` on 640-pixel photos that it has not seen, beside plain `transformers` DETR."""
 
-import os
-import tempfile
-import time
 from collections.abc import Callable
 from statistics import median
 
 import torch
 from PIL import Image
 
+from benchmarks.uncached import uncached_seconds, unseen_photo
 from vocal.custom.detector import Detector
 from vocal.datasets.sources import load_dataset
 from vocal.datasets.tables import photo_of
@@ -17,7 +15,7 @@ from vocal.params import RegionParams
 from vocal.support.pretrained import load_pretrained
 from vocal.support.runtime import best_device
 
-_SIZE, _PHOTOS = (640, 480), 6
+_PHOTOS = 6
 
 
 def plain_detr(resize: bool) -> Callable[[Image.Image], object]:
@@ -47,14 +45,8 @@ def main() -> None:
     }
     times: dict[str, list[float]] = {title: [] for title in work}
     for row in rows:
-        for shade, (title, detect) in enumerate(work.items()):
-            photo = photo_of(row).resize(_SIZE)
-            photo.putpixel((0, 0), (shade, 0, 0))  # the last photo's feature maps are kept in memory
-            with tempfile.TemporaryDirectory() as empty:
-                os.environ["VOCAL_CACHE"] = empty
-                started = time.perf_counter()
-                detect(photo)
-                times[title].append(time.perf_counter() - started)
+        for title, detect in work.items():
+            times[title].append(uncached_seconds(detect, unseen_photo(row)))
     typical = {title: median(seconds[1:]) for title, seconds in times.items()}  # the first loads the networks
     for title, seconds in typical.items():
         print(f"{title}: {seconds:.2f} s; the first takes {typical['VOCAL, 80 classes'] / seconds:.2f} times")

@@ -1,0 +1,30 @@
+"""Timing work that no cache can shorten."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from PIL import Image
+
+from vocal.datasets.tables import photo_of
+
+_SIZE = (640, 480)
+_shades = count()
+
+
+def unseen_photo(row: dict[str, Any]) -> Image.Image:
+    """One pixel differs at each call, because the last photo's feature maps are kept in memory."""
+    photo = photo_of(row).resize(_SIZE)
+    photo.putpixel((0, 0), (next(_shades), 0, 0))
+    return photo
+
+
+def uncached_seconds(work: Callable[..., object], *arguments: object) -> float:
+    with tempfile.TemporaryDirectory() as empty:
+        os.environ["VOCAL_CACHE"] = empty
+        started = time.perf_counter()
+        work(*arguments)
+        return time.perf_counter() - started
