@@ -1,12 +1,12 @@
 """Building the encoder that `params.yaml` names."""
 
-from vocal.encoders import crops, dense, towers
+from vocal.encoders import crops, dense, int8, towers
 from vocal.encoders.appearance import JOINER, Dino, WithAppearance
 from vocal.encoders.protocol import Encoder
 from vocal.params import EncoderParams, Precision
 from vocal.support.cache import code_digest, digest
 from vocal.support.pretrained import model_key
-from vocal.support.runtime import network_dtype
+from vocal.support.runtime import network_dtype, uses_int8
 
 
 def build_encoder(params: EncoderParams, precision: Precision) -> Encoder:
@@ -31,6 +31,9 @@ def _paired(params: EncoderParams, precision: Precision) -> Encoder:
         code_digest(crops.__file__, dense.__file__, towers.__file__),
     )
     if pair.siglip and params.regions == "auto":
+        if uses_int8(precision):
+            int8.to_int8(pair.siglip[0].encoder)
+            cache_key = digest(cache_key, code_digest(int8.__file__))
         return dense.DenseEncoder(pair, identity, dtype, cache_key, params.image_size)
     return crops.CropEncoder(pair, identity, dtype, cache_key)
 

@@ -22,6 +22,17 @@ def network_dtype(precision: Precision) -> torch.dtype:
     return getattr(torch, precision)
 
 
+def uses_int8(precision: Precision) -> bool:
+    """For SigLIP's pass over a photo: where `auto` would leave it in float32, and int8 is faster."""
+    return (
+        precision == "auto"
+        and network_dtype(precision) == torch.float32
+        and best_device().type == "cpu"
+        and torch.backends.quantized.engine == "x86"
+        and torch.cpu._is_avx2_supported()
+    )
+
+
 def backbone_dtype(precision: Precision) -> torch.dtype:
     """For convolutional backbones, which also tolerate float16: GPUs without bfloat16 gain from that."""
     dtype = network_dtype(precision)
