@@ -46,14 +46,14 @@ class Detr:
         self.weights = digest(self._model.model.query_position_embeddings.weight.tolist())
         self.identity = digest(self.weights, self._side)
 
-    def size_of(self, photo: Image.Image) -> tuple[int, int]:
+    def size_of(self, photo: Image.Image, zoom: float = 1.0) -> tuple[int, int]:
         """Width and height as the network sees it."""
-        scale = self._side * min(1 / min(photo.size), _LONGER_SIDE_RATIO / max(photo.size))
+        scale = zoom * self._side * min(1 / min(photo.size), _LONGER_SIDE_RATIO / max(photo.size))
         return max(32, round(photo.width * scale)), max(32, round(photo.height * scale))
 
     @torch.no_grad()
-    def view(self, photo: Image.Image) -> DetrView:
-        width, height = self.size_of(photo)
+    def view(self, photo: Image.Image, zoom: float = 1.0) -> DetrView:
+        width, height = self.size_of(photo, zoom)
         batch = self._processor(images=photo, size={"height": height, "width": width}, return_tensors="pt")
         pixels = batch["pixel_values"].to(best_device(), memory_format=torch.channels_last)
         maps: list[Tensor] = []
