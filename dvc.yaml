@@ -64,13 +64,28 @@ stages:
     params: [seed, precision, encoder, embed, detector.kind, baron.siglip_padding]
     outs: [data/embeddings.pt, data/instances.pt]
 
+  train_boxes:
+    cmd: python -m stages.train_boxes
+    deps: [data/images.parquet, data/training_boxes.parquet,
+           stages/train_boxes.py, stages/artifacts.py, vocal/datasets/corners.py, vocal/datasets/split.py,
+           vocal/datasets/tables.py, vocal/detectors/frozen/box_head.py, vocal/detectors/frozen/box_head.pt,
+           vocal/detectors/frozen/box_head_photos.py, vocal/detectors/frozen/detr.py,
+           vocal/detectors/frozen/train_box_head.py, vocal/encoders/tensor_cache.py, vocal/params.py,
+           vocal/params_file.py, vocal/support, vocal/vocabulary.py]
+    params: [seed, precision, regions.model, regions.image_size, regions.training_photos,
+             regions.box_head_steps, detector.kind]
+    outs: [data/box_head.pt]
+
   regions:
     cmd: python -m stages.regions
-    deps: [data/classes.parquet, data/images.parquet, data/examples.parquet,
+    deps: [data/classes.parquet, data/images.parquet, data/examples.parquet, data/box_head.pt,
            stages/regions.py, stages/artifacts.py, vocal/datasets/split.py, vocal/datasets/tables.py,
            vocal/datasets/corners.py, vocal/classifiers/bank.py, vocal/detectors/frozen/box_head.py,
-           vocal/detectors/frozen/box_head.pt, vocal/detectors/frozen/detr.py,
-           vocal/detectors/frozen/extract.py, vocal/detectors/frozen/features.py,
+           vocal/datasets/download.py, vocal/detectors/availability.py, vocal/detectors/centernet2/cascade.py,
+           vocal/detectors/centernet2/checkpoints.py, vocal/detectors/centernet2/model.py,
+           vocal/detectors/centernet2/proposal_source.py, vocal/detectors/centernet2/proposals.py,
+           vocal/detectors/rcnn/resnet.py, vocal/detectors/rcnn/views.py, vocal/detectors/rcnn/weights.py,
+           vocal/detectors/frozen/detr.py, vocal/detectors/frozen/extract.py, vocal/detectors/frozen/features.py,
            vocal/detectors/frozen/proposals.py, vocal/detectors/frozen/templates.py, vocal/encoders,
            vocal/params.py, vocal/params_file.py, vocal/support, vocal/vocabulary.py]
     params: [seed, precision, encoder, regions, detector.kind]
@@ -101,11 +116,12 @@ stages:
     cmd: python -m stages.train_detector
     deps: [data/vocabulary.parquet, data/training_boxes.parquet, data/examples.parquet, data/bank.pt,
            data/enriched_bank.pt, data/backtranslated/mentions.parquet, data/backtranslated/captions.parquet,
-           data/embeddings.pt, data/training_regions.pt, data/images.parquet,
+           data/embeddings.pt, data/training_regions.pt, data/images.parquet, data/box_head.pt,
            stages/train_detector.py, stages/artifacts.py, vocal/classifiers/bank.py,
            vocal/classifiers/embeddings.py, vocal/datasets/corners.py, vocal/datasets/download.py,
            vocal/datasets/image_folder.py, vocal/datasets/split.py, vocal/datasets/tables.py,
            vocal/detectors/baron, vocal/detectors/centernet2, vocal/detectors/curriculum.py,
+           vocal/detectors/frozen/box_head.py, vocal/detectors/frozen/detr.py,
            vocal/detectors/frozen/features.py, vocal/detectors/frozen/head.py,
            vocal/detectors/frozen/targets.py, vocal/detectors/frozen/train.py, vocal/detectors/rcnn,
            vocal/encoders/tensor_cache.py, vocal/encoders/text_stacks.py, vocal/encoders/towers.py,

@@ -42,6 +42,8 @@ regions:
   training_photos: 300
   extra_boxes: 200
   templates: true
+  box_head_steps: 0
+  centernet2: null
 train_vision:
   blocks: 4
   prototype_blend: 0.5

@@ -1,35 +1,42 @@
-"""Train the shipped box head on the base boxes of the pipeline's training photos. It needs 8 GB."""
+"""Train the shipped box head on the pipeline's training photos: their base boxes, and a teacher's."""
+
+from dataclasses import replace
 
 import polars as pl
 import torch
 import typer
+from torchvision.ops import box_iou
 
+from benchmarks.teacher import Teacher
 from stages import artifacts
-from vocal.datasets.corners import corners
-from vocal.datasets.split import draw_training_photos
 from vocal.datasets.tables import photo_of
-from vocal.detectors.frozen.box_head import SHIPPED, inputs_of
+from vocal.detectors.frozen.box_head import SHIPPED, BoxHead
+from vocal.detectors.frozen.box_head_photos import HeadPhoto, head_photos
 from vocal.detectors.frozen.detr import Detr
 from vocal.detectors.frozen.train_box_head import train_box_head
 from vocal.params_file import load_params
 from vocal.support.progress import progress
 from vocal.support.runtime import limit_kernel_caches
 
+_LEAST_ZOOM, _SAME_OBJECT_IOU = 0.3, 0.4
 
-def main(steps: int = 1500) -> None:
+
+def with_taught_boxes(photo: HeadPhoto, teacher: Teacher) -> HeadPhoto:
+    """A teacher's box on a skipped object is dropped, or an unseen class would be taught after all."""
+    taught = teacher.boxes(photo_of(photo.image))
+    known = (box_iou(taught, torch.cat([photo.boxes, photo.skipped])) >= _SAME_OBJECT_IOU).any(1)
+    return replace(photo, boxes=torch.cat([photo.boxes, taught[~known]]))
+
+
+def main(steps: int = 4000) -> None:
     limit_kernel_caches()
-    params, photos = load_params(), []
-    detr = Detr(params.regions, params.precision)
-    boxes = pl.read_parquet(artifacts.TRAINING_BOXES).filter(pl.col("class_id").is_not_null(), crowd=False)
-    images = draw_training_photos(
-        pl.read_parquet(artifacts.IMAGES), params.regions.training_photos, params.seed
-    )
-    for image in progress(images.join(boxes, on="image_id", how="semi").rows(named=True), "Feature maps"):
-        view = detr.view(photo := photo_of(image))
-        zoom = torch.tensor(view.size * 2) / torch.tensor(photo.size * 2)
-        truth = corners(boxes.filter(image_id=image["image_id"])) * zoom
-        photos.append(([level.to("cpu", torch.float16) for level in inputs_of(view)], truth))
-    train_box_head(photos, detr.weights, steps, params.seed).save(SHIPPED)
+    params, teacher = load_params(), Teacher()
+    detr, images = Detr(params.regions, params.precision), pl.read_parquet(artifacts.IMAGES).filter("train")
+    photos = head_photos(images, pl.read_parquet(artifacts.TRAINING_BOXES), _LEAST_ZOOM, params.seed)
+    photos = [with_taught_boxes(photo, teacher) for photo in progress(photos, "Asking the teacher")]
+    torch.manual_seed(params.seed)
+    head = BoxHead(detr.weights, [len(level) for level in photos[0].maps(detr)[0]])
+    train_box_head(head, photos, lambda photo: photo.maps(detr), steps, params.seed).save(SHIPPED)
     print(f"Wrote {SHIPPED}")
 
 

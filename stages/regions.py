@@ -5,6 +5,7 @@ import polars as pl
 from stages import artifacts
 from vocal.classifiers.bank import save_templates
 from vocal.datasets.split import draw_training_photos
+from vocal.detectors.frozen.box_head import BoxHead
 from vocal.detectors.frozen.extract import class_templates, scored_features, training_features
 from vocal.detectors.frozen.features import save_features
 from vocal.detectors.frozen.proposals import Proposer
@@ -21,7 +22,7 @@ def main() -> None:
     if params.detector.kind == "frozen":
         limit_kernel_caches()
         images, vocabulary = pl.read_parquet(artifacts.IMAGES), load_vocabulary(artifacts.CLASSES)
-        proposer = Proposer(params.regions, params.precision)
+        proposer = Proposer(params.regions, params.precision, BoxHead.load(artifacts.BOX_HEAD))
         encoder = build_encoder(params.encoder, params.precision)
         templates = class_templates(images, pl.read_parquet(artifacts.EXAMPLES), proposer)
         # Scored first: where a photo is both, its one pass then serves training too.

@@ -11,6 +11,7 @@ from stages import artifacts
 from vocal.classifiers.bank import Bank
 from vocal.classifiers.embeddings import Embeddings
 from vocal.detectors.curriculum import Curriculum
+from vocal.detectors.frozen.box_head import BoxHead
 from vocal.detectors.frozen.features import load_features
 from vocal.detectors.frozen.targets import training_photos
 from vocal.detectors.frozen.train import train_head
@@ -48,6 +49,8 @@ def frozen(params: Params) -> None:
     curriculum, embeddings = curriculum_for(params, base_ids), Embeddings.load(artifacts.EMBEDDINGS)
     head, history = train_head(photos, curriculum, base_ids, embeddings, params.frozen, params.training_seed)
     head.networks = params.model_dump(mode="json", include={"encoder", "regions"})
+    if params.regions.box_head_steps:
+        head.box_head = BoxHead.load(artifacts.BOX_HEAD).packed()
     store(head.save, history)
 
 

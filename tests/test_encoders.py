@@ -10,10 +10,12 @@ from torch.nn.functional import normalize
 from vocal.encoders.appearance import for_words_alone
 from vocal.encoders.build import build_encoder, params_of_identity
 from vocal.encoders.dense import overlap_weights
+from vocal.encoders.int8 import Int8Linear
 from vocal.encoders.towers import check_open_clip
 from vocal.encoders.word_reader import WordReader
 from vocal.params import EncoderParams
 from vocal.support.errors import VocalError
+from vocal.support.runtime import uses_int8
 
 PHOTO = Image.effect_mandelbrot((90, 60), (-2, -1, 1, 1), 30).convert("RGB")
 BOXES = torch.tensor([[5.0, 5, 50, 40], [40, 10, 90, 60], [3, 3, 3, 3]])
@@ -111,3 +113,16 @@ def test_a_sentence_ignores_its_batch_and_passes_gradients_to_its_words_alone(pa
     torch.testing.assert_close(read[:1], reader.read_as_class(words[:1, :2], lengths[:1]))
     read[0, 0].backward()
     assert words.grad.any(-1).tolist() == [[True, True, False, False], [False] * 4]
+
+
+@pytest.mark.skipif(torch.backends.quantized.engine != "x86", reason="needs torch's x86 kernels")
+def test_int8_keeps_small_tokens_beside_a_huge_token_and_a_huge_channel():
+    torch.manual_seed(0)
+    layer, tokens = torch.nn.Linear(96, 40), torch.randn(2, 9, 96)
+    tokens[:, 0] *= 1000
+    tokens[..., 5] = 100 * tokens[..., 5].sign()
+    layer.weight.data[:, 5] = 0  # so that only rounding lets that channel through
+    exact = layer(tokens).detach()
+    errors = (Int8Linear(layer)(tokens) - exact).norm(dim=-1) / exact.norm(dim=-1)
+    assert errors.max() < 0.2
+    assert not uses_int8("float32")

@@ -130,7 +130,7 @@ def test_a_new_project_runs_on_a_small_dataset_and_its_page_keeps_names_as_text(
     }
     pairs = [f"{section}.{k}={json.dumps(v)}" for section, keys in values.items() for k, v in keys.items()]
     project.run("vocal", "init", *(part for pair in pairs for part in ("-S", pair)))
-    assert len(stages_run(project.run("dvc", "repro"))) == 14
+    assert len(stages_run(project.run("dvc", "repro"))) == 15
     figures = project.metrics["shapes"]["multimodal"]
     assert figures["AP50"] == figures["AP50_base"] is not None
     assert figures["AP50_novel"] is figures["synonyms"]["mean"] is None

@@ -91,6 +91,22 @@ def test_check_lists_all_that_the_lvis_profile_lacks(project, monkeypatch):
     assert [note.partition(":")[0] for note in downloads(params)] == ["lvis", "coco", "objects365"]
 
 
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (["regions.centernet2=missing.pt"], "missing.pt is not a file"),
+        (["regions.centernet2=data/detector.pt"], "copy it out of data/"),
+        (["regions.centernet2=params.yaml", "regions.box_head_steps=9"], "replaces the box head"),
+    ],
+)
+def test_check_refuses_a_proposal_source_that_cannot_serve(project, siglip, values, message):
+    (project / "data").mkdir()
+    (project / "data/detector.pt").touch()
+    models = ["describe.model", "backtranslate.model", "regions.model", "encoder.model", "encoder.appearance"]
+    apply_profile(project, "sample", [*values, *(f"{key}={siglip}" for key in models)])
+    assert message in "\n".join(faults(load_params()))
+
+
 def test_check_refuses_a_model_or_folder_that_does_not_exist(project, siglip):
     models = [f"{section}.model={siglip}" for section in ("describe", "backtranslate", "regions")]
     models.append(f"encoder.appearance={siglip}")

@@ -5,11 +5,14 @@ import re
 
 import polars as pl
 import pytest
+from PIL import Image
 
+import vocal
 from tests import scenes
 from tests.projects import Project, stages_run
 from vocal.classifiers.bank import Bank
 from vocal.classifiers.embeddings import Embeddings
+from vocal.detectors.frozen.features import load_features
 
 AFTER_ALIGNMENT = ["train_detector", "detect", "evaluate", "report", "page"]
 
@@ -44,7 +47,7 @@ def project(finished):
 
 
 def test_every_stage_runs_once(project):
-    assert len(stages_run(project.first_run)) == 14
+    assert len(stages_run(project.first_run)) == 15
     assert stages_run(project.run("dvc", "repro")) == []
 
 
@@ -87,6 +90,17 @@ def test_alpha_reruns_only_alignment_and_what_follows(project):
         != difference["alignment.cost"]["new"]
     )
     assert "0.3" in project.run("dvc", "exp", "show", "--only-changed", "--csv")
+
+
+def test_a_box_head_trained_on_the_datasets_boxes_travels_in_the_detector(project):
+    def boxes():
+        detector = vocal.Detector("mug", checkpoint=project.root / "data/detector.pt")
+        return {found.box for found in detector.detect(Image.effect_noise((96, 64), 60), 0)}
+
+    before = boxes()  # the shipped head does not fit the stand-in DETR
+    project.run("dvc", "exp", "run", "-S", "regions.box_head_steps=4")
+    assert all(photo.extras for photo in load_features(project.root / "data/scored_regions.pt").values())
+    assert len(boxes()) > len(before) + 5
 
 
 def test_a_study_queues_its_experiments_then_gathers_them(project):

@@ -1,19 +1,23 @@
 """The sources of `frozen`'s boxes: DETR, the box head and templates."""
 
 import numpy as np
+import polars as pl
 import pytest
 import torch
 from PIL import Image
-from torchvision.ops import box_iou
+from torchvision.ops import box_iou, clip_boxes_to_image
 
 import vocal
 from vocal.classifiers.bank import Bank
 from vocal.detectors.frozen import box_head, templates
+from vocal.detectors.frozen.box_head_photos import HeadPhoto, head_photos
 from vocal.detectors.frozen.detr import Detr, DetrView
 from vocal.detectors.frozen.proposals import Proposer
 from vocal.detectors.frozen.train_box_head import train_box_head
 from vocal.params import RegionParams
+from vocal.support.errors import VocalError
 from vocal.support.pretrained import load_pretrained
+from vocal.support.resume import Resumable
 
 PHOTO = Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 96, 3), dtype=np.uint8))
 SPECK = [40.0, 30, 44, 34]  # far smaller than any box of the stand-in DETR
@@ -59,26 +63,80 @@ def test_folding_the_norms_leaves_detrs_boxes_as_they_were(detr, tmp_path):
     torch.testing.assert_close(queries[:, 4], 1 - expected.logits[0].softmax(1)[:, -1], atol=2e-3, rtol=0)
 
 
-def test_the_box_head_learns_to_box_objects_in_new_places(tmp_path):
+def trained_on_squares(steps, checkpoint=None, dies_at=None):
     torch.manual_seed(0)
     truths = [squares(corner) for corner in (16 * torch.randint(0, 5, (12, 2))).tolist()]
-    photos = [(box_head.inputs_of(planted([truth], (128, 128))), truth) for truth in truths]
-    train_box_head(photos, "network", 150, 0).save(tmp_path / "head.pt")
+    maps = [box_head.inputs_of(planted([truth], (128, 128))) for truth in truths]
+    photos = [HeadPhoto({"image_id": i}, 1, truth / 128, truth[:0]) for i, truth in enumerate(truths)]
+    seen = []
+
+    def maps_of(photo):
+        if len(seen) == dies_at:
+            raise KeyboardInterrupt
+        seen.append(photo)
+        return maps[photo.image["image_id"]], torch.tensor([128] * 4)
+
+    return train_box_head(box_head.BoxHead("network", [16] * 3), photos, maps_of, steps, 0, checkpoint), seen
+
+
+def test_the_box_heads_training_goes_on_after_a_kill(tmp_path, monkeypatch):
+    monkeypatch.setattr(Resumable, "reached", Resumable.save)
+    with pytest.raises(KeyboardInterrupt):
+        trained_on_squares(6, tmp_path / "state.pt", dies_at=4)
+    resumed, seen = trained_on_squares(6, tmp_path / "state.pt")
+    assert len(seen) == 2
+    assert resumed.key == trained_on_squares(6)[0].key
+
+
+def test_the_box_head_is_taught_neither_crowds_nor_boxes_without_a_class():
+    images = pl.DataFrame({"image_id": [1, 2], "source_id": [1, 2], "width": 100, "height": 50})
+    boxes = pl.DataFrame(
+        {"image_id": 1, "class_id": [3, None, 3], "crowd": [False, False, True], "x1": [10.0, 20, 30]}
+    ).with_columns(y1=5.0, x2=50.0, y2=25.0)
+    boxed, empty = head_photos(images, boxes, 0.5, 0)
+    torch.testing.assert_close(boxed.boxes, torch.tensor([[0.1, 0.1, 0.5, 0.5]]))
+    assert boxed.skipped[:, 0].tolist() == pytest.approx([0.2, 0.3])
+    with pytest.raises(VocalError, match="no training photo has a box"):
+        train_box_head(box_head.BoxHead("network", [16] * 3), [empty], None, 1, 0)
+
+
+def test_the_box_head_learns_to_box_objects_in_new_places(tmp_path):
+    trained_on_squares(150)[0].save(tmp_path / "head.pt")
     truth = squares((16, 32), (112, 96))
     view = planted([truth], (192, 160))
     found = in_pixels(box_head.BoxHead.load(tmp_path / "head.pt").propose(view, 10), view)
     assert (box_iou(truth, found).amax(1) >= 0.5).all()
 
 
-def test_the_box_head_adds_only_new_boxes_and_only_for_its_own_detr(detr, tmp_path, monkeypatch):
+def test_the_box_head_adds_only_new_boxes_and_only_for_its_own_detr(detr):
     params = RegionParams(model=detr, image_size=128, extra_boxes=7)
     assert len(Proposer(params, "float32").extra_boxes(PHOTO)[0]) == 0
-    box_head.BoxHead(Detr(params, "float32").weights, [8, 8, 32]).save(tmp_path / "head.pt")
-    monkeypatch.setattr(box_head, "SHIPPED", tmp_path / "head.pt")
-    proposer = Proposer(params, "float32")
+    network = Detr(params, "float32").weights
+    proposer, other = (
+        Proposer(params, "float32", box_head.BoxHead(network, [8, 8, 32]).eval()) for _ in "ab"
+    )
     more, objectness = proposer.extra_boxes(PHOTO)
     assert len(more) == len(objectness) == 7
     assert box_iou(more, proposer.detr_boxes(PHOTO)[0]).max() < 0.7
+    assert not other.extra_boxes(PHOTO)[0].equal(more)  # each head has its own entries in the cache
+
+
+def test_a_centernet2_checkpoint_gives_the_extra_boxes(detr, tmp_path):
+    pytest.importorskip("detectron2", reason="needs the conda environment")
+    from vocal.detectors.centernet2.checkpoints import Checkpoint
+    from vocal.detectors.centernet2.model import CenterNet2
+
+    torch.manual_seed(0)
+    model = CenterNet2("resnet18", 32, 3, class_bias=True, masks=False).eval()
+    Checkpoint(model, "encoder", released=False).save(tmp_path / "c.pt")
+    params = RegionParams(model=detr, image_size=128, extra_boxes=7, centernet2=tmp_path / "c.pt")
+    found, objectness = Proposer(params, "float32").extra_boxes(PHOTO)
+    doubled = torch.from_numpy(np.array(PHOTO.resize((192, 128), Image.Resampling.BILINEAR)))
+    with torch.no_grad():
+        own = model([doubled.permute(2, 0, 1)], 2000).boxes[0] / 2
+    assert len(found) == 7
+    assert objectness.diff().max() <= 0
+    assert box_iou(found, clip_boxes_to_image(own, (64, 96))).amax(1).min() > 0.99
 
 
 @pytest.mark.parametrize("count", [1, 3])

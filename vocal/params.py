@@ -125,6 +125,8 @@ class RegionParams(Section):
     training_photos: int = Field(default=300, ge=1)
     extra_boxes: int = Field(default=200, ge=0, le=2000)
     templates: bool = True
+    box_head_steps: int = Field(default=0, ge=0)
+    centernet2: FilePath | None = None
 
 
 class VisionParams(Section):

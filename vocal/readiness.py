@@ -109,6 +109,9 @@ def _model_checks(params: Params) -> Iterator[Check]:
 def _detector_checks(params: Params) -> Iterator[Check]:
     if params.detector.kind == "frozen":
         yield partial(require_model, "regions.model", params.regions.model)
+        if params.regions.centernet2:
+            yield partial(require_detectron2, "regions.centernet2")
+            yield partial(_require_proposal_source, params.regions.centernet2, params.regions.box_head_steps)
         return
     yield partial(require_detectron2, f"detector.kind is {params.detector.kind}, which")
     if params.detector.kind == "baron":
@@ -133,6 +136,15 @@ def _require_weights(key: str, source: str) -> None:
         if source.endswith((".pt", ".pth", ".tar", ".safetensors")):
             raise VocalError(f"{key}: {source} is not a file")
         require_model(key, source)
+
+
+def _require_proposal_source(path: Path, box_head_steps: int) -> None:
+    if not path.is_file():
+        raise VocalError(f"regions.centernet2: {path} is not a file")
+    if path.resolve().is_relative_to(Path("data").resolve()):
+        raise VocalError(f"regions.centernet2: this run would overwrite {path}; copy it out of data/ first")
+    if box_head_steps:
+        raise VocalError("regions.centernet2 replaces the box head; set regions.box_head_steps to 0")
 
 
 def _gpus() -> int:

@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 
 from vocal.classifiers.bank import Bank, Classifier, Template
 from vocal.detectors.availability import require_detectron2
+from vocal.detectors.frozen.box_head import BoxHead
 from vocal.detectors.frozen.detector import FrozenRegions
 from vocal.detectors.frozen.extract import photo_features
 from vocal.detectors.frozen.head import KIND as FROZEN_KIND
@@ -66,7 +67,8 @@ class FrozenEngine:
 
     @cached_property
     def _proposer(self) -> Proposer:
-        return Proposer(RegionParams(**self._head.networks["regions"]), "auto")
+        own = BoxHead.unpacked(self._head.box_head) if self._head.box_head else None
+        return Proposer(RegionParams(**self._head.networks["regions"]), "auto", own)
 
     def prepare(self, classifier: Classifier) -> Any:
         return self._head.prepare_classifier(classifier.to(best_device()))

@@ -1,6 +1,7 @@
 """A small class-agnostic head on DETR's feature maps, for the objects that DETR calls background."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +9,7 @@ from torch.nn.functional import interpolate
 from torchvision.ops import nms
 
 from vocal.detectors.frozen.detr import DetrView
+from vocal.support.cache import digest
 from vocal.support.tensor_files import load_tensors, save_tensors
 
 SHIPPED = Path(__file__).with_name("box_head.pt")
@@ -65,15 +67,23 @@ class BoxHead(nn.Module):
         boxes, fit = (boxes[best] / boxes.new_tensor(view.size * 2)).clamp(0, 1), logits[best].sigmoid()
         return torch.cat([boxes, fit[:, None]], 1)[nms(boxes, fit, _NMS_IOU)[:count]]
 
-    def save(self, path: Path) -> None:
+    @property
+    def key(self) -> str:
+        return digest(*(value.cpu().numpy().tobytes() for value in self.state_dict().values()))
+
+    def packed(self) -> dict[str, Any]:
         state = {key: value.to("cpu", torch.float16) for key, value in self.state_dict().items()}
-        save_tensors(
-            path, _KIND, _VERSION, {"network": self.network, "channels": self.channels, "state": state}
-        )
+        return {"network": self.network, "channels": self.channels, "state": state}
 
     @classmethod
-    def load(cls, path: Path) -> "BoxHead":
-        content = load_tensors(path, _KIND, _VERSION)
+    def unpacked(cls, content: dict[str, Any]) -> "BoxHead":
         head = cls(content["network"], content["channels"])
         head.load_state_dict(content["state"])
         return head.eval()
+
+    def save(self, path: Path) -> None:
+        save_tensors(path, _KIND, _VERSION, self.packed())
+
+    @classmethod
+    def load(cls, path: Path) -> "BoxHead":
+        return cls.unpacked(load_tensors(path, _KIND, _VERSION))

@@ -20,7 +20,7 @@ from vocal.support.seeds import seed_for
 
 
 @dataclass(frozen=True)
-class BoxedPhoto:
+class HeadPhoto:
     """Corners are in [0, 1]."""
 
     image: dict[str, Any]
@@ -40,7 +40,7 @@ class BoxedPhoto:
         return [level(i) for i in range(len(STRIDES))], torch.tensor(detr.size_of(photo, self.zoom) * 2)
 
 
-def boxed_photos(images: pl.DataFrame, boxes: pl.DataFrame, least_zoom: float, seed: int) -> list[BoxedPhoto]:
+def head_photos(images: pl.DataFrame, boxes: pl.DataFrame, least_zoom: float, seed: int) -> list[HeadPhoto]:
     """One for each image, with or without boxes."""
     by_image = dict(rows_by_image(boxes.join(images, on="image_id", how="semi", maintain_order="left")))
     usable = pl.col("class_id").is_not_null() & ~pl.col("crowd")
@@ -50,5 +50,5 @@ def boxed_photos(images: pl.DataFrame, boxes: pl.DataFrame, least_zoom: float, s
         size = torch.tensor([image["width"], image["height"]] * 2)
         zoom = least_zoom ** random.Random(seed_for(seed, "zoom", image["source_id"])).random()
         taught, skipped = (corners(rows.filter(which)) / size for which in (usable, ~usable))
-        photos.append(BoxedPhoto(image, zoom, taught, skipped))
+        photos.append(HeadPhoto(image, zoom, taught, skipped))
     return photos

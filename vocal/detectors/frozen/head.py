@@ -70,6 +70,7 @@ class Head(nn.Module):
         super().__init__()
         self.encoder = encoder
         self.networks: dict[str, Any] = {}  # the `encoder` and `regions` parameters behind its features
+        self.box_head: dict[str, Any] | None = None  # packed, if one was trained with it
         self.register_buffer("reference_words", torch.zeros(words, text_width))
         self.register_buffer("reference_examples", torch.zeros(examples, width))
         self.register_buffer("centre", torch.zeros(width))
@@ -131,9 +132,8 @@ class Head(nn.Module):
 
     def save(self, path: Path, dtype: torch.dtype = torch.float32) -> None:
         state = {key: value.to("cpu", dtype) for key, value in self.state_dict().items()}
-        save_tensors(
-            path, KIND, _VERSION, {"encoder": self.encoder, "networks": self.networks, "state": state}
-        )
+        content = {"encoder": self.encoder, "networks": self.networks, "box_head": self.box_head}
+        save_tensors(path, KIND, _VERSION, content | {"state": state})
 
     @classmethod
     def load(cls, path: Path) -> "Head":
@@ -143,7 +143,7 @@ class Head(nn.Module):
         examples, width = state["reference_examples"].shape
         head = cls(content["encoder"], width, text_width, words, examples)
         head.load_state_dict(state)
-        head.networks = content["networks"]
+        head.networks, head.box_head = content["networks"], content.get("box_head")
         return head.eval()
 
 

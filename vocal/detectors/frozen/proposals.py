@@ -1,6 +1,6 @@
 """Where `frozen`'s boxes come from: DETR, the box head and templates, all from one pass of DETR."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 
 import torch
@@ -9,7 +9,9 @@ from torch import Tensor
 from torchvision.ops import box_iou
 
 from vocal.classifiers.bank import Template
+from vocal.detectors.availability import require_detectron2
 from vocal.detectors.frozen import box_head, templates
+from vocal.detectors.frozen.box_head import BoxHead
 from vocal.detectors.frozen.detr import Detr, DetrView
 from vocal.encoders.tensor_cache import cached_tensor
 from vocal.params import Precision, RegionParams
@@ -26,13 +28,26 @@ _EXTRA_POWER = 4  # from the head's expected fit to an objectness on DETR's scal
 class Proposer:
     """Boxes are (x1, y1, x2, y2) in the photo's pixels."""
 
-    def __init__(self, params: RegionParams, precision: Precision) -> None:
+    def __init__(self, params: RegionParams, precision: Precision, head: BoxHead | None = None) -> None:
         self._detr, self._params = Detr(params, precision), params
-        self._head = box_head.BoxHead.load(box_head.SHIPPED).to(best_device())
-        self._key = digest(
-            self._detr.key, code_digest(box_head.__file__, templates.__file__, str(box_head.SHIPPED))
-        )
+        self._key = digest(self._detr.key, code_digest(box_head.__file__, templates.__file__))
         self._last: tuple[str, DetrView] | None = None
+        self._extras = self._extra_source(head or BoxHead.load(box_head.SHIPPED), precision)
+
+    def _extra_source(
+        self, head: BoxHead, precision: Precision
+    ) -> tuple[str, Callable[[Image.Image, int], Tensor]] | None:
+        """Its cache key, and what gives so many boxes (N, 5) of a photo."""
+        if path := self._params.centernet2:
+            require_detectron2("regions.centernet2")
+            from vocal.detectors.centernet2.proposal_source import CenterNet2Source
+
+            source = CenterNet2Source(path, self._params.image_size, precision)
+            return source.key, source.propose
+        if head.network != self._detr.weights:
+            return None
+        head.to(best_device())
+        return digest(self._key, head.key), lambda photo, count: head.propose(self._view(photo), count)
 
     def detr_boxes(self, photo: Image.Image) -> tuple[Tensor, Tensor]:
         """Boxes (N, 4), and the probability (N,) that each is an object."""
@@ -40,14 +55,14 @@ class Proposer:
         return _in_pixels(cached_tensor(key, lambda: self._view(photo).queries), photo)
 
     def extra_boxes(self, photo: Image.Image) -> tuple[Tensor, Tensor]:
-        """The same, from the box head, for what DETR has left out."""
+        """The same, from the box head or a `centernet2` checkpoint, for what DETR has left out."""
         boxes, objectness = self.detr_boxes(photo)
         count = self._params.extra_boxes
-        if not count or self._head.network != self._detr.weights:
+        if not count or not self._extras:
             return boxes[:0], objectness[:0]
+        key, propose = self._extras
         found = cached_tensor(
-            digest(self._key, count, photo_digest(photo)),
-            lambda: self._head.propose(self._view(photo), count + len(boxes)),
+            digest(key, count, photo_digest(photo)), lambda: propose(photo, count + len(boxes))
         )
         extra, fit = _in_pixels(found, photo)
         repeated = box_iou(extra, boxes) >= torch.where(objectness >= _SURE, _SAME_OBJECT_IOU, _SAME_BOX_IOU)

@@ -1,7 +1,8 @@
-"""Training the box head. It learns where boxes end, and next to nothing about what is background."""
+"""Training the box head: where boxes end, and how well they fit."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -9,48 +10,81 @@ from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 from torchvision.ops import box_area, box_iou, generalized_box_iou_loss
 
 from vocal.detectors.frozen.box_head import STRIDES, BoxHead, places
+from vocal.detectors.frozen.box_head_photos import HeadPhoto
+from vocal.support.errors import VocalError
 from vocal.support.progress import progress
+from vocal.support.resume import Resumable
 from vocal.support.runtime import best_device, seed_training
+from vocal.support.seeds import seed_for
 
 _CELLS_ACROSS = (3, 12)  # a box is learnt at the strides where its size spans so many cells
-_BACKGROUND_WEIGHT = 0.1  # more would teach it, as DETR was taught, that unlabelled objects are background
-_LEARNING_RATE, _WEIGHT_DECAY = 2e-3, 0.05
+_LEAST_CENTREDNESS, _LEAST_SIDE, _HIT_IOU = 0.3, 3, 0.5
+_LEARNING_RATE, _WEIGHT_DECAY, _WARM_UP = 2e-3, 0.05, 0.05
 
 
 def train_box_head(
-    photos: Sequence[tuple[list[Tensor], Tensor]], network: str, steps: int, seed: int
+    head: BoxHead,
+    photos: Sequence[HeadPhoto],
+    maps_of: Callable[[HeadPhoto], tuple[list[Tensor], Tensor]],
+    steps: int,
+    seed: int,
+    checkpoint: Path | None = None,
 ) -> BoxHead:
-    """A photo is its `inputs_of` and its boxes (N, 4), at least one, in the network's pixels."""
+    """One photo a step. `maps_of` gives what `HeadPhoto.maps` does."""
+    if not (photos := [photo for photo in photos if len(photo.boxes)]):
+        raise VocalError("regions.box_head_steps: no training photo has a box of a base class")
     seed_training(seed)
-    rng, device = random.Random(seed), best_device()
-    head = BoxHead(network, [len(level) for level in photos[0][0]]).to(device)
+    head.to(device := best_device()).train()
     optimiser = torch.optim.AdamW(head.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _LEARNING_RATE, steps, pct_start=0.05)
-    for _ in progress(range(steps), "Training the box head"):
-        maps, truth = rng.choice(photos)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min((step + 1) / (_WARM_UP * steps), 1 - step / steps)
+    )
+    state = Resumable(checkpoint, {"head": head, "optimiser": optimiser, "schedule": schedule})
+    order = random.Random(seed).choices(photos, [len(photo.boxes) ** 0.5 for photo in photos], k=steps)
+    for step in progress(range(state.step, steps), "Training the box head"):
+        torch.manual_seed(seed_for(seed, "dropout", step))
+        maps, scale = maps_of(photo := order[step])
+        truth, skipped = ((boxes * scale).to(device) for boxes in (photo.boxes, photo.skipped))
         optimiser.zero_grad()
-        _loss(head, [level.to(device).float() for level in maps], truth.to(device)).backward()
+        _loss(head, [level.to(device) for level in maps], truth, skipped).backward()
         torch.nn.utils.clip_grad_norm_(head.parameters(), 1.0)
         optimiser.step()
         schedule.step()
+        state.reached(step + 1)
+    state.discard()
     return head.eval()
 
 
-def _loss(head: BoxHead, maps: list[Tensor], truth: Tensor) -> Tensor:
+def _loss(head: BoxHead, maps: list[Tensor], truth: Tensor, skipped: Tensor) -> Tensor:
     boxes, logits = head(maps)
     centres, strides = places(maps)
-    before, after = centres[:, None] - truth[:, :2], truth[:, 2:] - centres[:, None]  # (P, N, 2)
-    centredness = (before.minimum(after) / before.maximum(after)).clamp(min=0).prod(2).sqrt()
+    truth = truth[(truth[:, 2:] - truth[:, :2]).amin(1) > _LEAST_SIDE]
+    if not len(truth):
+        return 0 * logits.sum()
     cells = box_area(truth).sqrt() / strides[:, None]
     suited = ((cells >= _CELLS_ACROSS[0]) | (strides[:, None] == STRIDES[0])) & (
         (cells <= _CELLS_ACROSS[1]) | (strides[:, None] == STRIDES[-1])
     )
-    centredness, owner = (centredness * suited).max(1)
-    inside = centredness > 0
+    centredness = _centredness(centres, truth) * suited
+    # No cell lies in the middle of a small box, so each box's best cell counts as if it did.
+    centredness, owner = (centredness / centredness.amax(0).clamp(min=1e-6)).max(1)
+    inside = centredness > _LEAST_CENTREDNESS
     owner, centredness = owner[inside], centredness[inside]
-    share = 1 / owner.bincount()[owner] / len(truth)  # a small box counts as much as a large one
-    fit = box_iou(boxes[inside].detach(), truth).gather(1, owner[:, None])[:, 0]
-    placing = generalized_box_iou_loss(boxes[inside], truth[owner]) * centredness
+    of_owner = centredness.new_zeros(len(truth)).index_add(0, owner, centredness)[owner]
+    share = centredness / of_owner / len(truth)  # a small box counts as much as a large one
+    fits = box_iou(boxes.detach(), truth)
+    fit = fits[inside].gather(1, owner[:, None])[:, 0]
+    placing = generalized_box_iou_loss(boxes[inside], truth[owner])
     judging = binary_cross_entropy_with_logits(logits[inside], (fit * centredness).sqrt(), reduction="none")
-    background = softplus(logits[~inside]).mean()
-    return share @ (2 * placing + judging) + _BACKGROUND_WEIGHT * background
+    background = (
+        ~inside & (fits < _HIT_IOU).all(1) & (_centredness(centres, skipped) <= _LEAST_CENTREDNESS).all(1)
+    )
+    return share @ (2 * placing + judging) + softplus(logits[background]).sum() / background.sum().clamp(
+        min=1
+    )
+
+
+def _centredness(centres: Tensor, boxes: Tensor) -> Tensor:
+    """(P, 2) and (N, 4) -> (P, N): 1 in a box's middle, and 0 from its edge on."""
+    before, after = centres[:, None] - boxes[:, :2], boxes[:, 2:] - centres[:, None]
+    return (before.minimum(after) / before.maximum(after).clamp(min=1e-6)).clamp(min=0).prod(2).sqrt()
