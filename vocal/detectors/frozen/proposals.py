@@ -22,7 +22,7 @@ from vocal.support.runtime import best_device
 
 _SURE, _SAME_OBJECT_IOU, _SAME_BOX_IOU = 0.5, 0.5, 0.7
 _EXAMPLES_TRIED, _EXAMPLES_MERGED = 5, 20
-_EXTRA_POWER = 4  # from the head's expected fit to an objectness on DETR's scale
+_EXTRA_POWER = 8  # from the head's expected fit to an objectness on DETR's scale
 
 
 class Proposer:
