@@ -22,7 +22,7 @@ _OBJECTNESS_SLOPE, _OBJECTNESS_OFFSET = 0.38, -1.2
 _DOUBT_SLOPE, _DOUBT_MIDPOINT, _MAX_DOUBT = 50, -0.09, 0.6
 _PLENTY_OF_EXAMPLES = 4
 _DOUBT_ALLOWANCE = 0.08  # a few examples fit even a good word poorly
-_SCENE_QUANTILE, _SCENE_PENALTY = 0.1, 2  # chosen on bccd's first 60 photos
+_SCENE_QUANTILE, _SCENE_PENALTY = 0.1, 3  # chosen on bccd's first 60 photos
 
 # Where training starts: the weights of (text, text rivals, vision, vision rivals, 1) in a class's logit.
 _TEXT_ALONE, _EXAMPLES_ALONE, _BOTH = range(3)
