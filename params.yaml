@@ -58,7 +58,8 @@ align:
   text: descriptions
   name_weight: 0.75
   solver: batched
-  marginal_penalty: 0.05
+  cost: mismatch
+  marginal_penalty: 0.5
   entropy: 0.05
   aggregator_share: 0.5
 synonyms:

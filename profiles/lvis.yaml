@@ -25,6 +25,8 @@ align:
   text: elements
   name_weight: 0.167 # the name counts as one more description
   aggregator_share: 1.0
+  cost: distance
+  marginal_penalty: 0.05
 detector:
   kind: centernet2
   strategy: names

@@ -146,7 +146,8 @@ class AlignParams(Section):
     name_weight: float = Field(default=0.75, gt=0, lt=1)
     aggregator_share: float = Field(default=0.5, ge=0, le=1)
     solver: Literal["batched", "pot"] = "batched"
-    marginal_penalty: float = Field(default=0.05, ge=0.001, le=1000)
+    cost: Literal["mismatch", "distance"] = "mismatch"
+    marginal_penalty: float = Field(default=0.5, ge=0.001, le=1000)
     entropy: float = Field(default=0.05, ge=0.001, le=1000)
 
 

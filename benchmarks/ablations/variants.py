@@ -49,6 +49,8 @@ def variants(shown: Embeddings, rewritten: Mapping[str, Embeddings], params: Par
     yield replace(
         fusion, setting="plain sum", align=params.align.model_copy(update={"marginal_penalty": 1e3})
     )
+    distance = params.align.model_copy(update={"cost": "distance", "marginal_penalty": 0.05})
+    yield replace(fusion, setting="distance cost", align=distance)
 
     harmed = replace(base, topic="Other inputs", classifiers=("multimodal", "vision_mean_text"))
     yield replace(harmed, setting="two wrong examples", embeddings=_with_wrong_examples(usual))

@@ -17,6 +17,8 @@ from vocal.support.runtime import best_device
 from vocal.vocabulary import Vocabulary
 
 _TOKENS_PER_BATCH = 8192
+_MATCH_COSINE, _MATCH_SOFTNESS = 0.1, 0.05  # chosen for SigLIP on coco-mini's training photos
+_FARTHEST = 4  # the squared distance of opposite directions
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,12 @@ class BankBuilder:
         nothing = torch.zeros_like(text)
         counts = torch.tensor([len(views) for views in self._embeddings.examples])
         mean, aggregated = nothing.clone(), nothing.clone()
-        fused = Classifier(text.clone(), nothing.clone(), counts)
+        trusted = counts.float()
+        fused = Classifier(text.clone(), nothing.clone(), trusted)
         costs: list[float | None] = [None] * len(words)
         weights = [self._label(said, said.prior(params.name_weight), [], torch.empty(0)) for said in texts]
         for batch in self._batches:
-            problems = self._problems(texts, batch, params.name_weight)
+            problems = self._problems(texts, batch, params)
             couplings = SOLVERS[params.solver](problems, alpha, params.marginal_penalty, params.entropy)
             for i, coupling, cost in zip(
                 batch, couplings, problems.fused_cost(couplings, alpha), strict=True
@@ -89,6 +92,7 @@ class BankBuilder:
                 fused.vision[i] = coupling.sum(0).float() @ seen.refined
                 mean[i], aggregated[i], costs[i] = examples.mean((0, 1)), seen.aggregated, float(cost)
                 by_example = coupling.sum(0).view(len(examples), -1).sum(1)
+                trusted[i] = 1 / by_example.square().sum()  # as many equal weights would be as noisy
                 sources = self._embeddings.example_sources[i]
                 weights[i] = self._label(texts[i], coupling.sum(1), sources, by_example)
 
@@ -115,7 +119,7 @@ class BankBuilder:
             "examples": list(zip(sources, examples.tolist(), strict=True)),
         }
 
-    def _problems(self, texts: list[TextInputs], batch: list[int], name_weight: float) -> Problems:
+    def _problems(self, texts: list[TextInputs], batch: list[int], params: AlignParams) -> Problems:
         def directions(sets: list[Tensor], centre: Tensor) -> tuple[Tensor, Tensor]:
             # Uncentred, the gap between the modalities would swamp every distance.
             vectors, mask = padded(sets)
@@ -124,10 +128,17 @@ class BankBuilder:
         said, _ = directions([texts[i].vectors for i in batch], self._embeddings.text_centre)
         seen, mask = directions([self._seen[i].refined for i in batch], self._image_centre)
         shared = said.flatten(0, 1).any(0)  # words do not reach the dimensions of a second picture network
+        if params.cost == "distance":
+            cost = torch.cdist(said, normalize(seen * shared, dim=-1)).square()
+        else:
+            # Unrefined, or a wrong example would borrow its fit from the prototype.
+            views = [self._embeddings.examples[i].flatten(0, 1) for i in batch]
+            cosines = said @ normalize(directions(views, self._image_centre)[0] * shared, dim=-1).mT
+            cost = _FARTHEST * ((_MATCH_COSINE - cosines) / _MATCH_SOFTNESS).sigmoid()
         return Problems(
-            cost=torch.cdist(said, normalize(seen * shared, dim=-1)).square(),
+            cost=cost,
             source_distances=torch.cdist(said, said),
             target_distances=torch.cdist(seen, seen),
-            source_weights=padded([texts[i].prior(name_weight) for i in batch])[0].to(said),
+            source_weights=padded([texts[i].prior(params.name_weight) for i in batch])[0].to(said),
             target_weights=(mask.double() / mask.sum(1, keepdim=True)).to(seen),
         )

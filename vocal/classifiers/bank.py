@@ -21,7 +21,7 @@ class Classifier:
 
     text: Tensor  # (C, D)
     vision: Tensor  # (C, D)
-    examples: Tensor | None = None  # (C,), how many pictures are behind `vision`; None stands for plenty
+    examples: Tensor | None = None  # (C,), how many pictures `vision` is worth; None stands for plenty
 
     @property
     def weights(self) -> Tensor:
