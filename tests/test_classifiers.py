@@ -83,12 +83,20 @@ def test_a_folder_tree_is_streamed_without_its_unseen_classes(tmp_path, clip):
     assert source.draw(0, 5, 2, random.Random(0)).shape == (4, 2, 32)
 
 
-def test_wrong_examples_lose_their_weight():
+@pytest.mark.parametrize("settings", [{}, {"cost": "distance", "marginal_penalty": 0.05}])
+def test_wrong_examples_lose_their_weight(settings):
     space = Space()
     for class_id, views in enumerate(space.embeddings.examples):
         views[:2] = torch.stack([space.pictures((class_id + step) % 6, 2) for step in (1, 2)])
-    wrong = [sum(weight for _, weight in weights["examples"][:2]) for weights in bank_of(space).input_weights]
+    bank = bank_of(space, **settings)
+    wrong = [sum(weight for _, weight in weights["examples"][:2]) for weights in bank.input_weights]
     assert max(wrong) < 0.1
+    assert bank.classifiers["multimodal"].examples.max() < 3.7  # three equal ones, and a tenth for the rest
+
+
+def test_good_examples_keep_nearly_equal_weights():
+    worth = bank_of(Space()).classifiers["multimodal"].examples
+    assert worth.min() > 4.5 and worth.max() <= 5
 
 
 def test_alpha_matters_only_because_the_marginals_are_relaxed():

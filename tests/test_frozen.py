@@ -63,15 +63,15 @@ def test_examples_count_for_more_when_the_word_does_not_fit_them():
     assert (wrong[:, 2] / wrong[:, 0] > 3 * fitting[:, 2] / fitting[:, 0]).all()
 
 
-def test_examples_count_for_less_until_there_are_four():
+def test_examples_count_for_less_until_there_are_six():
     _, head, both = trained(steps=0)
     by_count = [
         head.cpu().prepare_classifier(Classifier(both.text, both.vision, counts)).calibration[:, 2]
-        for counts in [*(torch.full((6,), count) for count in (1, 2, 4, 50)), None]
+        for counts in [*(torch.full((6,), count) for count in (1, 5, 6, 50)), None]
     ]
-    one, two, four, fifty, unknown = by_count
-    assert (one > 0).all() and (one < two).all() and (two < four).all()
-    assert four.equal(fifty) and four.equal(unknown)
+    one, five, six, fifty, unknown = by_count
+    assert (one > 0).all() and (one < five).all() and (five < six).all()
+    assert six.equal(fifty) and six.equal(unknown)
 
 
 def test_an_extra_box_gives_way_only_to_a_box_of_its_own_class_around_it():

@@ -17,7 +17,7 @@ from vocal.support.runtime import best_device
 from vocal.vocabulary import Vocabulary
 
 _TOKENS_PER_BATCH = 8192
-_MATCH_COSINE, _MATCH_SOFTNESS = 0.1, 0.05  # chosen for SigLIP on coco-mini's training photos
+_MATCH, _MATCH_SOFTNESS = 2.8, 1.4  # in chance cosines; chosen on coco-mini's training photos
 _FARTHEST = 4  # the squared distance of opposite directions
 
 
@@ -134,7 +134,8 @@ class BankBuilder:
             # Unrefined, or a wrong example would borrow its fit from the prototype.
             views = [self._embeddings.examples[i].flatten(0, 1) for i in batch]
             cosines = said @ normalize(directions(views, self._image_centre)[0] * shared, dim=-1).mT
-            cost = _FARTHEST * ((_MATCH_COSINE - cosines) / _MATCH_SOFTNESS).sigmoid()
+            chance = int(shared.sum()) ** -0.5  # the spread of the cosine between random directions
+            cost = _FARTHEST * ((_MATCH - cosines / chance) / _MATCH_SOFTNESS).sigmoid()
         return Problems(
             cost=cost,
             source_distances=torch.cdist(said, said),
