@@ -16,7 +16,7 @@ from vocal.support.errors import exit_on_error
 from vocal.support.resume import checkpoint_path
 from vocal.support.runtime import limit_kernel_caches
 
-_LEAST_ZOOM = 0.7  # mild, since the photos to come will show the objects at these sizes
+LEAST_ZOOM = 0.7  # mild, since the photos to come will show the objects at these sizes
 
 
 def trained(head: BoxHead, params: Params) -> BoxHead:
@@ -25,7 +25,7 @@ def trained(head: BoxHead, params: Params) -> BoxHead:
     images = draw_training_photos(
         pl.read_parquet(artifacts.IMAGES), params.regions.training_photos, params.seed
     )
-    photos = head_photos(images, pl.read_parquet(artifacts.TRAINING_BOXES), _LEAST_ZOOM, params.seed)
+    photos = head_photos(images, pl.read_parquet(artifacts.TRAINING_BOXES), LEAST_ZOOM, params.seed)
     if head.network != detr.weights:
         torch.manual_seed(params.seed)
         head = BoxHead(detr.weights, [len(level) for level in photos[0].maps(detr)[0]])
