@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from statistics import median
+from typing import Annotated
+from unittest.mock import patch
 
 import torch
+import typer
 from PIL import Image
 
 from benchmarks.uncached import uncached_seconds, unseen_photo
@@ -30,7 +33,11 @@ def plain_detr(resize: bool) -> Callable[[Image.Image], object]:
     return detect
 
 
-def main() -> None:
+def main(
+    bfloat16: Annotated[bool, typer.Option(help="Off, VOCAL runs as on a processor that lacks it.")] = True,
+) -> None:
+    if not bfloat16:
+        patch("torch.cpu._is_avx512_bf16_supported", return_value=False).start()
     rows = load_dataset("sample", None).images.head(1 + _PHOTOS).rows(named=True)
     nouns = common_nouns()
     names = [f"{size} {noun}" for size in ("small", "large", "old") for noun in nouns][:1203]
@@ -53,4 +60,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)
