@@ -38,7 +38,8 @@ def accuracy(detector: Detector, dataset: Dataset, images: pl.DataFrame) -> floa
         for found in detector.detect(photo_of(image), 0.001)
     ]
     scorer = Scorer(images, dataset.boxes, list(class_of.values()), "box")
-    return scorer.score(pl.LazyFrame(rows, DETECTIONS, orient="row"))["AP50"].drop_nans().mean()
+    scores = scorer.score(pl.LazyFrame(rows, DETECTIONS, orient="row"))
+    return scores["AP50"].drop_nans().drop_nulls().to_numpy().mean()
 
 
 def main(folder: Path, photos: int = 200) -> None:
