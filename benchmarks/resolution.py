@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
 import polars as pl
 import typer
@@ -38,8 +38,7 @@ def accuracy(detector: Detector, dataset: Dataset, images: pl.DataFrame) -> floa
         for found in detector.detect(photo_of(image), 0.001)
     ]
     scorer = Scorer(images, dataset.boxes, list(class_of.values()), "box")
-    scores = scorer.score(pl.LazyFrame(rows, DETECTIONS, orient="row"))
-    return scores["AP50"].drop_nans().drop_nulls().to_numpy().mean()
+    return fmean(scorer.score(pl.LazyFrame(rows, DETECTIONS, orient="row"))["AP50"])
 
 
 def main(folder: Path, photos: int = 200) -> None:
