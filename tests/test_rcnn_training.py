@@ -1,5 +1,7 @@
 """The trainer and data that the detectors on detectron2 share."""
 
+import subprocess
+import sys
 from functools import partial
 from itertools import count, islice
 
@@ -58,6 +60,28 @@ def test_a_box_follows_its_pixels_through_resizing_cropping_and_flipping(seed):
     rows, columns = (view.pixels[0] > 127).nonzero().T.tolist()
     lit = [min(columns), min(rows), max(columns) + 1, max(rows) + 1]
     assert view.boxes(np.array([[50.0, 40, 120, 100]]))[0].tolist() == pytest.approx(lit, abs=1)
+
+
+# In a new process, because Polars defers its lookup of NumPy only if it is imported first, as in a stage.
+LOAD_DURING_A_SLOW_LOOKUP = """
+import importlib, time, unittest.mock
+import polars as pl
+import numpy as np
+from vocal.detectors.rcnn.trainer import _loaded_ahead
+
+def slowly(name):
+    time.sleep(0.3)
+    return importlib.import_module(name)
+
+with unittest.mock.patch("polars._dependencies.import_module", side_effect=slowly) as lookup:
+    print(list(_loaded_ahead([lambda: pl.Series(np.arange(4)).sum()] * 3, 1)))
+lookup.assert_any_call("numpy")
+"""
+
+
+def test_loader_threads_may_all_be_the_first_to_hand_polars_an_array():
+    done = subprocess.run([sys.executable, "-c", LOAD_DURING_A_SLOW_LOOKUP], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "[6, 6, 6]\n"), done.stderr
 
 
 def fit_line(checkpoint, dies_at=None):

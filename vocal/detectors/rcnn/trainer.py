@@ -13,6 +13,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import polars as pl
 import torch
 from detectron2.utils import comm
 from torch import Tensor, distributed, nn
@@ -114,6 +116,7 @@ def _sum_gradients(parameters: list[nn.Parameter]) -> None:
 
 def _loaded_ahead(loaders: Iterable[Callable[[], Any]], ahead: int) -> Iterator[Any]:
     """Threads are enough, as Pillow decodes and resizes outside the GIL, and they copy no table."""
+    pl.Series(np.zeros(1))  # Polars looks NumPy up on first use, and fails if two threads do so at once
     pending: deque[Future[Any]] = deque()
     with ThreadPoolExecutor(_LOADER_THREADS) as pool:
         for loader in loaders:
