@@ -70,6 +70,7 @@ stages:
            stages/train_boxes.py, stages/artifacts.py, vocal/datasets/corners.py, vocal/datasets/split.py,
            vocal/datasets/tables.py, vocal/detectors/frozen/box_head.py, vocal/detectors/frozen/box_head.pt,
            vocal/detectors/frozen/box_head_photos.py, vocal/detectors/frozen/detr.py,
+           vocal/detectors/frozen/int8_backbone.py, vocal/detectors/frozen/int8_ranges.json,
            vocal/detectors/frozen/train_box_head.py, vocal/encoders/tensor_cache.py, vocal/params.py,
            vocal/params_file.py, vocal/support, vocal/vocabulary.py]
     params: [seed, precision, regions.model, regions.image_size, regions.training_photos,
@@ -86,6 +87,7 @@ stages:
            vocal/detectors/centernet2/proposal_source.py, vocal/detectors/centernet2/proposals.py,
            vocal/detectors/rcnn/resnet.py, vocal/detectors/rcnn/views.py, vocal/detectors/rcnn/weights.py,
            vocal/detectors/frozen/detr.py, vocal/detectors/frozen/extract.py, vocal/detectors/frozen/features.py,
+           vocal/detectors/frozen/int8_backbone.py, vocal/detectors/frozen/int8_ranges.json,
            vocal/detectors/frozen/proposals.py, vocal/detectors/frozen/templates.py, vocal/encoders,
            vocal/params.py, vocal/params_file.py, vocal/support, vocal/vocabulary.py]
     params: [seed, precision, encoder, regions, detector.kind]
@@ -123,6 +125,7 @@ stages:
            vocal/detectors/baron, vocal/detectors/centernet2, vocal/detectors/curriculum.py,
            vocal/detectors/frozen/box_head.py, vocal/detectors/frozen/detr.py,
            vocal/detectors/frozen/features.py, vocal/detectors/frozen/head.py,
+           vocal/detectors/frozen/int8_backbone.py,
            vocal/detectors/frozen/targets.py, vocal/detectors/frozen/train.py, vocal/detectors/rcnn,
            vocal/encoders/tensor_cache.py, vocal/encoders/text_stacks.py, vocal/encoders/towers.py,
            vocal/encoders/word_reader.py, vocal/params.py, vocal/params_file.py, vocal/support,

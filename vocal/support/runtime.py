@@ -23,7 +23,7 @@ def network_dtype(precision: Precision) -> torch.dtype:
 
 
 def uses_int8(precision: Precision) -> bool:
-    """For SigLIP's pass over a photo: where `auto` would leave it in float32, and int8 is faster."""
+    """For SigLIP and DETR's backbone: where `auto` would leave them in float32, and int8 is faster."""
     return (
         precision == "auto"
         and network_dtype(precision) == torch.float32

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torchvision.ops import box_convert
 
+from vocal.detectors.frozen import int8_backbone
 from vocal.params import Precision, RegionParams
 from vocal.support.cache import code_digest, digest
 from vocal.support.errors import VocalError
 from vocal.support.pretrained import load_pretrained, model_key
-from vocal.support.runtime import autocast, best_device, network_dtype
+from vocal.support.runtime import autocast, best_device, network_dtype, uses_int8
 
 _LONGER_SIDE_RATIO = 1333 / 800  # as DETR was trained
 _NORM_EPSILON = 1e-5
@@ -45,17 +46,28 @@ class Detr:
         # The same under any name or folder, unlike `key`.
         self.weights = digest(self._model.model.query_position_embeddings.weight.tolist())
         self.identity = digest(self.weights, self._side)
+        if uses_int8(precision) and (ranges := int8_backbone.shipped_ranges(self.weights)):
+            self._model.model.backbone.model = int8_backbone.Int8Backbone(self.resnet, ranges)
+            self.key = digest(self.key, ranges, code_digest(int8_backbone.__file__))
+
+    @property
+    def resnet(self) -> nn.Module:
+        return self._model.model.backbone.model
 
     def size_of(self, photo: Image.Image, zoom: float = 1.0) -> tuple[int, int]:
         """Width and height as the network sees it."""
         scale = zoom * self._side * min(1 / min(photo.size), _LONGER_SIDE_RATIO / max(photo.size))
         return max(32, round(photo.width * scale)), max(32, round(photo.height * scale))
 
-    @torch.no_grad()
-    def view(self, photo: Image.Image, zoom: float = 1.0) -> DetrView:
+    def pixels(self, photo: Image.Image, zoom: float = 1.0) -> Tensor:
+        """(1, 3, H, W), resized and normalised"""
         width, height = self.size_of(photo, zoom)
         batch = self._processor(images=photo, size={"height": height, "width": width}, return_tensors="pt")
-        pixels = batch["pixel_values"].to(best_device(), memory_format=torch.channels_last)
+        return batch["pixel_values"].to(best_device(), memory_format=torch.channels_last)
+
+    @torch.no_grad()
+    def view(self, photo: Image.Image, zoom: float = 1.0) -> DetrView:
+        pixels = self.pixels(photo, zoom)
         maps: list[Tensor] = []
         keep = self._model.model.backbone.register_forward_hook(
             lambda _module, _inputs, stages: maps.extend(features[0].float() for features, _ in stages[-3:])
@@ -66,7 +78,7 @@ class Detr:
         boxes = box_convert(self._model.bbox_predictor(queries).sigmoid(), "cxcywh", "xyxy").clamp(0, 1)
         objectness = 1 - self._model.class_labels_classifier(queries).softmax(-1)[:, -1:]
         memory = output.encoder_last_hidden_state[0].float().T.unflatten(1, maps[-1].shape[1:])
-        return DetrView(torch.cat([boxes, objectness], 1), maps, memory, (width, height))
+        return DetrView(torch.cat([boxes, objectness], 1), maps, memory, self.size_of(photo, zoom))
 
 
 def _fold_norms(backbone: nn.Module) -> None:
