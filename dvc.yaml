@@ -71,8 +71,8 @@ stages:
            vocal/datasets/tables.py, vocal/detectors/frozen/box_head.py, vocal/detectors/frozen/box_head.pt,
            vocal/detectors/frozen/box_head_photos.py, vocal/detectors/frozen/detr.py,
            vocal/detectors/frozen/int8_backbone.py, vocal/detectors/frozen/int8_ranges.json,
-           vocal/detectors/frozen/train_box_head.py, vocal/encoders/tensor_cache.py, vocal/params.py,
-           vocal/params_file.py, vocal/support, vocal/vocabulary.py]
+           vocal/detectors/frozen/train_box_head.py, vocal/encoders/int8.py, vocal/encoders/tensor_cache.py,
+           vocal/params.py, vocal/params_file.py, vocal/support, vocal/vocabulary.py]
     params: [seed, precision, regions.model, regions.image_size, regions.training_photos,
              regions.box_head_steps, detector.kind]
     outs: [data/box_head.pt]
@@ -125,7 +125,7 @@ stages:
            vocal/detectors/baron, vocal/detectors/centernet2, vocal/detectors/curriculum.py,
            vocal/detectors/frozen/box_head.py, vocal/detectors/frozen/detr.py,
            vocal/detectors/frozen/features.py, vocal/detectors/frozen/head.py,
-           vocal/detectors/frozen/int8_backbone.py,
+           vocal/detectors/frozen/int8_backbone.py, vocal/encoders/int8.py,
            vocal/detectors/frozen/targets.py, vocal/detectors/frozen/train.py, vocal/detectors/rcnn,
            vocal/encoders/tensor_cache.py, vocal/encoders/text_stacks.py, vocal/encoders/towers.py,
            vocal/encoders/word_reader.py, vocal/params.py, vocal/params_file.py, vocal/support,

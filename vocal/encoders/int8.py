@@ -19,10 +19,7 @@ class Int8Linear(nn.Module):
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
         self._rotation, self._bias = _hadamard(math.gcd(_BLOCK, layer.in_features)), layer.bias.detach()
-        weight = self._rotated(layer.weight.detach())
-        steps, zeros = _largest(weight)[:, 0] / 127, torch.zeros(len(weight), dtype=torch.long)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of torch's plans for this API
-            rounded = torch.quantize_per_channel(weight, steps, zeros, 0, torch.qint8)
+        rounded = rounded_weights(self._rotated(layer.weight.detach()))
         self._packed = torch.ops.quantized.linear_prepack(rounded, None)
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -40,6 +37,13 @@ def to_int8(network: nn.Module) -> None:
     for name, layer in list(network.named_modules()):
         if isinstance(layer, nn.Linear):
             network.set_submodule(name, Int8Linear(layer))
+
+
+def rounded_weights(weight: Tensor) -> Tensor:
+    """(O, ...) in eight bits, with a step for each output channel."""
+    steps, zeros = _largest(weight.flatten(1))[:, 0] / 127, torch.zeros(len(weight), dtype=torch.long)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of torch's plans for this API
+        return torch.quantize_per_channel(weight, steps, zeros, 0, torch.qint8)
 
 
 def _largest(rows: Tensor) -> Tensor:

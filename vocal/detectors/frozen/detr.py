@@ -10,6 +10,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torchvision.ops import box_convert
 
 from vocal.detectors.frozen import int8_backbone
+from vocal.encoders import int8
 from vocal.params import Precision, RegionParams
 from vocal.support.cache import code_digest, digest
 from vocal.support.errors import VocalError
@@ -48,7 +49,7 @@ class Detr:
         self.identity = digest(self.weights, self._side)
         if uses_int8(precision) and (ranges := int8_backbone.shipped_ranges(self.weights)):
             self._model.model.backbone.model = int8_backbone.Int8Backbone(self.resnet, ranges)
-            self.key = digest(self.key, ranges, code_digest(int8_backbone.__file__))
+            self.key = digest(self.key, ranges, code_digest(int8_backbone.__file__, int8.__file__))
 
     @property
     def resnet(self) -> nn.Module:

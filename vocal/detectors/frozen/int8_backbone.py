@@ -14,6 +14,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from vocal.encoders.int8 import rounded_weights
+
 SHIPPED_RANGES = Path(__file__).with_name("int8_ranges.json")
 _STAGES = ("layer1", "layer2", "layer3", "layer4")
 # A range fills seven bits, or AVX2's 16-bit sums overflow. The eighth takes the rare values beyond it.
@@ -99,10 +101,7 @@ def measure_ranges(resnet: nn.Module, batches: Iterable[Tensor]) -> Ranges:
 
 
 def _packed(layer: nn.Conv2d) -> object:
-    weight = layer.weight.detach()
-    steps = weight.abs().amax((1, 2, 3)).clamp(min=1e-12) / _LEVELS
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        rounded = torch.quantize_per_channel(weight, steps, torch.zeros(len(weight)).long(), 0, torch.qint8)
+    rounded = rounded_weights(layer.weight.detach())
     return torch.ops.quantized.conv2d_prepack(
         rounded, layer.bias, layer.stride, layer.padding, layer.dilation, layer.groups
     )
