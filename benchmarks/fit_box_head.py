@@ -9,12 +9,12 @@ from torchvision.ops import box_iou
 
 from benchmarks.teacher import Teacher
 from stages import artifacts
-from vocal.datasets.tables import photo_of
 from vocal.detectors.frozen.box_head import SHIPPED, BoxHead
 from vocal.detectors.frozen.box_head_photos import HeadPhoto, head_photos
 from vocal.detectors.frozen.detr import Detr
 from vocal.detectors.frozen.train_box_head import train_box_head
-from vocal.params_file import load_params
+from vocal.formats.datasets.tables import photo_of
+from vocal.project.params_file import load_params
 from vocal.support.progress import progress
 from vocal.support.runtime import limit_kernel_caches
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import typer
 
-from vocal.datasets.sources import load_dataset
-from vocal.datasets.tables import photo_of
 from vocal.detectors.frozen.detr import Detr
 from vocal.detectors.frozen.int8_backbone import SHIPPED_RANGES, measure_ranges
+from vocal.formats.datasets.sources import load_dataset
+from vocal.formats.datasets.tables import photo_of
 from vocal.params import RegionParams
 from vocal.support.progress import progress
 

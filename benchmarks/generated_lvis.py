@@ -11,9 +11,9 @@ from pycocotools import mask as run_lengths
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from vocal.classifiers.embeddings import Embeddings
-from vocal.datasets.tables import CORNERS, DETECTIONS
-from vocal.vocabulary import Vocabulary
+from vocal.bank.embeddings import Embeddings
+from vocal.classes import Vocabulary
+from vocal.formats.datasets.tables import CORNERS, DETECTIONS
 
 CLASSES, WIDTH = 1203, 512
 _BOXES_PER_PHOTO = {"train": 13, "val": 12}

@@ -7,8 +7,8 @@ from itertools import cycle
 from PIL import Image
 
 from benchmarks.uncached import uncached_seconds, unseen_photo
-from vocal.custom.detector import Detector
-from vocal.datasets.sources import load_dataset
+from vocal.detector import Detector
+from vocal.formats.datasets.sources import load_dataset
 from vocal.language.common_nouns import common_nouns
 
 

@@ -10,14 +10,14 @@ import torch
 import typer
 from torchvision.ops import box_convert, box_iou
 
-from vocal.custom.detector import Detector
-from vocal.datasets.own.read import read_own_dataset
-from vocal.datasets.split import split_boxes
-from vocal.datasets.tables import CORNERS, DETECTIONS, Dataset, photo_of
+from vocal.detector import Detector
 from vocal.detectors.frozen.proposals import Proposer
 from vocal.evaluation.average_precision import Scorer
+from vocal.formats.datasets.own.read import read_own_dataset
+from vocal.formats.datasets.split import split_boxes
+from vocal.formats.datasets.tables import CORNERS, DETECTIONS, Dataset, photo_of
+from vocal.formats.photos import as_photo
 from vocal.params import DataParams, RegionParams
-from vocal.support.photos import as_photo
 from vocal.support.progress import progress
 from vocal.support.runtime import limit_kernel_caches
 

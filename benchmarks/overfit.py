@@ -13,27 +13,27 @@ import polars as pl
 import torch
 import typer
 
-from vocal.classifiers.bank import Classifier
-from vocal.datasets.sources import load_dataset
-from vocal.datasets.split import Split, split_boxes
-from vocal.datasets.tables import photo_of
-from vocal.detectors.baron.batches import captioned_images
-from vocal.detectors.baron.detector import BaronDetector
-from vocal.detectors.baron.losses import Tagged, embed_bags
-from vocal.detectors.baron.train import train_baron
-from vocal.detectors.centernet2.detector import CenterNet2Detector
-from vocal.detectors.centernet2.train import train_centernet2
+from vocal.bank.bank import Classifier
+from vocal.classes import class_ids
 from vocal.detectors.curriculum import Curriculum
 from vocal.detectors.detect import detect
+from vocal.detectors.detectron.baron.batches import captioned_images
+from vocal.detectors.detectron.baron.detector import BaronDetector
+from vocal.detectors.detectron.baron.losses import Tagged, embed_bags
+from vocal.detectors.detectron.baron.train import train_baron
+from vocal.detectors.detectron.centernet2.detector import CenterNet2Detector
+from vocal.detectors.detectron.centernet2.train import train_centernet2
+from vocal.detectors.detectron.views import fitted
 from vocal.detectors.protocol import Detector
-from vocal.detectors.rcnn.views import fitted
 from vocal.encoders.build import build_encoder
 from vocal.encoders.protocol import TextEncoder
 from vocal.encoders.word_reader import WordReader
 from vocal.evaluation.average_precision import Scorer
+from vocal.formats.datasets.sources import load_dataset
+from vocal.formats.datasets.split import Split, split_boxes
+from vocal.formats.datasets.tables import photo_of
 from vocal.language.prompts import name_prompts, vild_prompts
 from vocal.params import BaronParams, CenterNet2Params, DetectorParams, EncoderParams, Params
-from vocal.vocabulary import class_ids
 
 _MIN_SIDE = 40  # pixels in the photo; at the size used here, a smaller object covers about two cells
 

@@ -8,14 +8,14 @@ import typer
 from torchvision.ops import box_iou
 
 from stages.train_boxes import LEAST_ZOOM
-from vocal.datasets.corners import corners
-from vocal.datasets.own.read import read_own_dataset
-from vocal.datasets.tables import Dataset, photo_of
 from vocal.detectors.frozen.box_head import SHIPPED, BoxHead
 from vocal.detectors.frozen.box_head_photos import head_photos
 from vocal.detectors.frozen.detr import Detr
 from vocal.detectors.frozen.proposals import Proposer
 from vocal.detectors.frozen.train_box_head import train_box_head
+from vocal.formats.datasets.corners import corners
+from vocal.formats.datasets.own.read import read_own_dataset
+from vocal.formats.datasets.tables import Dataset, photo_of
 from vocal.params import DataParams, RegionParams
 from vocal.support.runtime import limit_kernel_caches
 

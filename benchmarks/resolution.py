@@ -9,12 +9,12 @@ import typer
 
 from benchmarks.speed_detect import plain_detr
 from benchmarks.uncached import uncached_seconds, unseen_photo
-from vocal.custom.detector import Detector
-from vocal.custom.engines import CALIBRATION
-from vocal.datasets.sources import load_dataset
-from vocal.datasets.tables import DETECTIONS, Dataset, photo_of
+from vocal.detector import Detector
+from vocal.detectors.engines import CALIBRATION
 from vocal.detectors.frozen.head import Head
 from vocal.evaluation.average_precision import Scorer
+from vocal.formats.datasets.sources import load_dataset
+from vocal.formats.datasets.tables import DETECTIONS, Dataset, photo_of
 from vocal.support.progress import progress
 
 _SIZES = [(800, 384), (640, 384), (480, 384), (480, 256)]  # DETR's shorter side, SigLIP's side

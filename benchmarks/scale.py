@@ -15,7 +15,7 @@ import polars as pl
 import typer
 
 from stages import artifacts
-from vocal.profiles import apply_profile
+from vocal.project.profiles import apply_profile
 
 _PROJECT = Path(__file__).parents[1]
 
@@ -39,10 +39,10 @@ def write_dataset() -> None:
 
 def write_model_outputs(wordings: int) -> None:
     from benchmarks import generated_lvis
-    from vocal.classifiers.aggregator import Aggregator
-    from vocal.classifiers.bank import save_templates
+    from vocal.bank.aggregator import Aggregator
+    from vocal.bank.bank import save_templates
+    from vocal.classes import load_vocabulary
     from vocal.detectors.runs import RUNS, DetectionStore
-    from vocal.vocabulary import load_vocabulary
 
     generated_lvis.embeddings(load_vocabulary(artifacts.VOCABULARY)).save(artifacts.EMBEDDINGS)
     Aggregator("generated", generated_lvis.WIDTH, 4, 0.5).save(artifacts.AGGREGATOR)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from vocal.classifiers.transport import Problems, solve_batched, solve_with_pot
+from vocal.bank.transport import Problems, solve_batched, solve_with_pot
 from vocal.params import Params
 
 _CLASSES, _TEXTS, _VIEWS, _WIDTH = 1203, 5, 25, 64

@@ -10,9 +10,9 @@ import typer
 from PIL import Image
 
 from benchmarks.uncached import uncached_seconds, unseen_photo
-from vocal.custom.detector import Detector
-from vocal.datasets.sources import load_dataset
-from vocal.datasets.tables import photo_of
+from vocal.detector import Detector
+from vocal.formats.datasets.sources import load_dataset
+from vocal.formats.datasets.tables import photo_of
 from vocal.language.common_nouns import common_nouns
 from vocal.params import RegionParams
 from vocal.support.pretrained import load_pretrained

@@ -14,9 +14,9 @@ import polars as pl
 import typer
 
 from benchmarks import generated_lvis
-from vocal.datasets.coco_format import read_coco_format
-from vocal.datasets.lvis import lvis_class, lvis_part
 from vocal.evaluation.average_precision import Scorer
+from vocal.formats.datasets.coco_format import read_coco_format
+from vocal.formats.datasets.lvis import lvis_class, lvis_part
 
 _CLASS_GROUPS = 4  # with all classes at once, the `lvis` API needs more than 21 GB
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from vocal.classifiers.folder_instances import FolderInstances
+from vocal.bank.folder_instances import FolderInstances
 from vocal.encoders.build import build_encoder
 from vocal.params import EncoderParams
 

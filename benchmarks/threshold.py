@@ -7,13 +7,13 @@ import polars as pl
 import typer
 
 from stages import artifacts
-from vocal.custom.detector import Detector
-from vocal.custom.engines import FrozenEngine
-from vocal.datasets.coco_mini import read_coco_mini
-from vocal.datasets.sources import dataset_folder
-from vocal.datasets.split import draw_training_photos
-from vocal.datasets.tables import CORNERS, photo_of
-from vocal.params_file import load_params
+from vocal.detector import Detector
+from vocal.detectors.engines import FrozenEngine
+from vocal.formats.datasets.coco_mini import read_coco_mini
+from vocal.formats.datasets.sources import dataset_folder
+from vocal.formats.datasets.split import draw_training_photos
+from vocal.formats.datasets.tables import CORNERS, photo_of
+from vocal.project.params_file import load_params
 from vocal.support.progress import progress
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from PIL import Image
 
-from vocal.datasets.tables import photo_of
+from vocal.formats.datasets.tables import photo_of
 
 _SIZE = (640, 480)
 _shades = count()

@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from stages import artifacts
-from vocal.classifiers.aggregator import Aggregator
-from vocal.classifiers.align import BankBuilder
-from vocal.classifiers.bank import load_templates
-from vocal.classifiers.embeddings import Embeddings
-from vocal.params_file import load_params
+from vocal.bank.aggregator import Aggregator
+from vocal.bank.align import BankBuilder
+from vocal.bank.bank import load_templates
+from vocal.bank.embeddings import Embeddings
+from vocal.classes import load_vocabulary
+from vocal.language.synonyms import synonym_wordings
+from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
 from vocal.support.progress import progress
-from vocal.synonyms import synonym_wordings
-from vocal.vocabulary import load_vocabulary
 
 
 def main() -> None:

@@ -5,14 +5,14 @@ from functools import partial
 import polars as pl
 
 from stages import artifacts
+from vocal.classes import load_vocabulary
 from vocal.language.backtranslate import Translate, backtranslate
 from vocal.language.fairseq_model import translate_with_fairseq
 from vocal.language.mentions import find_mentions
 from vocal.language.translators import translate
-from vocal.params_file import load_params
+from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
 from vocal.support.files import write_table
-from vocal.vocabulary import load_vocabulary
 
 
 def main() -> None:

@@ -1,8 +1,8 @@
 """Stop on a wrong `params.yaml` before any slow work. DVC itself ignores a misspelt key."""
 
 from stages import artifacts
-from vocal.params_file import PARAMS_FILE, load_params
-from vocal.readiness import faults
+from vocal.project.check import faults
+from vocal.project.params_file import PARAMS_FILE, load_params
 from vocal.support.errors import VocalError, exit_on_error
 from vocal.support.files import write_text
 

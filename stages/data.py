@@ -1,11 +1,11 @@
 """Read the datasets into tables, and split their boxes."""
 
 from stages import artifacts
-from vocal.datasets.prepare import prepare_data
-from vocal.params_file import load_params
+from vocal.classes import save_vocabulary
+from vocal.formats.datasets.prepare import prepare_data
+from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
 from vocal.support.files import write_table
-from vocal.vocabulary import save_vocabulary
 
 
 def main() -> None:

@@ -1,11 +1,11 @@
 """Describe each class, and split the descriptions into elements."""
 
 from stages import artifacts
+from vocal.classes import load_vocabulary
 from vocal.language.describe import describe
-from vocal.params_file import load_params
+from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
 from vocal.support.files import write_table
-from vocal.vocabulary import load_vocabulary
 
 
 def main() -> None:

@@ -6,18 +6,18 @@ import polars as pl
 from torch import distributed
 
 from stages import artifacts
-from vocal.classifiers.bank import Bank
+from vocal.bank.bank import Bank
+from vocal.classes import load_vocabulary
 from vocal.detectors.detect_all import detect_all
 from vocal.detectors.frozen.detector import FrozenDetector
 from vocal.detectors.frozen.features import load_features
 from vocal.detectors.frozen.head import Head
 from vocal.detectors.protocol import Detector
 from vocal.detectors.runs import DetectionStore
+from vocal.language.synonyms import NAMES
 from vocal.params import Params
-from vocal.params_file import load_params
+from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
-from vocal.synonyms import NAMES
-from vocal.vocabulary import load_vocabulary
 
 
 def run(detector: Detector, params: Params) -> None:
@@ -37,15 +37,15 @@ def run(detector: Detector, params: Params) -> None:
 
 
 def run_centernet2(params: Params) -> None:
-    from vocal.detectors.centernet2.checkpoints import Checkpoint
-    from vocal.detectors.centernet2.detector import CenterNet2Detector
+    from vocal.detectors.detectron.centernet2.checkpoints import Checkpoint
+    from vocal.detectors.detectron.centernet2.detector import CenterNet2Detector
 
     run(CenterNet2Detector(Checkpoint.load(artifacts.DETECTOR), params.centernet2, params.precision), params)
 
 
 def run_baron(params: Params) -> None:
-    from vocal.detectors.baron.detector import BaronDetector
-    from vocal.detectors.baron.model import Baron
+    from vocal.detectors.detectron.baron.detector import BaronDetector
+    from vocal.detectors.detectron.baron.model import Baron
     from vocal.encoders.word_reader import WordReader
 
     reader = WordReader(params.encoder, params.precision, params.baron.siglip_padding)
@@ -57,7 +57,7 @@ def main() -> None:
     if params.detector.kind == "frozen":
         run(FrozenDetector(Head.load(artifacts.DETECTOR), load_features(artifacts.SCORED_REGIONS)), params)
     else:
-        from vocal.detectors.rcnn.launch import launch
+        from vocal.detectors.detectron.launch import launch
 
         worker = {"centernet2": run_centernet2, "baron": run_baron}[params.detector.kind]
         launch(partial(worker, params), params.launch.model_copy(update={"machines": 1, "url": None}))

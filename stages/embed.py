@@ -3,15 +3,15 @@
 import polars as pl
 
 from stages import artifacts
-from vocal.classifiers.embed import embed_boxes, embed_words, with_examples
-from vocal.classifiers.embeddings import save_pool
-from vocal.datasets.split import draw_training_instances
+from vocal.bank.embed import embed_boxes, embed_words, with_examples
+from vocal.bank.embeddings import save_pool
+from vocal.classes import load_vocabulary
 from vocal.encoders.build import build_encoder
 from vocal.encoders.word_reader import WordReader
+from vocal.formats.datasets.split import draw_training_instances
 from vocal.language.prompts import vild_prompts
-from vocal.params_file import load_params
+from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
-from vocal.vocabulary import load_vocabulary
 
 
 def main() -> None:

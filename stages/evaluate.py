@@ -3,11 +3,11 @@
 import polars as pl
 
 from stages import artifacts
+from vocal.classes import load_vocabulary
 from vocal.detectors.runs import DetectionStore
 from vocal.evaluation.evaluate import evaluate
 from vocal.support.errors import exit_on_error
 from vocal.support.files import write_table
-from vocal.vocabulary import load_vocabulary
 
 
 def main() -> None:

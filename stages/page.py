@@ -5,17 +5,17 @@ from typing import Any
 import polars as pl
 
 from stages import artifacts
-from vocal.classifiers.bank import Bank
+from vocal.bank.bank import Bank
+from vocal.classes import load_vocabulary
 from vocal.detectors.runs import DetectionStore
 from vocal.evaluation.examples import without_example_matches
-from vocal.params_file import load_params
+from vocal.language.synonyms import NAMES
+from vocal.project.params_file import load_params
 from vocal.report.gallery import choose_cases
 from vocal.report.page import render_page
 from vocal.report.summary import basis, setting
 from vocal.support.errors import exit_on_error
 from vocal.support.files import read_json, write_text
-from vocal.synonyms import NAMES
-from vocal.vocabulary import load_vocabulary
 
 _GALLERY_PHOTOS = 500
 

@@ -3,17 +3,17 @@
 import polars as pl
 
 from stages import artifacts
-from vocal.classifiers.bank import save_templates
-from vocal.datasets.split import draw_training_photos
+from vocal.bank.bank import save_templates
+from vocal.classes import load_vocabulary
 from vocal.detectors.frozen.box_head import BoxHead
 from vocal.detectors.frozen.extract import class_templates, scored_features, training_features
 from vocal.detectors.frozen.features import save_features
 from vocal.detectors.frozen.proposals import Proposer
 from vocal.encoders.build import build_encoder
-from vocal.params_file import load_params
+from vocal.formats.datasets.split import draw_training_photos
+from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
 from vocal.support.runtime import limit_kernel_caches
-from vocal.vocabulary import load_vocabulary
 
 
 def main() -> None:

@@ -3,16 +3,16 @@
 import polars as pl
 
 from stages import artifacts
-from vocal.classifiers.bank import Bank
+from vocal.bank.bank import Bank
+from vocal.classes import load_vocabulary
 from vocal.language.mentions import synonym_shares
-from vocal.params_file import load_params
+from vocal.language.synonyms import NAMES
+from vocal.project.params_file import load_params
 from vocal.report.metrics import accuracy_metrics, alignment_metrics, class_metrics, with_classes
 from vocal.report.plots import plot_tables
 from vocal.report.summary import summary
 from vocal.support.errors import exit_on_error
 from vocal.support.files import write_json, write_text
-from vocal.synonyms import NAMES
-from vocal.vocabulary import load_vocabulary
 
 
 def main() -> None:

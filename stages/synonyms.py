@@ -1,11 +1,11 @@
 """Settle each class's synonyms, and which of them training may not see."""
 
 from stages import artifacts
+from vocal.classes import load_vocabulary, save_vocabulary
 from vocal.language.other_names import with_model_synonyms
-from vocal.params_file import load_params
+from vocal.language.synonyms import with_held_out, with_synonym_file
+from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
-from vocal.synonyms import with_held_out, with_synonym_file
-from vocal.vocabulary import load_vocabulary, save_vocabulary
 
 
 def main() -> None:

@@ -4,14 +4,14 @@ import polars as pl
 import torch
 
 from stages import artifacts
-from vocal.datasets.split import draw_training_photos
 from vocal.detectors import frozen
 from vocal.detectors.frozen.box_head import SHIPPED, BoxHead
 from vocal.detectors.frozen.box_head_photos import head_photos
 from vocal.detectors.frozen.detr import Detr
 from vocal.detectors.frozen.train_box_head import train_box_head
+from vocal.formats.datasets.split import draw_training_photos
 from vocal.params import Params
-from vocal.params_file import load_params
+from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
 from vocal.support.resume import checkpoint_path
 from vocal.support.runtime import limit_kernel_caches

@@ -8,18 +8,18 @@ import polars as pl
 from torch import distributed
 
 from stages import artifacts
-from vocal.classifiers.bank import Bank
-from vocal.classifiers.embeddings import Embeddings
+from vocal.bank.bank import Bank
+from vocal.bank.embeddings import Embeddings
+from vocal.classes import class_ids, load_vocabulary
 from vocal.detectors.curriculum import Curriculum
 from vocal.detectors.frozen.box_head import BoxHead
 from vocal.detectors.frozen.features import load_features
 from vocal.detectors.frozen.targets import training_photos
 from vocal.detectors.frozen.train import train_head
 from vocal.params import Params
-from vocal.params_file import load_params
+from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
 from vocal.support.files import write_json
-from vocal.vocabulary import class_ids, load_vocabulary
 
 _LOSSES = artifacts.PLOTS / "detector_loss.json"
 
@@ -55,7 +55,7 @@ def frozen(params: Params) -> None:
 
 
 def centernet2(params: Params) -> None:
-    from vocal.detectors.centernet2.train import train_centernet2
+    from vocal.detectors.detectron.centernet2.train import train_centernet2
 
     images, boxes = pl.read_parquet(artifacts.IMAGES), pl.read_parquet(artifacts.TRAINING_BOXES)
     vocabulary = load_vocabulary(artifacts.VOCABULARY)
@@ -65,8 +65,8 @@ def centernet2(params: Params) -> None:
 
 
 def baron(params: Params) -> None:
-    from vocal.detectors.baron.batches import captioned_images
-    from vocal.detectors.baron.train import train_baron
+    from vocal.detectors.detectron.baron.batches import captioned_images
+    from vocal.detectors.detectron.baron.train import train_baron
     from vocal.encoders.word_reader import WordReader
 
     images, boxes = pl.read_parquet(artifacts.IMAGES), pl.read_parquet(artifacts.TRAINING_BOXES)
@@ -89,7 +89,7 @@ def main() -> None:
     if params.detector.kind == "frozen":
         frozen(params)
     else:
-        from vocal.detectors.rcnn.launch import launch
+        from vocal.detectors.detectron.launch import launch
 
         worker = {"centernet2": centernet2, "baron": baron}[params.detector.kind]
         launch(partial(worker, params), params.launch)

@@ -1,18 +1,18 @@
 """Train the vision classifier on base boxes, or on a tree of pictures."""
 
 from stages import artifacts
-from vocal.classifiers.aggregator import Aggregator
-from vocal.classifiers.embeddings import load_pool
-from vocal.classifiers.folder_instances import FolderInstances
-from vocal.classifiers.instances import InstanceSource, PooledInstances
-from vocal.classifiers.train_vision import train_aggregator
-from vocal.datasets.download import resolve_folder
+from vocal.bank.aggregator import Aggregator
+from vocal.bank.embeddings import load_pool
+from vocal.bank.folder_instances import FolderInstances
+from vocal.bank.instances import InstanceSource, PooledInstances
+from vocal.bank.train_vision import train_aggregator
+from vocal.classes import load_vocabulary
 from vocal.encoders.build import build_encoder
-from vocal.params_file import load_params
+from vocal.formats.datasets.download import resolve_folder
+from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
 from vocal.support.files import write_json
 from vocal.support.resume import checkpoint_path
-from vocal.vocabulary import load_vocabulary
 
 _LOSSES = artifacts.PLOTS / "vision_loss.json"
 

@@ -13,12 +13,12 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from tests import scenes
-from vocal.datasets.coco_classes import coco_class
-from vocal.datasets.coco_format import Part, in_folder, read_coco_format
-from vocal.datasets.lvis import lvis_class, lvis_part
-from vocal.datasets.tables import BOXES, DETECTIONS
 from vocal.evaluation.average_precision import Scorer
 from vocal.evaluation.examples import without_example_matches
+from vocal.formats.datasets.coco_classes import coco_class
+from vocal.formats.datasets.coco_format import Part, in_folder, read_coco_format
+from vocal.formats.datasets.lvis import lvis_class, lvis_part
+from vocal.formats.datasets.tables import BOXES, DETECTIONS
 from vocal.report.metrics import accuracy_metrics, with_classes
 
 IOU_TYPES = {"box": "bbox", "mask": "segm"}

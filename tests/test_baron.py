@@ -11,10 +11,10 @@ from detectron2.modeling.backbone.resnet import BasicStem, ResNet
 
 from tests import scenes
 from tests.projects import Project
-from vocal.detectors.baron.bags import PlaceWords, draw_bag, shuffled_sentences, with_dropout
-from vocal.detectors.baron.losses import Tagged, box_losses, contrastive_loss
-from vocal.detectors.baron.model import Baron
-from vocal.detectors.rcnn.photos import BoxedPhoto
+from vocal.detectors.detectron.baron.bags import PlaceWords, draw_bag, shuffled_sentences, with_dropout
+from vocal.detectors.detectron.baron.losses import Tagged, box_losses, contrastive_loss
+from vocal.detectors.detectron.baron.model import Baron
+from vocal.detectors.detectron.photos import BoxedPhoto
 from vocal.encoders.word_reader import WordReader
 from vocal.language.prompts import vild_prompts
 from vocal.params import BaronParams, EncoderParams

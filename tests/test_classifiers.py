@@ -9,14 +9,14 @@ from torch.nn.functional import normalize
 
 from tests import scenes
 from tests.vectors import WIDTH, Space
-from vocal.classifiers.aggregator import Aggregator, padded
-from vocal.classifiers.align import BankBuilder
-from vocal.classifiers.bank import Bank
-from vocal.classifiers.folder_instances import FolderInstances
-from vocal.classifiers.instances import PooledInstances
-from vocal.classifiers.train_vision import train_aggregator
-from vocal.datasets.lvis import read_lvis
+from vocal.bank.aggregator import Aggregator, padded
+from vocal.bank.align import BankBuilder
+from vocal.bank.bank import Bank
+from vocal.bank.folder_instances import FolderInstances
+from vocal.bank.instances import PooledInstances
+from vocal.bank.train_vision import train_aggregator
 from vocal.encoders.build import build_encoder
+from vocal.formats.datasets.lvis import read_lvis
 from vocal.params import AlignParams, EncoderParams, VisionParams
 from vocal.support.errors import VocalError
 

@@ -12,7 +12,7 @@ from pycocotools.coco import COCO
 import vocal
 from tests.test_library import noise
 from vocal import cli
-from vocal.params_file import load_params
+from vocal.project.params_file import load_params
 
 NAMES = ['mug "x"', "no", "кружка"]
 

@@ -9,13 +9,13 @@ from PIL import Image
 
 from tests import scenes
 from tests.servers import file_server
-from vocal.datasets.archives import Archive
-from vocal.datasets.coco_mini import fetch_coco_mini, read_coco_mini
-from vocal.datasets.download import download
-from vocal.datasets.lvis import read_lvis
-from vocal.datasets.sample import unpack_sample
+from vocal.formats.datasets.archives import Archive
+from vocal.formats.datasets.coco_mini import fetch_coco_mini, read_coco_mini
+from vocal.formats.datasets.download import download
+from vocal.formats.datasets.lvis import read_lvis
+from vocal.formats.datasets.sample import unpack_sample
+from vocal.formats.photos import open_photo
 from vocal.support.errors import VocalError
-from vocal.support.photos import open_photo
 
 
 def zipped(files):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.projects import ROOT
 from vocal.params import Params
-from vocal.params_file import read_yaml
+from vocal.project.params_file import read_yaml
 
 STAGES = read_yaml(ROOT / "dvc.yaml")["stages"]
 LAYERS = [

@@ -5,7 +5,7 @@ import torch
 from torchvision.ops import batched_nms
 
 from tests.vectors import Space
-from vocal.classifiers.bank import Classifier
+from vocal.bank.bank import Classifier
 from vocal.detectors.detect import select_detections
 from vocal.detectors.frozen.detector import FrozenRegions
 from vocal.detectors.frozen.features import PhotoFeatures

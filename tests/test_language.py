@@ -3,9 +3,10 @@ import json
 import polars as pl
 import pytest
 
-from vocal.datasets.coco_format import Category
-from vocal.datasets.lvis import lvis_class
-from vocal.datasets.tables import CAPTIONS
+from vocal.classes import ObjectClass
+from vocal.formats.datasets.coco_format import Category
+from vocal.formats.datasets.lvis import lvis_class
+from vocal.formats.datasets.tables import CAPTIONS
 from vocal.language.backtranslate import backtranslate
 from vocal.language.describe import DESCRIPTIONS, describe
 from vocal.language.description_file import read_descriptions
@@ -15,7 +16,6 @@ from vocal.language.translators import translate
 from vocal.params import BacktranslateParams, DescribeParams
 from vocal.support.errors import VocalError
 from vocal.support.files import read_json
-from vocal.vocabulary import ObjectClass
 
 DESCRIBED = pl.DataFrame([(0, "A cat with fur.", ["A cat", "fur"])], schema=DESCRIPTIONS, orient="row")
 

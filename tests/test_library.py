@@ -8,11 +8,11 @@ import torch
 from PIL import ExifTags, Image
 
 import vocal
-from vocal.classifiers.bank import Bank
-from vocal.custom.tiles import uncut, windows
-from vocal.datasets.sources import load_dataset
-from vocal.datasets.tables import CORNERS, photo_of
-from vocal.support.photos import as_photo
+from vocal.bank.bank import Bank
+from vocal.detectors.tiles import uncut, windows
+from vocal.formats.datasets.sources import load_dataset
+from vocal.formats.datasets.tables import CORNERS, photo_of
+from vocal.formats.photos import as_photo
 
 
 def noise(seed, size=(96, 72)):
@@ -112,8 +112,8 @@ def test_a_saved_bank_detects_the_same_and_only_with_its_encoder(detector, tmp_p
 
 def test_a_centernet2_checkpoint_stands_in(clip, tmp_path):
     pytest.importorskip("detectron2", reason="needs the conda environment")
-    from vocal.detectors.centernet2.checkpoints import Checkpoint
-    from vocal.detectors.centernet2.model import CenterNet2
+    from vocal.detectors.detectron.centernet2.checkpoints import Checkpoint
+    from vocal.detectors.detectron.centernet2.model import CenterNet2
 
     torch.manual_seed(0)
     model = CenterNet2("resnet18", 32, 3, class_bias=True, masks=False)

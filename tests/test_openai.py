@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 
 from tests.servers import chat_server, completion, failure
+from vocal.classes import ObjectClass
 from vocal.language.describe import describe
 from vocal.params import DescribeParams
 from vocal.support.cache import cache_folder
 from vocal.support.errors import VocalError
-from vocal.vocabulary import ObjectClass
 
 KEY = "sk-not-a-real-key"
 

@@ -11,8 +11,8 @@ from PIL import ExifTags, Image
 
 from tests import scenes
 from tests.projects import Project, stages_run
-from vocal.datasets.own.read import read_own_dataset
-from vocal.datasets.tables import CORNERS, photo_of
+from vocal.formats.datasets.own.read import read_own_dataset
+from vocal.formats.datasets.tables import CORNERS, photo_of
 from vocal.params import DataParams
 from vocal.support.errors import VocalError
 

@@ -5,9 +5,9 @@ import pytest
 
 from tests.projects import ROOT
 from vocal.params import Params
-from vocal.params_file import load_params, parse_params
-from vocal.profiles import apply_profile
-from vocal.readiness import downloads, faults, lacks
+from vocal.project.check import downloads, faults, lacks
+from vocal.project.params_file import load_params, parse_params
+from vocal.project.profiles import apply_profile
 from vocal.support.errors import VocalError
 
 

@@ -10,8 +10,8 @@ from PIL import Image
 import vocal
 from tests import scenes
 from tests.projects import Project, stages_run
-from vocal.classifiers.bank import Bank
-from vocal.classifiers.embeddings import Embeddings
+from vocal.bank.bank import Bank
+from vocal.bank.embeddings import Embeddings
 from vocal.detectors.frozen.features import load_features
 
 AFTER_ALIGNMENT = ["train_detector", "detect", "evaluate", "report", "page"]
@@ -104,7 +104,7 @@ def test_a_box_head_trained_on_the_datasets_boxes_travels_in_the_detector(projec
 
 
 def test_a_study_queues_its_experiments_then_gathers_them(project):
-    plans = project.root / "vocal/studies/plans.py"  # two of its rows are enough
+    plans = project.root / "vocal/project/studies/plans.py"  # two of its rows are enough
     plans.write_text(
         plans.read_text().replace("for strategy, pivot in rows", "for strategy, pivot in rows[:5:4]")
     )

@@ -8,7 +8,7 @@ from PIL import Image
 from torchvision.ops import box_iou, clip_boxes_to_image
 
 import vocal
-from vocal.classifiers.bank import Bank
+from vocal.bank.bank import Bank
 from vocal.detectors.frozen import box_head, templates
 from vocal.detectors.frozen.box_head_photos import HeadPhoto, head_photos
 from vocal.detectors.frozen.detr import Detr, DetrView
@@ -123,8 +123,8 @@ def test_the_box_head_adds_only_new_boxes_and_only_for_its_own_detr(detr):
 
 def test_a_centernet2_checkpoint_gives_the_extra_boxes(detr, tmp_path):
     pytest.importorskip("detectron2", reason="needs the conda environment")
-    from vocal.detectors.centernet2.checkpoints import Checkpoint
-    from vocal.detectors.centernet2.model import CenterNet2
+    from vocal.detectors.detectron.centernet2.checkpoints import Checkpoint
+    from vocal.detectors.detectron.centernet2.model import CenterNet2
 
     torch.manual_seed(0)
     model = CenterNet2("resnet18", 32, 3, class_bias=True, masks=False).eval()

@@ -17,18 +17,18 @@ from detectron2.data.samplers import RepeatFactorTrainingSampler
 
 from tests import scenes
 from tests.vectors import Space
-from vocal.classifiers.bank import Classifier
-from vocal.datasets.coco_mini import read_coco_mini
-from vocal.datasets.split import split_boxes
-from vocal.detectors.baron.train import train_baron
-from vocal.detectors.centernet2.checkpoints import Checkpoint
-from vocal.detectors.centernet2.train import train_centernet2
+from vocal.bank.bank import Classifier
 from vocal.detectors.curriculum import Curriculum
-from vocal.detectors.rcnn.launch import launch
-from vocal.detectors.rcnn.sampling import batch_rows, repeat_factors
-from vocal.detectors.rcnn.trainer import Recipe, train
-from vocal.detectors.rcnn.views import resized_crop
+from vocal.detectors.detectron.baron.train import train_baron
+from vocal.detectors.detectron.centernet2.checkpoints import Checkpoint
+from vocal.detectors.detectron.centernet2.train import train_centernet2
+from vocal.detectors.detectron.launch import launch
+from vocal.detectors.detectron.sampling import batch_rows, repeat_factors
+from vocal.detectors.detectron.trainer import Recipe, train
+from vocal.detectors.detectron.views import resized_crop
 from vocal.encoders.word_reader import WordReader
+from vocal.formats.datasets.coco_mini import read_coco_mini
+from vocal.formats.datasets.split import split_boxes
 from vocal.params import LaunchParams, Params
 from vocal.support.errors import VocalError
 
@@ -67,7 +67,7 @@ LOAD_DURING_A_SLOW_LOOKUP = """
 import importlib, time, unittest.mock
 import polars as pl
 import numpy as np
-from vocal.detectors.rcnn.trainer import _loaded_ahead
+from vocal.detectors.detectron.trainer import _loaded_ahead
 
 def slowly(name):
     time.sleep(0.3)
@@ -167,7 +167,7 @@ def test_a_foreign_checkpoint_is_refused_and_no_code_in_it_runs(tmp_path, conten
 
 
 def test_bfloat16_gives_the_top_levels_of_a_narrow_photo_the_right_gradients():
-    from vocal.detectors.centernet2.model import CenterNet2
+    from vocal.detectors.detectron.centernet2.model import CenterNet2
 
     torch.manual_seed(0)
     top, gradients = CenterNet2("resnet18", 8, 2, False, False).backbone.top_block, []

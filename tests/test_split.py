@@ -8,14 +8,14 @@ import pytest
 import torch
 
 from tests import scenes
-from vocal.datasets.coco_mini import benchmark_ids, read_coco_mini
-from vocal.datasets.corners import corners
-from vocal.datasets.split import draw_training_instances, draw_training_photos, split_boxes
-from vocal.datasets.tables import CORNERS
+from vocal.classes import class_ids
 from vocal.detectors.frozen.features import PhotoFeatures
 from vocal.detectors.frozen.targets import training_photos
+from vocal.formats.datasets.coco_mini import benchmark_ids, read_coco_mini
+from vocal.formats.datasets.corners import corners
+from vocal.formats.datasets.split import draw_training_instances, draw_training_photos, split_boxes
+from vocal.formats.datasets.tables import CORNERS
 from vocal.language.mentions import MENTIONS
-from vocal.vocabulary import class_ids
 
 BOX = ["image_id", *CORNERS]
 
@@ -85,9 +85,9 @@ def test_by_box_no_proposal_on_a_scored_or_novel_box_is_in_the_frozen_loss(by_bo
 
 def test_by_box_an_rcnn_neither_learns_nor_rejects_a_scored_box(by_box):
     pytest.importorskip("detectron2", reason="needs the conda environment")
-    from vocal.detectors.rcnn.matching import match
-    from vocal.detectors.rcnn.photos import BoxedPhotos
-    from vocal.detectors.rcnn.views import fitted
+    from vocal.detectors.detectron.matching import match
+    from vocal.detectors.detectron.photos import BoxedPhotos
+    from vocal.detectors.detectron.views import fitted
 
     split = split_boxes(by_box, 5, 0)
     photos, left = BoxedPhotos(split.images, split.training_boxes), []

@@ -8,16 +8,16 @@ import torch
 
 from tests.servers import chat_server, completion
 from tests.vectors import Space
-from vocal.classifiers.align import BankBuilder
-from vocal.datasets.coco_mini import read_coco_mini
+from vocal.bank.align import BankBuilder
+from vocal.classes import ObjectClass
+from vocal.formats.datasets.coco_mini import read_coco_mini
 from vocal.language.mentions import find_mentions, synonym_shares
 from vocal.language.other_names import listed_names, with_model_synonyms
+from vocal.language.synonyms import synonym_wordings, with_held_out, with_synonym_file
 from vocal.params import AlignParams, DescribeParams
 from vocal.report.metrics import accuracy_metrics, class_metrics, with_classes
 from vocal.report.words import failing_words_table
 from vocal.support.errors import VocalError
-from vocal.synonyms import synonym_wordings, with_held_out, with_synonym_file
-from vocal.vocabulary import ObjectClass
 
 CLASSES = [
     ObjectClass("set", "couch", "base", ("sofa", "settee")),

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from vocal.classifiers.aggregator import padded
-from vocal.classifiers.transport import Problems, solve_batched, solve_with_pot
+from vocal.bank.aggregator import padded
+from vocal.bank.transport import Problems, solve_batched, solve_with_pot
 
 
 def problems(seed, sizes):

@@ -1,8 +1,8 @@
 import pytest
 from PIL import Image
 
-from vocal.custom.classes import Example, GivenClass
-from vocal.custom.vocabulary_files.read import read_vocabulary
+from vocal.classes import Example, GivenClass
+from vocal.formats.vocabularies.read import read_vocabulary
 from vocal.support.errors import VocalError
 
 TABLE = """name,synonyms,description,image,box

@@ -3,12 +3,12 @@
 import torch
 from torch.nn.functional import normalize
 
-from vocal.classifiers.aggregator import Aggregator
-from vocal.classifiers.align import BankBuilder
-from vocal.classifiers.embeddings import Embeddings
+from vocal.bank.aggregator import Aggregator
+from vocal.bank.align import BankBuilder
+from vocal.bank.embeddings import Embeddings
+from vocal.classes import ObjectClass
 from vocal.detectors.curriculum import Curriculum
 from vocal.params import AlignParams, DetectorParams, Params
-from vocal.vocabulary import ObjectClass
 
 WIDTH = 64
 

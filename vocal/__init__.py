@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from vocal.support.errors import VocalError
 
 if TYPE_CHECKING:
-    from vocal.custom.detector import Detection, Detector, draw
+    from vocal.detector import Detection, Detector, draw
 
 __all__ = ["Detection", "Detector", "VocalError", "draw"]
 
@@ -17,6 +17,6 @@ def __getattr__(name: str) -> Any:
     # Late, so that commands and stages that need no network do not wait for torch.
     if name not in __all__:
         raise AttributeError(f"module 'vocal' has no attribute {name!r}")
-    from vocal.custom import detector
+    from vocal import detector
 
     return getattr(detector, name)

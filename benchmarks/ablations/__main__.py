@@ -11,12 +11,12 @@ import typer
 from benchmarks.ablations.report import write_report
 from benchmarks.ablations.variants import MOST_EXAMPLES, Variant, variants
 from stages import artifacts
-from vocal.classifiers.aggregator import Aggregator
-from vocal.classifiers.align import BankBuilder
-from vocal.classifiers.bank import Bank, Classifier
-from vocal.classifiers.embed import embed_words, with_examples
-from vocal.classifiers.embeddings import Embeddings
-from vocal.datasets.prepare import prepare_data
+from vocal.bank.aggregator import Aggregator
+from vocal.bank.align import BankBuilder
+from vocal.bank.bank import Bank, Classifier
+from vocal.bank.embed import embed_words, with_examples
+from vocal.bank.embeddings import Embeddings
+from vocal.classes import Vocabulary, load_vocabulary
 from vocal.detectors.detect import detect
 from vocal.detectors.frozen.detector import FrozenDetector
 from vocal.detectors.frozen.features import load_features
@@ -24,14 +24,14 @@ from vocal.detectors.frozen.head import Head
 from vocal.encoders.build import build_encoder
 from vocal.encoders.protocol import Encoder
 from vocal.evaluation.average_precision import Scorer
+from vocal.formats.datasets.prepare import prepare_data
 from vocal.language.describe import DESCRIPTIONS
 from vocal.language.description_file import read_descriptions
 from vocal.language.elements import split_elements
 from vocal.params import Params
-from vocal.params_file import load_params
+from vocal.project.params_file import load_params
 from vocal.support.errors import VocalError, exit_on_error
 from vocal.support.progress import progress
-from vocal.vocabulary import Vocabulary, load_vocabulary
 
 _WRONG_SENSES = Path(__file__).with_name("wrong_senses.json")  # model-written
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from vocal.classifiers.embeddings import Embeddings
+from vocal.bank.embeddings import Embeddings
 from vocal.params import AlignParams, Params
 
 MOST_EXAMPLES, USUAL_EXAMPLES, WRONG_EXAMPLES = 10, 5, 2

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from vocal.classifiers.bank import Bank, Classifier
-from vocal.classifiers.embeddings import Embeddings
+from vocal.bank.bank import Bank, Classifier
+from vocal.bank.embeddings import Embeddings
+from vocal.classes import Vocabulary
 from vocal.params import Params
 from vocal.support.cache import digest
 from vocal.support.seeds import seed_for
-from vocal.vocabulary import Vocabulary
 
 _NAME_SHARE = 0.3  # of the steps, on top of the name's share as one of the words
 

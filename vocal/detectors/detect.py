@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torchvision.ops import batched_nms
 
-from vocal.classifiers.bank import Classifier
-from vocal.datasets.tables import CORNERS, DETECTIONS
+from vocal.bank.bank import Classifier
 from vocal.detectors.protocol import Detector
+from vocal.formats.datasets.tables import CORNERS, DETECTIONS
 
 _NMS_IOU = 0.5
 _PHOTOS_PER_TABLE = 100

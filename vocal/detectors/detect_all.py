@@ -5,13 +5,13 @@ from urllib.parse import quote
 
 import polars as pl
 
-from vocal.classifiers.bank import Bank, Classifier
+from vocal.bank.bank import Bank, Classifier
+from vocal.classes import Vocabulary, class_ids
 from vocal.detectors.detect import detect
 from vocal.detectors.protocol import Detector
 from vocal.detectors.runs import RELEASED, RUNS, DetectionStore
+from vocal.language.synonyms import HELD_OUT, NAMES
 from vocal.support.progress import progress
-from vocal.synonyms import HELD_OUT, NAMES
-from vocal.vocabulary import Vocabulary, class_ids
 
 _LVIS_CLASSES = 1203
 _TESTED_ON_HELD_OUT = ("multimodal", "text", "name")

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
-from vocal.classifiers.bank import Classifier
+from vocal.bank.bank import Classifier
 
 
 class Regions(Protocol):

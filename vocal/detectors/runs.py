@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from vocal.datasets.tables import DETECTIONS
+from vocal.formats.datasets.tables import DETECTIONS
 from vocal.support.files import write_table
 
 RELEASED = "released"  # the classifier that a released checkpoint carries

@@ -17,9 +17,9 @@ from torch.nn.functional import normalize, pad
 from vocal.encoders.dense import jittered_boxes, overlap_weights
 from vocal.encoders.protocol import Encoder
 from vocal.encoders.tensor_cache import cached_tensor
+from vocal.formats.photos import photo_digest
 from vocal.support.cache import code_digest, digest
 from vocal.support.errors import VocalError
-from vocal.support.photos import photo_digest
 from vocal.support.pretrained import load_pretrained, model_key
 from vocal.support.runtime import autocast, best_device
 

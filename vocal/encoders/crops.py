@@ -11,8 +11,8 @@ from torchvision.transforms import v2
 
 from vocal.encoders.tensor_cache import cached_tensor, cached_text_embeddings
 from vocal.encoders.towers import Towers
+from vocal.formats.photos import photo_digest
 from vocal.support.cache import digest
-from vocal.support.photos import photo_digest
 from vocal.support.runtime import autocast
 
 _BATCH_SIZE = 32

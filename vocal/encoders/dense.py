@@ -10,8 +10,8 @@ from torch.nn.functional import linear, normalize
 from vocal.encoders.crops import CropEncoder
 from vocal.encoders.tensor_cache import cached_tensor
 from vocal.encoders.towers import Towers
+from vocal.formats.photos import photo_digest
 from vocal.support.cache import digest
-from vocal.support.photos import photo_digest
 from vocal.support.runtime import autocast, best_device
 
 _MAX_SIDE_SHIFT = 0.1

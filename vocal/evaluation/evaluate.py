@@ -2,11 +2,11 @@
 
 import polars as pl
 
+from vocal.classes import Vocabulary, class_ids
 from vocal.detectors.runs import DetectionStore
 from vocal.evaluation.average_precision import CLASS_AP, Scorer, Shape
 from vocal.evaluation.examples import without_example_matches
 from vocal.support.progress import progress
-from vocal.vocabulary import Vocabulary, class_ids
 
 _LABELS = pl.Schema(dict.fromkeys(["classifier", "wording", "shape"], pl.String))
 

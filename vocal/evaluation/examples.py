@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from vocal.datasets.tables import CORNERS
+from vocal.formats.datasets.tables import CORNERS
 
 _MATCH_IOU = 0.5
 

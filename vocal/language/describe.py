@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from vocal.classes import Vocabulary
 from vocal.language.description_file import read_descriptions
 from vocal.language.elements import split_elements
 from vocal.language.local_model import ask_local_model
@@ -9,7 +10,6 @@ from vocal.language.openai_model import ask_openai
 from vocal.language.prompts import questions
 from vocal.params import DescribeParams, Precision
 from vocal.support.errors import VocalError, abridge, warn
-from vocal.vocabulary import Vocabulary
 
 DESCRIPTIONS = pl.Schema({"class_id": pl.Int64(), "text": pl.String(), "elements": pl.List(pl.String)})
 

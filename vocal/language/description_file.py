@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from vocal.classes import Vocabulary, name_key
 from vocal.support.errors import VocalError
 from vocal.support.files import read_json
-from vocal.vocabulary import Vocabulary, name_key
 
 
 def read_description_file(path: Path) -> dict[str, list[str]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import inflect
 import polars as pl
 
-from vocal.vocabulary import Vocabulary, name_key
+from vocal.classes import Vocabulary, name_key
 
 MENTIONS = pl.Schema(
     {"image_id": pl.Int64(), "class_id": pl.Int64(), "word": pl.String(), "pivot": pl.String()}

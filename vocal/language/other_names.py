@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
+from vocal.classes import ObjectClass, Vocabulary, distinct_synonyms, name_key
 from vocal.language.local_model import ask_local_model
 from vocal.language.openai_model import ask_openai
 from vocal.language.prompts import with_article
 from vocal.params import DescribeParams, Precision
-from vocal.vocabulary import ObjectClass, Vocabulary, distinct_synonyms, name_key
 
 _MAX_SYNONYMS = 5
 _MAX_WORDS = 3  # a longer piece of the reply is a remark, not a name

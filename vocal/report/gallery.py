@@ -6,8 +6,8 @@ import polars as pl
 import torch
 from torchvision.ops import box_area, box_iou
 
-from vocal.datasets.corners import corners
-from vocal.datasets.tables import CORNERS, rows_by_image
+from vocal.formats.datasets.corners import corners
+from vocal.formats.datasets.tables import CORNERS, rows_by_image
 
 _MATCH_IOU = 0.5
 _CONFIDENT = 0.15  # where nothing scores that high, the best detections stand in

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from vocal.classifiers.bank import Bank
-from vocal.synonyms import ANY_SYNONYM, HELD_OUT, NAMES
-from vocal.vocabulary import Vocabulary
+from vocal.bank.bank import Bank
+from vocal.classes import Vocabulary
+from vocal.language.synonyms import ANY_SYNONYM, HELD_OUT, NAMES
 
 
 def with_classes(

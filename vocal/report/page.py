@@ -10,11 +10,11 @@ import jinja2
 import polars as pl
 from PIL import Image
 
-from vocal.classifiers.bank import Bank
-from vocal.datasets.tables import CORNERS, photo_of, rows_by_image
+from vocal.bank.bank import Bank
+from vocal.classes import Vocabulary
+from vocal.formats.datasets.tables import CORNERS, photo_of, rows_by_image
+from vocal.formats.drawing import with_boxes
 from vocal.report.gallery import Case
-from vocal.support.drawing import with_boxes
-from vocal.vocabulary import Vocabulary
 
 _EXAMPLE_SIDE, _CASE_SIDE = 88, 240
 _MAX_EXAMPLE_PICTURES = 1500  # past that, an example has its file's name alone

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from vocal.language.synonyms import ANY_SYNONYM, NAMES
 from vocal.report.metrics import renamed
-from vocal.synonyms import ANY_SYNONYM, NAMES
 
 
 def plot_tables(table: pl.DataFrame, classifier: str) -> dict[str, list[dict[str, object]]]:

@@ -9,13 +9,13 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from vocal.datasets.corners import corners
-from vocal.datasets.tables import photo_of, rows_by_image
 from vocal.detectors.frozen.box_head import STRIDES, inputs_of
 from vocal.detectors.frozen.detr import Detr
 from vocal.encoders.tensor_cache import cached_tensor
+from vocal.formats.datasets.corners import corners
+from vocal.formats.datasets.tables import photo_of, rows_by_image
+from vocal.formats.photos import photo_digest
 from vocal.support.cache import digest
-from vocal.support.photos import photo_digest
 from vocal.support.seeds import seed_for
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import box_area
 
-from vocal.classifiers.bank import Classifier
+from vocal.bank.bank import Classifier
 from vocal.detectors.frozen.features import PhotoFeatures
 from vocal.detectors.frozen.head import Head, PreparedClassifier, PreparedRegions, log_scores
 from vocal.support.errors import VocalError

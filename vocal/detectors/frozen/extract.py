@@ -6,14 +6,14 @@ import polars as pl
 import torch
 from PIL import Image
 
-from vocal.classifiers.bank import Template
-from vocal.datasets.corners import corners
-from vocal.datasets.tables import photo_of
+from vocal.bank.bank import Template
+from vocal.classes import Vocabulary, class_ids
 from vocal.detectors.frozen.features import PhotoFeatures
 from vocal.detectors.frozen.proposals import Proposer
 from vocal.encoders.protocol import Encoder
+from vocal.formats.datasets.corners import corners
+from vocal.formats.datasets.tables import photo_of
 from vocal.support.progress import progress
-from vocal.vocabulary import Vocabulary, class_ids
 
 
 def class_templates(images: pl.DataFrame, examples: pl.DataFrame, proposer: Proposer) -> dict[int, Template]:

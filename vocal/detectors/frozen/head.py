@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, normalize
 
-from vocal.classifiers.bank import Classifier
+from vocal.bank.bank import Classifier
 from vocal.support.tensor_files import load_tensors, save_tensors
 
 KIND, _VERSION = "frozen detector", 1

@@ -8,16 +8,16 @@ from PIL import Image
 from torch import Tensor
 from torchvision.ops import box_iou
 
-from vocal.classifiers.bank import Template
-from vocal.detectors.availability import require_detectron2
+from vocal.bank.bank import Template
+from vocal.detectors.detectron.availability import require_detectron2
 from vocal.detectors.frozen import box_head, templates
 from vocal.detectors.frozen.box_head import BoxHead
 from vocal.detectors.frozen.detr import Detr, DetrView
 from vocal.encoders.tensor_cache import cached_tensor
+from vocal.formats.photos import photo_digest
 from vocal.params import Precision, RegionParams
 from vocal.support.cache import code_digest, digest
 from vocal.support.errors import VocalError
-from vocal.support.photos import photo_digest
 from vocal.support.runtime import best_device
 
 _SURE, _SAME_OBJECT_IOU, _SAME_BOX_IOU = 0.5, 0.5, 0.7
@@ -40,7 +40,7 @@ class Proposer:
         """Its cache key, and what gives so many boxes (N, 5) of a photo."""
         if path := self._params.centernet2:
             require_detectron2("regions.centernet2")
-            from vocal.detectors.centernet2.proposal_source import CenterNet2Source
+            from vocal.detectors.detectron.centernet2.proposal_source import CenterNet2Source
 
             source = CenterNet2Source(path, self._params.image_size, precision)
             return source.key, source.propose

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torchvision.ops import box_area, box_iou
 
-from vocal.datasets.corners import corners
-from vocal.datasets.tables import rows_by_image
+from vocal.classes import Vocabulary, class_ids
 from vocal.detectors.frozen.features import PhotoFeatures
-from vocal.vocabulary import Vocabulary, class_ids
+from vocal.formats.datasets.corners import corners
+from vocal.formats.datasets.tables import rows_by_image
 
 _MATCH_IOU = 0.5
 _LIKELY_OBJECT = 0.3

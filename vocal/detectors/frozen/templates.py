@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from torchvision.ops import box_convert, nms, ps_roi_align, roi_align
 
-from vocal.classifiers.bank import Template
+from vocal.bank.bank import Template
 from vocal.detectors.frozen.detr import DetrView
 
 # Chosen on bccd's first 30 photos, and checked for false alarms on coco-mini's training photos.

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy, normalize
 
-from vocal.classifiers.bank import Classifier
-from vocal.classifiers.embeddings import Embeddings
+from vocal.bank.bank import Classifier
+from vocal.bank.embeddings import Embeddings
 from vocal.detectors.curriculum import Curriculum
 from vocal.detectors.frozen.head import Head, PreparedRegions, log_scores
 from vocal.detectors.frozen.targets import TrainingPhoto

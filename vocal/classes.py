@@ -1,0 +1,131 @@
+"""Classes: names, synonyms, examples and the base/novel split."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from PIL import Image
+
+from vocal.support.errors import VocalError
+from vocal.support.files import write_table
+
+Group = Literal["base", "novel", "other"]
+PhotoSource = str | PathLike[str] | Image.Image | np.ndarray
+
+MAX_CLASSES = 5000
+MAX_EXAMPLES, MAX_TEXTS = 100, 100  # for one class
+
+_LISTS = ("synonyms", "held_out")
+_SCHEMA = pl.Schema(
+    {
+        "dataset": pl.String(),
+        "name": pl.String(),
+        "group": pl.String(),
+        "synonyms": pl.List(pl.String),
+        "frequency": pl.String(),
+        "photo_count": pl.Int64(),
+        "wordnet_id": pl.String(),
+        "held_out": pl.List(pl.String),
+    }
+)
+
+
+@dataclass(frozen=True)
+class ObjectClass:
+    """One class. Tables refer to it by `class_id`, its position in the vocabulary."""
+
+    dataset: str
+    name: str
+    group: Group  # only base classes are trained on; "other" ones count as neither base nor novel
+    synonyms: tuple[str, ...] = ()
+    frequency: str | None = None  # LVIS's "r", "c" or "f"
+    photo_count: int | None = None  # in the whole training set, where the publisher states it
+    wordnet_id: str | None = None  # as ImageNet names its folders
+    held_out: tuple[str, ...] = ()  # those of the synonyms that no detector is trained with
+
+    @property
+    def enriching_words(self) -> list[str]:
+        return [self.name, *(word for word in self.synonyms if word not in self.held_out)]
+
+
+Vocabulary = Sequence[ObjectClass]
+
+
+def save_vocabulary(path: Path, vocabulary: Vocabulary) -> None:
+    rows = [asdict(entry) | {key: list(getattr(entry, key)) for key in _LISTS} for entry in vocabulary]
+    write_table(path, pl.DataFrame(rows, schema=_SCHEMA))
+
+
+def load_vocabulary(path: Path) -> list[ObjectClass]:
+    rows = pl.read_parquet(path).iter_rows(named=True)
+    return [
+        replace(ObjectClass(**row), synonyms=tuple(row["synonyms"]), held_out=tuple(row["held_out"]))
+        for row in rows
+    ]
+
+
+def class_ids(vocabulary: Vocabulary, *, group: Group | None = None, dataset: str | None = None) -> list[int]:
+    return [
+        class_id
+        for class_id, entry in enumerate(vocabulary)
+        if group in (None, entry.group) and dataset in (None, entry.dataset)
+    ]
+
+
+def tidy_name(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").split())
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name have in common."""
+    return tidy_name(name).casefold()
+
+
+def distinct_synonyms(name: str, words: Iterable[str]) -> tuple[str, ...]:
+    """`words` without blanks, repeats and the name itself."""
+    spellings = {name_key(word): tidy_name(word) for word in words}
+    return tuple(word for key, word in spellings.items() if key and key != name_key(name))
+
+
+@dataclass(frozen=True)
+class Example:
+    photo: PhotoSource
+    box: Sequence[float] | None = None  # (x1, y1, x2, y2) in the upright photo's pixels
+
+
+@dataclass
+class GivenClass:
+    name: str
+    synonyms: list[str] = field(default_factory=list)
+    descriptions: list[str] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)
+    in_words: bool = True  # False where the name is only a folder's, and so may mean nothing
+
+
+def split_list(text: str, separators: str = ",;|\uff0c\u3001") -> list[str]:
+    return [item for part in re.split(f"[{separators}\n]", text) if (item := part.strip())]
+
+
+def merged(classes: Iterable[GivenClass]) -> list[GivenClass]:
+    """Entries of one name, in any letter case, are one class. It keeps the first spelling."""
+    result: dict[str, GivenClass] = {}
+    for given in classes:
+        if not (key := name_key(given.name)):
+            raise VocalError("a class has an empty name")
+        known = result.setdefault(key, GivenClass(tidy_name(given.name), in_words=False))
+        known.synonyms = list(distinct_synonyms(known.name, known.synonyms + given.synonyms))
+        known.descriptions = list(dict.fromkeys(known.descriptions + given.descriptions))
+        known.examples += given.examples
+        known.in_words |= given.in_words
+        if len(result) > MAX_CLASSES:
+            raise VocalError(f"there are more classes than the limit of {MAX_CLASSES:,}")
+        if len(known.examples) > MAX_EXAMPLES or len(known.synonyms + known.descriptions) > MAX_TEXTS:
+            limits = f"{MAX_EXAMPLES} examples, and {MAX_TEXTS} synonyms and descriptions"
+            raise VocalError(f"{known.name} has more than the limit of {limits}")
+    return list(result.values())

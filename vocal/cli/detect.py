@@ -1,0 +1,47 @@
+"""`vocal detect`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vocal.cli.options import Checkpoint, Classes, Examples, VocabularyFile
+from vocal.support.errors import warn
+
+
+class Export(StrEnum):
+    COCO = "coco"
+    YOLO = "yolo"
+    PARQUET = "parquet"
+
+
+def detect(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Photos, or folders of them.")],
+    classes: Classes = None,
+    examples: Examples = None,
+    vocabulary: VocabularyFile = None,
+    bank: Annotated[Path | None, typer.Option(metavar="FILE", help="Classes from `vocal build`.")] = None,
+    threshold: Annotated[float | None, typer.Option(min=0, max=1, help="Lower finds more.")] = None,
+    export: Annotated[Export, typer.Option("--format", case_sensitive=False)] = Export.COCO,
+    out: Annotated[Path, typer.Option(metavar="DIR")] = Path("detections"),
+    checkpoint: Checkpoint = None,
+) -> None:
+    """Find your classes in photos: draw labelled boxes, and write the detections."""
+    from vocal.jobs.photo_list import DRAWN, list_photos
+
+    photos = list_photos(paths, out)
+    from vocal.detector import Detector
+    from vocal.formats.exports import EXPORTS, label_files
+    from vocal.jobs.folder import detect_photos
+
+    if export is Export.YOLO:
+        label_files(photos)  # refuses a clash now, not after the last photo
+    names = ",".join(classes or ())
+    detector = Detector(names, examples=examples, vocabulary=vocabulary, bank=bank, checkpoint=checkpoint)
+    results = detect_photos(detector, photos, threshold, out)
+    written = EXPORTS[export](results, detector.names, out)
+    count, skipped = sum(len(photo.detections) for photo in results), len(photos) - len(results)
+    print(f"{count} detections in {len(results)} photos: {written}, drawn in {out / DRAWN}")
+    if skipped:
+        warn(f"{skipped} of {len(photos)} photos could not be read")

@@ -1,0 +1,16 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Classes = Annotated[list[str] | None, typer.Option("--classes", metavar="NAMES", help="Separated by commas.")]
+Examples = Annotated[Path | None, typer.Option(metavar="DIR", help="A folder of pictures for each class.")]
+VocabularyFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Classes as text, CSV or YAML.")]
+Checkpoint = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A frozen or centernet2 detector, for the default one.")
+]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="A value to set on top.")
+]

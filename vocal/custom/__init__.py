@@ -1,1 +1,0 @@
-"""Detecting the user's own classes, with no pipeline run."""

@@ -1,0 +1,1 @@
+"""The detectors on detectron2, and what they share."""

@@ -1,0 +1,46 @@
+"""Labelling regions against a photo's boxes."""
+
+from dataclasses import dataclass
+
+import torch
+from detectron2.modeling.sampling import subsample_labels
+from torch import Tensor
+from torchvision.ops import box_iou
+
+from vocal.detectors.detectron.photos import BoxedPhoto
+
+BACKGROUND = -2
+_SKIPPED = -1  # detectron2's sampler passes over this label
+_IGNORE_IOU = 0.5
+_FOREGROUND_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Matched:
+    boxes: Tensor  # (R, 4)
+    classes: Tensor  # (R,), or BACKGROUND
+    objects: Tensor  # (R,), the row of the photo's best box
+
+    def __getitem__(self, rows: Tensor) -> "Matched":
+        return Matched(self.boxes[rows], self.classes[rows], self.objects[rows])
+
+    @property
+    def foreground(self) -> Tensor:
+        return self.classes >= 0
+
+
+def match(boxes: Tensor, photo: BoxedPhoto, threshold: float) -> Matched:
+    """Regions (R, 4) with their labels, less the background ones that lie on an ignored object."""
+    objects = torch.zeros(len(boxes), dtype=torch.long, device=boxes.device)
+    classes = torch.full_like(objects, BACKGROUND)
+    if len(photo.boxes):
+        overlap, objects = box_iou(boxes, photo.boxes).max(1)
+        classes = torch.where(overlap >= threshold, photo.classes[objects], classes)
+    classes[(box_iou(boxes, photo.ignored) >= _IGNORE_IOU).any(1) & (classes == BACKGROUND)] = _SKIPPED
+    return Matched(boxes, classes, objects)[classes != _SKIPPED]
+
+
+def sample(proposals: Tensor, photo: BoxedPhoto, threshold: float, count: int) -> Matched:
+    """Up to `count` of the proposals and the true boxes, at most a quarter of them foreground."""
+    matched = match(torch.cat([photo.boxes, proposals]), photo, threshold)
+    return matched[torch.cat(subsample_labels(matched.classes, count, _FOREGROUND_SHARE, BACKGROUND))]

@@ -1,1 +1,0 @@
-"""What the detectors on detectron2 share: their data, trainer and launcher."""

@@ -1,0 +1,1 @@
+"""All that users bring or take away: photos, vocabularies, datasets and exports."""

@@ -1,0 +1,1 @@
+"""The DVC project: its parameters, profiles, checks and studies."""

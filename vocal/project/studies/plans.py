@@ -1,0 +1,51 @@
+"""Which experiments each study consists of."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from vocal.params import Params
+from vocal.project.studies.experiments import Result
+from vocal.project.studies.tables import classifier_tables, strategy_tables
+from vocal.report.paper import LVIS
+
+
+@dataclass(frozen=True)
+class Study:
+    rows: Callable[[Params], Mapping[Any, dict[str, Any]]]  # a row of the table -> the values that it sets
+    tables: Callable[[Mapping[Any, list[Result]], Params], str]
+    repeats: int
+
+
+def _classifier_rows(params: Params) -> dict[tuple[str, bool], dict[str, Any]]:
+    """(classifier, with ImageNet). A run with ImageNet goes on from the checkpoint of the one without."""
+    has_imagenet = params.detector.kind == "centernet2" and params.centernet2.uses_image_labels
+    return {
+        (name, imagenet): {"detector.classifier": name, "detect.classifiers": [name]}
+        | ({"centernet2.image_label_steps": 0} if has_imagenet and not imagenet else {})
+        for name, imagenet in LVIS
+        if (has_imagenet or not imagenet) and (name == "text" or params.detector.kind != "baron")
+    }
+
+
+def _strategy_rows(params: Params) -> dict[tuple[str, str], dict[str, Any]]:
+    """(strategy, pivots). Russian is left out where the translation model cannot write it."""
+    pivots = ["de", "ru", "de+ru"] if params.backtranslate.writes_russian else ["de"]
+    rows = [("names", "none"), *(("names", pivot) for pivot in pivots)]
+    rows += [("enriched", "none"), ("enriched", "de"), ("curriculum", "none"), ("anti_curriculum", "none")]
+    rows += [("sampled", "none"), ("sampled", "de")]
+    shown = [] if params.detector.kind == "baron" else ["text", "multimodal"]
+    return {
+        (strategy, pivot): {
+            "detector.strategy": strategy,
+            "backtranslate.pivots": [] if pivot == "none" else pivot.split("+"),
+            "detect.classifiers": list(dict.fromkeys([*shown, params.detector.trained_classifier])),
+        }
+        for strategy, pivot in rows
+    }
+
+
+STUDIES = {
+    "classifiers": Study(_classifier_rows, classifier_tables, repeats=1),
+    "synonyms": Study(_strategy_rows, strategy_tables, repeats=3),
+}

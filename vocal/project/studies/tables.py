@@ -1,0 +1,102 @@
+"""A study's report, from the results of each row's repeats."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean, stdev
+from typing import Any
+
+from vocal.params import Params
+from vocal.project.studies.experiments import Result
+from vocal.report.markdown import markdown_table
+from vocal.report.paper import SYNONYMS, lvis_table, transfer_table
+from vocal.report.words import FAILING_WORDS, failing_words_table, gains_table
+
+_BASELINE = ("names", "none")
+
+
+def classifier_tables(results: Mapping[tuple[str, bool], list[Result]], params: Params) -> str:
+    dataset, keys = params.data.dataset, ["AP", "AP50", "AP50_base", "AP50_novel"]
+    rows = [
+        [name, "yes" if imagenet else "no", *(_spread(_values(runs, dataset, name, key)) for key in keys)]
+        for (name, imagenet), runs in results.items()
+    ]
+    parts = [
+        f"# Classifiers on {dataset}",
+        f"Box AP in percent, from one `{params.detector.kind}` detector trained for each row.",
+        markdown_table(["classifier", "ImageNet", *keys], rows),
+    ]
+    if dataset == "lvis":
+        figures = {key: runs[0].metrics["lvis"][key[0]] for key, runs in results.items()}
+        fused = [runs[0] for (name, _), runs in results.items() if name == "multimodal"]
+        parts += ["## Beside the paper", lvis_table(figures)]
+        parts += [transfer_table(result.metrics, "multimodal") for result in fused[-1:]]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def strategy_tables(results: Mapping[tuple[str, str], list[Result]], params: Params) -> str:
+    dataset, baseline = params.data.dataset, results[_BASELINE]
+    classifiers = list(baseline[0].by_class)
+    parts = [
+        f"# Synonym strategies for `{params.detector.kind}` on {dataset}",
+        f"Box AP50 on the classes that have synonyms, as the mean of {len(baseline)} trainings ± their "
+        "standard deviation. `over sets` is the standard deviation over the synonym sets, `kept` is synonyms "
+        "over names in percent, and `held out` is for synonyms that training never saw.",
+    ]
+    for classifier in classifiers:
+        parts += [f"## {classifier}", _strategy_table(results, dataset, classifier)]
+    words_only = "text" if "text" in classifiers else classifiers[0]
+    averages = {key: _values(runs, dataset, words_only, "synonyms", "avg") for key, runs in results.items()}
+    if averages.pop(_BASELINE):
+        best = max(averages, key=lambda key: fmean(averages[key]))
+        before, after = ([run.by_class[words_only] for run in runs] for runs in (baseline, results[best]))
+        title = f"{best[0]}, pivots {best[1]}"
+        parts += [f"## Gain and loss by class ({words_only})", gains_table(before, after, ["names", title])]
+        parts += [f"## Words that fail ({words_only}; {title})", FAILING_WORDS, failing_words_table(after)]
+    shares = [
+        [
+            pivots,
+            *(
+                _spread([100 * v for v in _values(runs[:1], "backtranslation", "synonym_share", key)])
+                for key in ("before", "after")
+            ),
+        ]
+        for (strategy, pivots), runs in results.items()
+        if strategy == "names"
+    ]
+    published = [[*key, *figures] for key, figures in SYNONYMS.items()]
+    parts += [
+        "## Percent of class mentions that use a synonym",
+        markdown_table(["pivots", "before", "after"], shares),
+        "## The paper's figures, for BARON on all of COCO (not ours)",
+        markdown_table(["strategy", "pivots", "names", "synonyms", "over sets", "average"], published),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _strategy_table(results: Mapping[tuple[str, str], list[Result]], dataset: str, classifier: str) -> str:
+    rows = []
+    for key, runs in results.items():
+        names, mean, deviation, average = (
+            _values(runs, dataset, classifier, "synonyms", figure)
+            for figure in ("names", "mean", "std", "avg")
+        )
+        kept = 100 * fmean(mean) / fmean(names) if mean and any(names) else None
+        held_out = _values(runs, dataset, classifier, "held_out_synonyms", "mean")
+        over_sets = fmean(deviation) if deviation else None
+        rows.append(
+            [*key, _spread(names), _spread(mean), over_sets, _spread(average), kept, _spread(held_out)]
+        )
+    header = ["strategy", "pivots", "names", "synonyms", "over sets", "average", "kept", "held out"]
+    return markdown_table(header, rows)
+
+
+def _values(runs: Sequence[Result], *path: str) -> list[float]:
+    found: list[Any] = [run.metrics for run in runs]
+    for key in path:
+        found = [part[key] for part in found]
+    return [value for value in found if value is not None]
+
+
+def _spread(values: Sequence[float]) -> str | float | None:
+    if len(values) < 2:
+        return values[0] if values else None
+    return f"{fmean(values):.1f} ± {stdev(values):.1f}"
