@@ -3,7 +3,7 @@
 import torch
 
 from stages import artifacts
-from vocal.detectors.engines import CALIBRATION
+from vocal.detectors.checkpoints import CALIBRATION
 from vocal.detectors.frozen.head import Head
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ _LEAST_ZOOM, _SAME_OBJECT_IOU = 0.3, 0.4
 
 
 def with_taught_boxes(photo: HeadPhoto, teacher: Teacher) -> HeadPhoto:
-    """A teacher's box on a skipped object is dropped, or an unseen class would be taught after all."""
+    """Novel classes' labels are never read here, so the teacher's boxes on their objects are kept."""
     taught = teacher.boxes(photo_of(photo.image))
     known = (box_iou(taught, torch.cat([photo.boxes, photo.skipped])) >= _SAME_OBJECT_IOU).any(1)
     return replace(photo, boxes=torch.cat([photo.boxes, taught[~known]]))

@@ -34,11 +34,11 @@ def recall(annotations: Path, photos: Path, coco_to_synset: Path) -> None:
     in_coco = {category["id"]: category["synset"] in synsets for category in content["categories"]}
     rows: list[tuple[bool, ...]] = []
     for image in progress(content["images"], "Proposing"):
-        photo = as_photo(photos / image["coco_url"].rpartition("/")[2])
+        seen = proposer.look(as_photo(photos / image["coco_url"].rpartition("/")[2]))
         boxes = [box for box in content["annotations"] if box["image_id"] == image["id"]]
         truth = box_convert(torch.tensor([box["bbox"] for box in boxes]).view(-1, 4), "xywh", "xyxy")
         firm, extra = (
-            (box_iou(truth, propose(photo)[0]) >= 0.5).any(1)
+            (box_iou(truth, propose(seen)[0]) >= 0.5).any(1)
             for propose in (proposer.detr_boxes, proposer.extra_boxes)
         )
         covered = firm.tolist(), (firm | extra).tolist()

@@ -7,12 +7,11 @@ import torch
 import typer
 from torchvision.ops import box_iou
 
-from stages.train_boxes import LEAST_ZOOM
 from vocal.detectors.frozen.box_head import SHIPPED, BoxHead
 from vocal.detectors.frozen.box_head_photos import head_photos
 from vocal.detectors.frozen.detr import Detr
 from vocal.detectors.frozen.proposals import Proposer
-from vocal.detectors.frozen.train_box_head import train_box_head
+from vocal.detectors.frozen.train_box_head import LEAST_ZOOM, train_box_head
 from vocal.formats.datasets.corners import corners
 from vocal.formats.datasets.own.read import read_own_dataset
 from vocal.formats.datasets.tables import Dataset, photo_of
@@ -26,7 +25,9 @@ def recall(dataset: Dataset, proposer: Proposer) -> float:
     covered = []
     for image in dataset.images.filter(~_TRAINING).rows(named=True):
         photo, truth = photo_of(image), corners(dataset.boxes.filter(image_id=image["image_id"]))
-        proposals = torch.cat([proposer.detr_boxes(photo)[0], proposer.extra_boxes(photo)[0]])
+        proposals = torch.cat(
+            [proposer.detr_boxes(seen := proposer.look(photo))[0], proposer.extra_boxes(seen)[0]]
+        )
         covered.append((box_iou(truth, proposals) >= 0.5).any(1))
     return float(torch.cat(covered).float().mean())
 

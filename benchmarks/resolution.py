@@ -10,7 +10,7 @@ import typer
 from benchmarks.speed_detect import plain_detr
 from benchmarks.uncached import uncached_seconds, unseen_photo
 from vocal.detector import Detector
-from vocal.detectors.engines import CALIBRATION
+from vocal.detectors.checkpoints import CALIBRATION
 from vocal.detectors.frozen.head import Head
 from vocal.evaluation.average_precision import Scorer
 from vocal.formats.datasets.sources import load_dataset

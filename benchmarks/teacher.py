@@ -5,7 +5,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision.ops import box_convert, nms
 
-from vocal.encoders.tensor_cache import cached_tensor
+from vocal.encoders.cached import cached_tensor
 from vocal.formats.photos import photo_digest
 from vocal.support.cache import digest
 from vocal.support.pretrained import load_pretrained, model_key

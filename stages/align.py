@@ -1,7 +1,5 @@
 """Fuse text and examples into the classifier bank, an enriched one, and one for each synonym set."""
 
-from dataclasses import replace
-
 from stages import artifacts
 from vocal.bank.aggregator import Aggregator
 from vocal.bank.align import BankBuilder
@@ -18,10 +16,12 @@ def main() -> None:
     params = load_params()
     vocabulary = load_vocabulary(artifacts.VOCABULARY)
     builder = BankBuilder(
-        vocabulary, Embeddings.load(artifacts.EMBEDDINGS), Aggregator.load(artifacts.AGGREGATOR)
+        vocabulary,
+        Embeddings.load(artifacts.EMBEDDINGS),
+        Aggregator.load(artifacts.AGGREGATOR),
+        load_templates(artifacts.TEMPLATES),
     )
-    templates = load_templates(artifacts.TEMPLATES)  # so that `vocal detect --bank` finds what the run finds
-    replace(builder.build(params.alpha, params.align), templates=templates).save(artifacts.BANK)
+    builder.build(params.alpha, params.align).save(artifacts.BANK)
     builder.build(params.alpha, params.align, enriched=True).save(artifacts.ENRICHED_BANK)
     artifacts.SYNONYM_BANKS.mkdir(exist_ok=True)
     wordings = synonym_wordings(vocabulary, params.synonyms.sets, params.seed)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+CODE = Path("data/code")
 CHECKED = Path("data/checked.txt")
 
 CLASSES = Path("data/classes.parquet")

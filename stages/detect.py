@@ -9,10 +9,7 @@ from stages import artifacts
 from vocal.bank.bank import Bank
 from vocal.classes import load_vocabulary
 from vocal.detectors.detect_all import detect_all
-from vocal.detectors.frozen.detector import FrozenDetector
-from vocal.detectors.frozen.features import load_features
-from vocal.detectors.frozen.head import Head
-from vocal.detectors.protocol import Detector
+from vocal.detectors.kinds import kind_for
 from vocal.detectors.runs import DetectionStore
 from vocal.language.synonyms import NAMES
 from vocal.params import Params
@@ -20,12 +17,14 @@ from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
 
 
-def run(detector: Detector, params: Params) -> None:
+def run(params: Params) -> None:
+    kind = kind_for(params)
     paths = {NAMES: artifacts.BANK} | {
         path.stem: path for path in sorted(artifacts.SYNONYM_BANKS.glob("*.pt"))
     }
     detect_all(
-        detector,
+        kind.load(artifacts.DETECTOR, params),
+        kind.stored_sights(artifacts.SCORED_REGIONS),
         pl.read_parquet(artifacts.IMAGES).filter("scored"),
         load_vocabulary(artifacts.VOCABULARY),
         {wording: Bank.load(path) for wording, path in paths.items()},
@@ -36,31 +35,9 @@ def run(detector: Detector, params: Params) -> None:
     )
 
 
-def run_centernet2(params: Params) -> None:
-    from vocal.detectors.detectron.centernet2.checkpoints import Checkpoint
-    from vocal.detectors.detectron.centernet2.detector import CenterNet2Detector
-
-    run(CenterNet2Detector(Checkpoint.load(artifacts.DETECTOR), params.centernet2, params.precision), params)
-
-
-def run_baron(params: Params) -> None:
-    from vocal.detectors.detectron.baron.detector import BaronDetector
-    from vocal.detectors.detectron.baron.model import Baron
-    from vocal.encoders.word_reader import WordReader
-
-    reader = WordReader(params.encoder, params.precision, params.baron.siglip_padding)
-    run(BaronDetector(Baron.load(artifacts.DETECTOR), reader, params.baron, params.precision), params)
-
-
 def main() -> None:
     params = load_params()
-    if params.detector.kind == "frozen":
-        run(FrozenDetector(Head.load(artifacts.DETECTOR), load_features(artifacts.SCORED_REGIONS)), params)
-    else:
-        from vocal.detectors.detectron.launch import launch
-
-        worker = {"centernet2": run_centernet2, "baron": run_baron}[params.detector.kind]
-        launch(partial(worker, params), params.launch.model_copy(update={"machines": 1, "url": None}))
+    kind_for(params).launch(partial(run, params), params, training=False)
 
 
 if __name__ == "__main__":

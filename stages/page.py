@@ -7,13 +7,14 @@ import polars as pl
 from stages import artifacts
 from vocal.bank.bank import Bank
 from vocal.classes import load_vocabulary
+from vocal.detectors.kinds import kind_for, trained_classifier
 from vocal.detectors.runs import DetectionStore
 from vocal.evaluation.examples import without_example_matches
 from vocal.language.synonyms import NAMES
 from vocal.project.params_file import load_params
 from vocal.report.gallery import choose_cases
 from vocal.report.page import render_page
-from vocal.report.summary import basis, setting
+from vocal.report.summary import basis
 from vocal.support.errors import exit_on_error
 from vocal.support.files import read_json, write_text
 
@@ -22,7 +23,7 @@ _GALLERY_PHOTOS = 500
 
 def main() -> None:
     params = load_params()
-    classifier, dataset = params.detector.trained_classifier, params.data.dataset
+    classifier, dataset = trained_classifier(params), params.data.dataset
     images, examples = pl.read_parquet(artifacts.IMAGES), pl.read_parquet(artifacts.EXAMPLES)
     searched = images.filter("scored", dataset=dataset).head(_GALLERY_PHOTOS)
     wanted, store = (
@@ -34,7 +35,7 @@ def main() -> None:
     truth = pl.scan_parquet(artifacts.SCORED_BOXES).filter(wanted).collect()
     metrics = read_json(artifacts.METRICS, dict[str, Any])
     page = render_page(
-        [basis(images, dataset), setting(params)],
+        [basis(images, dataset), kind_for(params).setting(params)],
         {name: metrics[name] for name in (dataset, *params.data.transfer)},
         read_json(artifacts.BY_CLASS, dict[str, Any]),
         classifier,

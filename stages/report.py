@@ -5,6 +5,7 @@ import polars as pl
 from stages import artifacts
 from vocal.bank.bank import Bank
 from vocal.classes import load_vocabulary
+from vocal.detectors.kinds import trained_classifier
 from vocal.language.mentions import synonym_shares
 from vocal.language.synonyms import NAMES
 from vocal.project.params_file import load_params
@@ -20,7 +21,7 @@ def main() -> None:
     vocabulary, bank = load_vocabulary(artifacts.VOCABULARY), Bank.load(artifacts.BANK)
     wordings = {path.stem: Bank.load(path).names for path in artifacts.SYNONYM_BANKS.glob("*.pt")}
     table = with_classes(pl.read_parquet(artifacts.CLASS_AP), vocabulary, wordings | {NAMES: bank.names})
-    trained = params.detector.trained_classifier
+    trained = trained_classifier(params)
     accuracy = accuracy_metrics(table, vocabulary, params.detect.classifiers)
     by_class = class_metrics(table, [trained, "multimodal", "text"])
     shares = synonym_shares(pl.read_parquet(artifacts.MENTIONS), vocabulary)

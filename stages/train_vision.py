@@ -1,5 +1,7 @@
 """Train the vision classifier on base boxes, or on a tree of pictures."""
 
+from typing import cast
+
 from stages import artifacts
 from vocal.bank.aggregator import Aggregator
 from vocal.bank.embeddings import load_pool
@@ -7,7 +9,9 @@ from vocal.bank.folder_instances import FolderInstances
 from vocal.bank.instances import InstanceSource, PooledInstances
 from vocal.bank.train_vision import train_aggregator
 from vocal.classes import load_vocabulary
-from vocal.encoders.build import build_encoder
+from vocal.detectors.kinds import kind_for
+from vocal.encoders.build import encoder_key
+from vocal.encoders.protocol import Encoder
 from vocal.formats.datasets.download import resolve_folder
 from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
@@ -21,17 +25,19 @@ def main() -> None:
     params = load_params()
     settings, (identity, pool) = params.train_vision, load_pool(artifacts.INSTANCES)
     source: InstanceSource = PooledInstances(pool)
-    if params.detector.kind == "baron":  # it has no examples to aggregate
+    if not kind_for(params).uses_pictures:
         Aggregator(identity, pool[0].shape[-1], 0, settings.prototype_blend).save(artifacts.AGGREGATOR)
         write_json(_LOSSES, [{"step": 0, "training_loss": None, "held_out_loss": None}])
         return
     if settings.folder:
         encoder, vocabulary = (
-            build_encoder(params.encoder, params.precision),
+            cast(Encoder, kind_for(params).encoder(params)),
             load_vocabulary(artifacts.VOCABULARY),
         )
         source = FolderInstances(resolve_folder(settings.folder), encoder, vocabulary)
-    checkpoint = checkpoint_path(artifacts.INSTANCES, len(source), settings, params.encoder, params.seed)
+    checkpoint = checkpoint_path(
+        artifacts.INSTANCES, len(source), settings, encoder_key(params.encoder, params.precision), params.seed
+    )
     model, history = train_aggregator(source, identity, settings, params.seed, checkpoint)
     model.save(artifacts.AGGREGATOR)
     write_json(_LOSSES, history.to_dicts())

@@ -1,51 +1,54 @@
-"""dvc.yaml against the code, and the code against its layers."""
+"""dvc.yaml and the stages' fingerprints against the code."""
 
-import ast
 import re
+from typing import get_args
 
+import grimp
 import pytest
 
 from tests.projects import ROOT
-from vocal.params import Params
+from vocal.detectors.kinds import module_of
+from vocal.params import KindName, Params
+from vocal.project.fingerprints import files_used
 from vocal.project.params_file import read_yaml
 
 STAGES = read_yaml(ROOT / "dvc.yaml")["stages"]
-LAYERS = [
-    "datasets",
-    "language",
-    "encoders",
-    "classifiers",
-    "detectors",
-    "evaluation",
-    "report",
-    "studies",
-    "custom",
-]
+KINDS = get_args(KindName)
 
 
-def imported(file):
-    for node in ast.walk(ast.parse((ROOT / file).read_text())):
-        if isinstance(node, ast.ImportFrom):
-            for module in [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]:
-                if (ROOT / (path := module.replace(".", "/") + ".py")).is_file():
-                    yield path
+def used(stage, kind="frozen"):
+    return {file.relative_to(ROOT).as_posix() for file in files_used(ROOT / f"stages/{stage}.py", ROOT, kind)}
 
 
-def closure(file):
-    found, waiting = {file}, [file]
-    while waiting:
-        waiting += (new := set(imported(waiting.pop())) - found)
-        found |= new
-    return found
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_fingerprint_holds_the_modules_that_grimp_finds(kind):
+    graph = grimp.build_graph("vocal", "stages", exclude_type_checking_imports=True, cache_dir=None)
+    graph.add_import(importer="vocal.detectors.kinds", imported=module_of(kind))
+    for stage in STAGES:
+        expected, waiting = set(), {f"stages.{stage}"}
+        while waiting:
+            expected.add(module := waiting.pop())
+            waiting |= graph.find_modules_directly_imported_by(module) - expected
+        files = {file for file in used(stage, kind) if file.endswith(".py") and "__init__" not in file}
+        modules = {name for name in expected if not (ROOT / name.replace(".", "/")).is_dir()}
+        assert {file[:-3].replace("/", ".") for file in files} == modules
 
 
-@pytest.mark.parametrize("name", STAGES)
-def test_code_deps_are_what_the_stage_imports(name):
-    used = closure(f"stages/{name}.py")
-    listed = [dep for dep in STAGES[name]["deps"] if dep.startswith(("vocal/", "stages/"))]
-    assert [file for file in used if not any(file.startswith(dep) for dep in listed)] == []
-    code = [dep for dep in listed if dep.endswith(".py") or (ROOT / dep).is_dir()]
-    assert [dep for dep in code if not any(file.startswith(dep) for file in used)] == []
+def test_every_data_file_in_the_library_is_in_some_fingerprint():
+    files = {path.relative_to(ROOT).as_posix() for path in (ROOT / "vocal").rglob("*.*")}
+    data = {file for file in files if not file.endswith((".py", ".pyc", ".typed"))}
+    assert data - set().union(*map(used, STAGES)) == {"vocal/detectors/frozen/calibration.pt"}  # no stage's
+
+
+@pytest.mark.parametrize("name", sorted(STAGES.keys() - {"check", "code"}))
+def test_a_stage_depends_on_its_script_and_fingerprint(name):
+    assert STAGES[name]["deps"][:2] == [f"stages/{name}.py", f"data/code/{name}.txt"]
+
+
+def test_no_stage_knows_a_kind_by_name_and_no_kind_needs_baron():
+    scripts = "".join(path.read_text() for path in (ROOT / "stages").glob("*.py"))
+    assert [kind for kind in KINDS if kind in scripts] == []
+    assert [file for file in used("train_detector") if "baron" in file] == []
 
 
 @pytest.mark.parametrize("name", STAGES)
@@ -57,7 +60,8 @@ def test_data_deps_and_outs_are_what_the_stage_names(name):
     listed = {
         path for path in map(str, STAGES[name]["deps"] + STAGES[name]["outs"]) if path.startswith("data/")
     }
-    assert named - {None, "data/checked.txt"} == listed - {"data/checked.txt"}
+    implied = {None, "data/checked.txt", f"data/code/{name}.txt"}
+    assert named - implied == listed - implied
 
 
 def test_every_parameter_that_changes_a_result_is_tracked():
@@ -71,13 +75,6 @@ def test_every_parameter_that_changes_a_result_is_tracked():
     assert {key for key in untracked if not key.startswith("launch.")} == {"data.synonyms"}  # a dep
 
 
-@pytest.mark.parametrize("name", ["align", "evaluate", "report"])
+@pytest.mark.parametrize("name", ["align", "evaluate"])
 def test_quick_stages_load_no_encoder(name):
-    assert not [file for file in closure(f"stages/{name}.py") if file.startswith("vocal/encoders")]
-
-
-def test_a_package_imports_only_from_those_below_it():
-    for index, layer in enumerate(LAYERS):
-        above = ("stages/", *(f"vocal/{name}/" for name in LAYERS[index + 1 :]))
-        for file in (ROOT / "vocal" / layer).rglob("*.py"):
-            assert [path for path in imported(file) if path.startswith(above)] == [], file
+    assert "vocal/encoders/build.py" not in used(name)

@@ -7,13 +7,16 @@ import transformers
 from PIL import Image
 from torch.nn.functional import normalize
 
-from vocal.encoders.appearance import for_words_alone
-from vocal.encoders.build import build_encoder, params_of_identity
+from vocal.encoders.appearance import Dino, for_words_alone
+from vocal.encoders.build import build_encoder
+from vocal.encoders.cached import cached_outputs, uncached
 from vocal.encoders.dense import overlap_weights
+from vocal.encoders.identity import identity_of, params_of_identity, same_space
 from vocal.encoders.int8 import Int8Linear
 from vocal.encoders.towers import check_open_clip
 from vocal.encoders.word_reader import WordReader
 from vocal.params import EncoderParams
+from vocal.support.cache import cache_folder
 from vocal.support.errors import VocalError
 from vocal.support.runtime import uses_int8
 
@@ -59,9 +62,31 @@ def test_a_second_network_adds_a_unit_vector_to_pictures_and_nothing_to_texts(pa
         first, second = embed(encoder).split([32, 16], -1)
         torch.testing.assert_close(first, embed(plain))
         assert (second.norm(dim=-1) - added).abs().max() < 1e-5
-    assert params_of_identity(encoder.identity).model_copy(update={"image_size": 64}) == both
+    assert identity_of(params_of_identity(encoder.identity)) == encoder.identity == identity_of(both)
     with pytest.raises(VocalError, match="is not a DINOv2"):
         build_encoder(params.model_copy(update={"appearance": siglip}), "float32")
+
+
+def test_an_identity_tells_how_boxes_are_read_and_one_that_does_not_fits_any():
+    small, large, crops = (
+        EncoderParams(**values) for values in ({"image_size": 64}, {}, {"regions": "crops"})
+    )
+    released = "transformers:google/siglip-base-patch16-224|facebook/dinov2-small"
+    for params in (small, large, crops):
+        assert params_of_identity(identity_of(params)) == params
+        assert same_space(released, identity_of(params))
+        assert same_space(identity_of(small), identity_of(params)) == (params == small)
+    assert not same_space(released, identity_of(EncoderParams(appearance=None)))
+
+
+def test_a_network_gives_the_same_in_a_batch_alone_and_through_the_cache(dino):
+    network, pictures = Dino(dino, torch.float32), [PHOTO, PHOTO.rotate(90)]
+    with uncached():
+        batch = torch.stack(cached_outputs(network, pictures))
+    assert not any(cache_folder().iterdir())
+    torch.testing.assert_close(batch[1:], network(pictures[1:]))
+    cached_outputs(network, pictures[1:])
+    torch.testing.assert_close(torch.stack(cached_outputs(network, pictures)), batch)
 
 
 def test_siglip_text_is_lower_cased_and_padded_to_its_full_length(siglip):

@@ -9,10 +9,15 @@ from PIL import ExifTags, Image
 
 import vocal
 from vocal.bank.bank import Bank
+from vocal.detectors.frozen.box_head import BoxHead
+from vocal.detectors.frozen.detector import FrozenEngine
+from vocal.detectors.frozen.detr import Detr
+from vocal.detectors.frozen.head import Head
 from vocal.detectors.tiles import uncut, windows
 from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.tables import CORNERS, photo_of
 from vocal.formats.photos import as_photo
+from vocal.params import RegionParams
 
 
 def noise(seed, size=(96, 72)):
@@ -122,6 +127,29 @@ def test_a_centernet2_checkpoint_stands_in(clip, tmp_path):
     found = finder.detect(noise(0), 0)
     assert {one.name for one in found} == {"mug", "cup"}
     assert all(0 <= x1 < x2 <= 96.01 and 0 <= y1 < y2 <= 72.01 for x1, y1, x2, y2 in (d.box for d in found))
+
+
+def test_a_checkpoint_of_unknown_kind_is_refused(detector, tmp_path):
+    torch.save({"kind": "yolo detector", "version": 1}, tmp_path / "newer.pt")
+    torch.save({"model": {"conv.weight": torch.ones(1)}}, tmp_path / "foreign.pt")
+    detector("mug").save(tmp_path / "bank.pt")
+    for name, cause in (
+        ("newer", "a yolo detector"),
+        ("foreign", "no detector's"),
+        ("bank", "a classifier bank"),
+    ):
+        with pytest.raises(vocal.VocalError, match=f"{name}.pt: .*{cause}"):
+            vocal.Detector("mug", checkpoint=tmp_path / f"{name}.pt")
+
+
+def test_a_job_is_not_resumed_in_another_precision_or_with_another_box_head(checkpoint, detr):
+    head = Head.load(checkpoint)
+    keys = [FrozenEngine(head, precision).key for precision in ("float32", "float32", "bfloat16")]
+    for _ in range(2):
+        head.box_head = BoxHead(Detr(RegionParams(model=detr), "float32").weights, [8, 8, 32]).packed()
+        keys.append(FrozenEngine(head, "float32").key)
+    assert keys[0] == keys[1]
+    assert len(set(keys)) == 4
 
 
 @pytest.mark.parametrize("size", [(300, 100), (100, 1000), (30_000, 10)])

@@ -37,7 +37,6 @@ def project(tmp_path, monkeypatch):
         ({"backtranslate": {"pivots": ["ru"]}}, "backtranslate: google/flan-t5-base cannot write Russian"),
         ({"data": None}, "data cannot be None; it accepts a section with the keys dataset,"),
         ({"launch": {"machines": 2}}, "launch: several machines need a url"),
-        ({"detect": {"classifiers": ["name"]}}, "detect.classifiers must include detector.classifier"),
     ],
 )
 def test_an_error_names_the_key_and_what_it_accepts(values, message):
@@ -97,9 +96,10 @@ def test_check_lists_all_that_the_lvis_profile_lacks(project, monkeypatch):
         (["regions.centernet2=missing.pt"], "missing.pt is not a file"),
         (["regions.centernet2=data/detector.pt"], "copy it out of data/"),
         (["regions.centernet2=params.yaml", "regions.box_head_steps=9"], "replaces the box head"),
+        (["detect.classifiers=[name]"], "detect.classifiers must include detector.classifier"),
     ],
 )
-def test_check_refuses_a_proposal_source_that_cannot_serve(project, siglip, values, message):
+def test_check_refuses_values_that_cannot_work_together(project, siglip, values, message):
     (project / "data").mkdir()
     (project / "data/detector.pt").touch()
     models = ["describe.model", "backtranslate.model", "regions.model", "encoder.model", "encoder.appearance"]

@@ -47,7 +47,7 @@ def project(finished):
 
 
 def test_every_stage_runs_once(project):
-    assert len(stages_run(project.first_run)) == 15
+    assert len(stages_run(project.first_run)) == 16
     assert stages_run(project.run("dvc", "repro")) == []
 
 
@@ -118,6 +118,12 @@ def test_a_study_queues_its_experiments_then_gathers_them(project):
     report = (project.root / "reports/study-synonyms.md").read_text()
     ours = report.partition("The paper's figures")[0]
     assert len(re.findall(r"\| (?:names|enriched) \| none \| [\d.]+ \|", ours)) == 4  # text and multimodal
+
+
+def test_a_change_to_the_code_reruns_only_the_stages_that_use_it(project):
+    with (project.root / "vocal/formats/drawing.py").open("a") as file:
+        file.write("# changed\n")
+    assert stages_run(project.run("dvc", "repro")) == ["code", "page"]
 
 
 def test_plots_render(project):

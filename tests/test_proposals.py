@@ -110,15 +110,18 @@ def test_the_box_head_learns_to_box_objects_in_new_places(tmp_path):
 
 def test_the_box_head_adds_only_new_boxes_and_only_for_its_own_detr(detr):
     params = RegionParams(model=detr, image_size=128, extra_boxes=7)
-    assert len(Proposer(params, "float32").extra_boxes(PHOTO)[0]) == 0
+    shipped = Proposer(params, "float32")
+    assert len(shipped.extra_boxes(shipped.look(PHOTO))[0]) == 0
     network = Detr(params, "float32").weights
     proposer, other = (
         Proposer(params, "float32", box_head.BoxHead(network, [8, 8, 32]).eval()) for _ in "ab"
     )
-    more, objectness = proposer.extra_boxes(PHOTO)
+    more, objectness = proposer.extra_boxes(proposer.look(PHOTO))
     assert len(more) == len(objectness) == 7
-    assert box_iou(more, proposer.detr_boxes(PHOTO)[0]).max() < 0.7
-    assert not other.extra_boxes(PHOTO)[0].equal(more)  # each head has its own entries in the cache
+    assert box_iou(more, proposer.detr_boxes(proposer.look(PHOTO))[0]).max() < 0.7
+    assert not other.extra_boxes(other.look(PHOTO))[0].equal(
+        more
+    )  # each head has its own entries in the cache
 
 
 def test_a_centernet2_checkpoint_gives_the_extra_boxes(detr, tmp_path):
@@ -130,7 +133,8 @@ def test_a_centernet2_checkpoint_gives_the_extra_boxes(detr, tmp_path):
     model = CenterNet2("resnet18", 32, 3, class_bias=True, masks=False).eval()
     Checkpoint(model, "encoder", released=False).save(tmp_path / "c.pt")
     params = RegionParams(model=detr, image_size=128, extra_boxes=7, centernet2=tmp_path / "c.pt")
-    found, objectness = Proposer(params, "float32").extra_boxes(PHOTO)
+    proposer = Proposer(params, "float32")
+    found, objectness = proposer.extra_boxes(proposer.look(PHOTO))
     doubled = torch.from_numpy(np.array(PHOTO.resize((192, 128), Image.Resampling.BILINEAR)))
     with torch.no_grad():
         own = model([doubled.permute(2, 0, 1)], 2000).boxes[0] / 2
@@ -157,7 +161,7 @@ def test_a_template_finds_its_own_kind_of_object_and_no_other(count):
 
 def test_only_a_class_that_detr_misses_gets_a_template(detr):
     proposer = Proposer(RegionParams(model=detr, image_size=64), "float32")
-    boxes, objectness = proposer.detr_boxes(PHOTO)
+    boxes, objectness = proposer.detr_boxes(proposer.look(PHOTO))
     seen, missed = (PHOTO, boxes[objectness.argmax()]), (PHOTO, torch.tensor(SPECK))
     assert proposer.template([seen]) is proposer.template([seen, missed, seen]) is None
     assert proposer.template([missed, seen, missed, missed]).width == pytest.approx(4)

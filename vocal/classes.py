@@ -97,6 +97,13 @@ def distinct_synonyms(name: str, words: Iterable[str]) -> tuple[str, ...]:
 class Example:
     photo: PhotoSource
     box: Sequence[float] | None = None  # (x1, y1, x2, y2) in the upright photo's pixels
+    labelled_size: tuple[int, int] | None = None  # the (width, height) that a dataset's box refers to
+    seed: int = 0  # draws its random views
+
+    @property
+    def label(self) -> str:
+        name = Path(self.photo).name if isinstance(self.photo, str | PathLike) else "picture"
+        return name if self.box is None else f"{name} {[round(corner) for corner in self.box]}"
 
 
 @dataclass

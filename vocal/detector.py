@@ -1,6 +1,7 @@
 """The library's public face."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from PIL import Image
 from vocal.bank.bank import Bank
 from vocal.bank.build import build_bank
 from vocal.classes import Example, GivenClass, PhotoSource, merged, split_list
+from vocal.detectors.checkpoints import CALIBRATION, load_engine
 from vocal.detectors.detect import select_detections
-from vocal.detectors.engines import CALIBRATION, load_engine
+from vocal.detectors.protocol import Hints
 from vocal.detectors.tiles import uncut, windows
 from vocal.formats.detections import Detection
 from vocal.formats.drawing import colour_of, with_boxes
@@ -59,14 +61,17 @@ class Detector:
                 "give either a bank, or at least one class through classes, examples or vocabulary"
             )
         path = CALIBRATION if checkpoint is None else Path(checkpoint)
-        self._engine = load_engine(path)
+        self._engine, self._checkpoint_key = load_engine(path), model_key(str(path))
         self._bank = build_bank(given, self._engine) if bank is None else Bank.load(Path(bank))
         self._bank.require_encoder(self._engine.identity)
         classifier = self._bank.classifiers["multimodal"]
         self._classifier = self._engine.prepare(classifier)
-        # Changes whenever the detections would, so that a folder job knows what it may resume.
-        templates = {class_id: template.key for class_id, template in self._bank.templates.items()}
-        self._key = digest(model_key(str(path)), self.names, classifier.weights.numpy().tobytes(), templates)
+        self._hints = Hints(bool(classifier.vision.any()), self._bank.templates)
+
+    @cached_property
+    def _key(self) -> str:
+        """Changes whenever the detections would, so that a folder job knows what it may resume."""
+        return digest(self._checkpoint_key, self._engine.key, self._bank.key)
 
     @property
     def names(self) -> list[str]:
@@ -88,7 +93,7 @@ class Detector:
             raise VocalError(f"the threshold cannot be {threshold}; it accepts a number from 0 to 1")
         photo, parts = as_photo(photo), []
         for window in windows(*photo.size):
-            regions = self._engine.regions_of(photo.crop(window), self._bank)
+            regions = self._engine.regions(self._engine.look(photo.crop(window), self._hints))
             moved = regions.boxes + regions.boxes.new_tensor(window[:2] * 2)
             kept = uncut(moved, window, photo.size) & (moved[:, 2:] > moved[:, :2]).all(1)
             parts.append((moved[kept], regions.scores(self._classifier)[kept]))

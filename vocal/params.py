@@ -17,6 +17,7 @@ ClassifierName = Literal[
     "text_elements",
 ]
 
+KindName = Literal["frozen", "centernet2", "baron"]  # each is a folder under vocal/detectors
 Strategy = Literal["names", "enriched", "curriculum", "anti_curriculum", "sampled"]
 
 _PUBLISHED = ("sample", "coco-mini", "lvis", "coco")
@@ -152,16 +153,10 @@ class AlignParams(Section):
 
 
 class DetectorParams(Section):
-    kind: Literal["frozen", "centernet2", "baron"] = "frozen"
+    kind: KindName = "frozen"
     classifier: ClassifierName = "multimodal"
     strategy: Strategy = "sampled"
     repeat: int = Field(default=0, ge=0, le=1000)
-
-    @property
-    def trained_classifier(self) -> ClassifierName:
-        """`baron` cannot use pictures, so it takes the name in place of a classifier that has them."""
-        uses_pictures = self.classifier.startswith(("multimodal", "vision"))
-        return "name" if self.kind == "baron" and uses_pictures else self.classifier
 
 
 class FrozenParams(Section):
@@ -287,6 +282,4 @@ class Params(Section):
             raise ValueError(
                 "embed.boxes_per_base_class must be at least 2, unless train_vision.folder is set"
             )
-        if (trained := self.detector.trained_classifier) not in self.detect.classifiers:
-            raise ValueError(f"detect.classifiers must include detector.classifier, {trained}")
         return self

@@ -18,12 +18,13 @@ from vocal.bank.embed import embed_words, with_examples
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import Vocabulary, load_vocabulary
 from vocal.detectors.detect import detect
-from vocal.detectors.frozen.detector import FrozenDetector
+from vocal.detectors.frozen.detector import FrozenEngine
 from vocal.detectors.frozen.features import load_features
 from vocal.detectors.frozen.head import Head
 from vocal.encoders.build import build_encoder
 from vocal.encoders.protocol import Encoder
 from vocal.evaluation.average_precision import Scorer
+from vocal.formats.datasets.examples import examples_by_class
 from vocal.formats.datasets.prepare import prepare_data
 from vocal.language.describe import DESCRIPTIONS
 from vocal.language.description_file import read_descriptions
@@ -69,9 +70,12 @@ def accuracies(classifiers: Mapping[str, Classifier], params: Params, classes: i
         for key, classifier in classifiers.items()
     }
     distinct = {key: classifiers[key] for key in twin.values()}
-    detector = FrozenDetector(Head.load(artifacts.DETECTOR), load_features(artifacts.SCORED_REGIONS))
+    engine, stored = (
+        FrozenEngine(Head.load(artifacts.DETECTOR), params.precision),
+        load_features(artifacts.SCORED_REGIONS),
+    )
     photos = progress(images.rows(named=True), "Detecting")
-    parts = list(detect(detector, photos, distinct, ids, params.detect.max_detections))
+    parts = list(detect(engine, photos, distinct, ids, params.detect.max_detections, stored=stored))
     scorer = Scorer(images, pl.read_parquet(artifacts.SCORED_BOXES), ids, "box")
     found = {key: scorer.score(pl.concat(part[key] for part in parts).lazy()) for key in distinct}
     return {key: fmean(found[twin[key]]["AP50"]) for key in classifiers}
@@ -94,7 +98,8 @@ def main(
     classifiers = {}
     for seed in range(params.seed, params.seed + draws):
         split = prepare_data(params.data.model_copy(update={"examples_per_class": MOST_EXAMPLES}), seed)
-        shown = with_examples(said, encoder, split.images, split.examples, params.embed.augmentations, seed)
+        examples = examples_by_class(split.images, split.examples, len(vocabulary), seed)
+        shown = with_examples(said, encoder, examples, params.embed.augmentations)
         for variant in progress(list(variants(shown, rewritten, params)), "Aligning"):
             bank = bank_of(variant, vocabulary)
             for name in variant.classifiers:

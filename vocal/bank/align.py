@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from vocal.bank.aggregator import Aggregator, padded
-from vocal.bank.bank import Bank, Classifier, InputWeights
+from vocal.bank.bank import Bank, Classifier, InputWeights, Template
 from vocal.bank.embeddings import Embeddings
 from vocal.bank.text import Kind, TextInputs, text_inputs
 from vocal.bank.transport import SOLVERS, Problems
@@ -32,8 +32,16 @@ class _Seen:
 class BankBuilder:
     """Runs the aggregator once, then builds a bank for any wording of the vocabulary."""
 
-    def __init__(self, vocabulary: Vocabulary, embeddings: Embeddings, aggregator: Aggregator) -> None:
-        self._vocabulary = vocabulary
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        embeddings: Embeddings,
+        aggregator: Aggregator,
+        templates: dict[int, Template] | None = None,
+        wordless: Sequence[int] = (),
+    ) -> None:
+        """`wordless` are the classes whose names mean nothing, so that their examples alone count."""
+        self._vocabulary, self._templates, self._wordless = vocabulary, templates or {}, wordless
         self._embeddings = embeddings
         self._image_centre = aggregator.centre.cpu()
         self._seen: dict[int, _Seen] = {}
@@ -95,6 +103,10 @@ class BankBuilder:
                 trusted[i] = 1 / by_example.square().sum()  # as many equal weights would be as noisy
                 sources = self._embeddings.example_sources[i]
                 weights[i] = self._label(texts[i], coupling.sum(1), sources, by_example)
+        for i in self._wordless:
+            sources = self._embeddings.example_sources[i]
+            fused.text[i], fused.vision[i], costs[i] = 0, mean[i], None
+            weights[i] = {"text": [], "examples": [(source, 1 / len(sources)) for source in sources]}
 
         def from_text(vectors: list[Tensor]) -> Classifier:
             return Classifier(torch.stack(vectors), nothing)
@@ -110,7 +122,7 @@ class BankBuilder:
             "text_descriptions": from_text([said.described for said in inputs("descriptions")]),
             "text_elements": from_text([said.described for said in inputs("elements")]),
         }
-        return Bank(self._embeddings.encoder, words, classifiers, weights, alpha, costs)
+        return Bank(self._embeddings.encoder, words, classifiers, weights, alpha, costs, self._templates)
 
     @staticmethod
     def _label(said: TextInputs, text: Tensor, sources: list[str], examples: Tensor) -> InputWeights:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from vocal.encoders.identity import same_space
 from vocal.support.cache import digest
 from vocal.support.errors import VocalError
 from vocal.support.tensor_files import load_tensors, save_tensors
@@ -81,8 +82,14 @@ class Bank:
     costs: list[float | None]  # Eq. 6 for each class; None without examples
     templates: dict[int, Template] = field(default_factory=dict)  # by class, for the few that need one
 
+    @property
+    def key(self) -> str:
+        """Changes whenever the multimodal classifier's detections would."""
+        parts = [part.numpy().tobytes() for part in self.classifiers["multimodal"]._parts]
+        return digest(self.names, *parts, {i: template.key for i, template in self.templates.items()})
+
     def require_encoder(self, encoder: str) -> None:
-        if encoder != self.encoder:
+        if not same_space(encoder, self.encoder):
             raise VocalError(f"the bank was made with the encoder {self.encoder}, not with {encoder}")
 
     def save(self, path: Path) -> None:

@@ -1,22 +1,18 @@
 """Running the encoder over a vocabulary's words and boxes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 import torch
 from torch import Tensor
 
 from vocal.bank.embeddings import Embeddings
-from vocal.classes import Vocabulary
+from vocal.bank.examples import by_photo
+from vocal.classes import Example, Vocabulary
 from vocal.encoders.protocol import Encoder, TextEncoder
-from vocal.formats.datasets.corners import corners
-from vocal.formats.datasets.tables import CORNERS, photo_of, rows_by_image
 from vocal.language.common_nouns import common_nouns
 from vocal.language.prompts import name_prompts
-from vocal.support.progress import progress
-from vocal.support.seeds import seed_for
 
 
 def embed_words(
@@ -58,37 +54,19 @@ def embed_words(
 
 
 def with_examples(
-    said: Embeddings,
-    encoder: Encoder,
-    images: pl.DataFrame,
-    examples: pl.DataFrame,
-    augmentations: int,
-    seed: int,
+    said: Embeddings, encoder: Encoder, examples: Sequence[Sequence[Example]], augmentations: int
 ) -> Embeddings:
-    sources: list[list[str]] = [[] for _ in said.examples]
-    located = examples.join(images.select("image_id", "path"), on="image_id", maintain_order="left")
-    for class_id, path, *box in located.select("class_id", "path", *CORNERS).iter_rows():
-        sources[class_id].append(f"{Path(path).name} {[round(corner) for corner in box]}")
-    views = embed_boxes(encoder, images, examples, len(sources), augmentations, seed)
-    return replace(said, examples=views, example_sources=sources)
+    sources = [[example.label for example in listed] for listed in examples]
+    return replace(said, examples=embed_examples(encoder, examples, augmentations), example_sources=sources)
 
 
-def embed_boxes(
-    encoder: Encoder, images: pl.DataFrame, boxes: pl.DataFrame, classes: int, augmentations: int, seed: int
+def embed_examples(
+    encoder: Encoder, examples: Sequence[Sequence[Example]], augmentations: int
 ) -> list[Tensor]:
-    """One (N, 1 + augmentations, D) tensor a class, in the order of its boxes."""
-    needed = images.join(boxes, on="image_id", how="semi")
-    image_of = {image["image_id"]: image for image in needed.iter_rows(named=True)}
-    views = torch.empty(len(boxes), 1 + augmentations, encoder.width)
-    for image_id, rows in progress(rows_by_image(boxes.with_row_index()), "Embedding boxes", len(image_of)):
-        photo, places = photo_of(image_of[image_id]), corners(rows)
-        seeds = [seed_for(seed, "views", box) for box in places.tolist()]
-        views[rows["index"].to_list()] = torch.cat(
-            [
-                encoder.embed_regions(photo, places)[:, None],
-                encoder.embed_augmented(photo, places, augmentations, seeds),
-            ],
-            dim=1,
-        )
-    class_of = torch.tensor(boxes["class_id"].to_list(), dtype=torch.long)
-    return [views[class_of == class_id] for class_id in range(classes)]
+    """One (N, 1 + augmentations, D) tensor a class, in the order of its examples."""
+    flat = [example for listed in examples for example in listed]
+    views = torch.empty(len(flat), 1 + augmentations, encoder.width)
+    for photo, rows, boxes in by_photo(flat, "Embedding examples"):
+        views[rows, 0] = encoder.embed_regions(photo, boxes)
+        views[rows, 1:] = encoder.embed_augmented(photo, boxes, augmentations, [flat[i].seed for i in rows])
+    return [part.clone() for part in views.split(list(map(len, examples)))]

@@ -9,8 +9,8 @@ from torch import Tensor
 from torchvision.ops import batched_nms
 
 from vocal.bank.bank import Classifier
-from vocal.detectors.protocol import Detector
-from vocal.formats.datasets.tables import CORNERS, DETECTIONS
+from vocal.detectors.protocol import Engine, Hints
+from vocal.formats.datasets.tables import CORNERS, DETECTIONS, photo_of
 
 _NMS_IOU = 0.5
 _PHOTOS_PER_TABLE = 100
@@ -33,22 +33,28 @@ def select_detections(boxes: Tensor, scores: Tensor, floor: float, limit: int) -
 
 @torch.no_grad()
 def detect(
-    detector: Detector,
+    engine: Engine,
     images: Iterable[dict[str, Any]],
     classifiers: Mapping[str, Classifier],
     class_ids: list[int],
     limit: int,
     with_masks: Iterable[str] = (),
+    stored: Mapping[int, Any] | None = None,
 ) -> Iterator[dict[str, pl.DataFrame]]:
-    """Yield each classifier's detections, a hundred photos at a time. Its rows are `class_ids`."""
-    prepared = {name: detector.prepare(classifier) for name, classifier in classifiers.items()}
+    """Yield each classifier's detections, a hundred photos at a time. Its rows are `class_ids`.
+
+    `stored` holds earlier results of `engine.look`, by image id.
+    """
+    prepared = {name: engine.prepare(classifier) for name, classifier in classifiers.items()}
     masked, ids = set(with_masks), torch.tensor(class_ids)
     found: dict[str, list[pl.DataFrame]] = {}
     for count, image in enumerate(images, start=1):
-        regions = detector.regions(image)
+        regions = engine.regions(
+            stored[image["image_id"]] if stored else engine.look(photo_of(image), Hints())
+        )
         for name, classifier in prepared.items():
             scores = regions.scores(classifier)
-            rows, classes = select_detections(regions.boxes, scores, detector.score_floor, limit)
+            rows, classes = select_detections(regions.boxes, scores, engine.score_floor, limit)
             columns = {
                 "image_id": [image["image_id"]] * len(rows),
                 "class_id": ids[classes.cpu()].numpy(),

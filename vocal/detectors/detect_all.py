@@ -1,6 +1,7 @@
 """Every run of an experiment, in one pass over the scored photos."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 from urllib.parse import quote
 
 import polars as pl
@@ -8,7 +9,7 @@ import polars as pl
 from vocal.bank.bank import Bank, Classifier
 from vocal.classes import Vocabulary, class_ids
 from vocal.detectors.detect import detect
-from vocal.detectors.protocol import Detector
+from vocal.detectors.protocol import Engine
 from vocal.detectors.runs import RELEASED, RUNS, DetectionStore
 from vocal.language.synonyms import HELD_OUT, NAMES
 from vocal.support.progress import progress
@@ -18,7 +19,8 @@ _TESTED_ON_HELD_OUT = ("multimodal", "text", "name")
 
 
 def detect_all(
-    detector: Detector,
+    engine: Engine,
+    stored: Mapping[int, Any],
     images: pl.DataFrame,
     vocabulary: Vocabulary,
     banks: Mapping[str, Bank],
@@ -32,7 +34,7 @@ def detect_all(
     A photo is searched for its own dataset's classes. `shard` is this process's rank and their number.
     """
     for bank in banks.values():
-        bank.require_encoder(detector.encoder)
+        bank.require_encoder(engine.identity)
     runs, (rank, processes) = [], shard
     for dataset in images["dataset"].unique(maintain_order=True):
         ids = class_ids(vocabulary, dataset=dataset)
@@ -42,9 +44,9 @@ def detect_all(
             for name in _meaningful(names, bank, ids)
             if name in _TESTED_ON_HELD_OUT or not wording.startswith(HELD_OUT)
         }
-        if detector.released_classifier and dataset == "lvis" and len(ids) == _LVIS_CLASSES:
-            wanted[RELEASED, NAMES] = detector.released_classifier
-        masks = detector.has_masks and dataset == vocabulary[0].dataset  # transfer is scored by boxes
+        if engine.released_classifier and dataset == "lvis" and len(ids) == _LVIS_CLASSES:
+            wanted[RELEASED, NAMES] = engine.released_classifier
+        masks = engine.has_masks and dataset == vocabulary[0].dataset  # transfer is scored by boxes
         distinct: dict[str, Classifier] = {}
         masked = set()
         for (name, wording), classifier in wanted.items():
@@ -57,7 +59,7 @@ def detect_all(
         photos = images.filter(dataset=dataset).gather_every(processes, offset=rank)
         rows = photos.iter_rows(named=True)
         shown = rows if rank else progress(rows, f"Detecting in {dataset}", len(photos))
-        for index, tables in enumerate(detect(detector, shown, distinct, ids, limit, masked)):
+        for index, tables in enumerate(detect(engine, shown, distinct, ids, limit, masked, stored)):
             store.write_part(f"{rank:03d}-{index:05d}", tables)
     if rank == 0:
         store.write_runs(pl.DataFrame(runs, schema=RUNS, orient="row"))

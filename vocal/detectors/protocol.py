@@ -1,34 +1,55 @@
-"""What the pipeline asks of a detector."""
+"""What the pipeline and `vocal.Detector` ask of a trained detector."""
 
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from PIL import Image
 from torch import Tensor
 
-from vocal.bank.bank import Classifier
+from vocal.bank.bank import Classifier, Template
+from vocal.bank.build import BankSpace
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a look at a photo needs to know about the examples. It depends on no classifier."""
+
+    shown: bool = True  # whether any class has examples
+    templates: dict[int, Template] = field(default_factory=dict)
 
 
 class Regions(Protocol):
-    """One photo's candidate objects. They depend on no classifier, so they serve every one."""
+    """One photo's candidate objects. They serve every classifier."""
 
     @property
     def boxes(self) -> Tensor:
         """(N, 4) as (x1, y1, x2, y2) in the photo's pixels."""
 
     def scores(self, classifier: Any) -> Tensor:
-        """(N, C) in [0, 1], for the result of `Detector.prepare`."""
+        """(N, C) in [0, 1], for the result of `Engine.prepare`."""
 
     def masks(self, rows: Tensor) -> list[str]:
-        """COCO's compressed run lengths for those boxes, if the detector `has_masks`."""
+        """COCO's compressed run lengths for those boxes, if the engine `has_masks`."""
 
 
-class Detector(Protocol):
+class Engine(BankSpace, Protocol):
+    """It holds no vocabulary and nothing of any photo, so detectors and threads can share it."""
+
     @property
-    def encoder(self) -> str:
-        """The identity of the encoder whose banks it understands."""
+    def identity(self) -> str:
+        """Of the encoder whose banks it understands."""
+
+    @property
+    def key(self) -> str:
+        """Names all that its results depend on besides its checkpoint, such as the number format."""
+
+    @property
+    def threshold(self) -> float:
+        """The default for users."""
 
     @property
     def score_floor(self) -> float:
-        """Lower scores are not worth reporting."""
+        """Lower scores are not worth evaluating."""
 
     @property
     def has_masks(self) -> bool: ...
@@ -40,5 +61,8 @@ class Detector(Protocol):
     def prepare(self, classifier: Classifier) -> Any:
         """The classifier in the form that `Regions.scores` takes."""
 
-    def regions(self, image: dict[str, Any]) -> Regions:
-        """The costly step, for a row of the images table."""
+    def look(self, photo: Image.Image, hints: Hints) -> Any:
+        """The costly step. The pipeline stores its result where that depends on no training."""
+
+    def regions(self, sight: Any) -> Regions:
+        """The cheap step, for the result of `look`."""

@@ -14,22 +14,21 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from vocal.encoders.cached import cached_outputs
 from vocal.encoders.dense import jittered_boxes, overlap_weights
+from vocal.encoders.identity import JOINER
 from vocal.encoders.protocol import Encoder
-from vocal.encoders.tensor_cache import cached_tensor
-from vocal.formats.photos import photo_digest
 from vocal.support.cache import code_digest, digest
 from vocal.support.errors import VocalError
 from vocal.support.pretrained import load_pretrained, model_key
 from vocal.support.runtime import autocast, best_device
 
-JOINER = "|"  # between the two networks in an encoder's identity
 _GRID = 32
 _MARGIN = 0.15  # of each side of a box, which mostly holds background
 
 
 class Dino:
-    """DINOv2, run once a photo. Its weights are loaded at the first picture."""
+    """DINOv2 as a `PictureNetwork`. Its weights are loaded at the first picture."""
 
     def __init__(self, name: str, dtype: torch.dtype) -> None:
         config = load_pretrained("AutoConfig", name)
@@ -45,13 +44,13 @@ class Dino:
         return model, load_pretrained("AutoImageProcessor", self.name)
 
     @torch.no_grad()
-    def tokens(self, photo: Image.Image) -> Tensor:
-        """(grid * grid, width), in half precision to halve the cache."""
+    def __call__(self, pictures: Sequence[Image.Image]) -> Tensor:
+        """(B, grid * grid, width), in half precision to halve the cache."""
         model, processor = self._network
         size = {"height": self._side, "width": self._side}
-        batch = processor(images=photo, size=size, do_center_crop=False, return_tensors="pt")
+        batch = processor(images=list(pictures), size=size, do_center_crop=False, return_tensors="pt")
         with autocast(self._dtype):
-            return model(batch["pixel_values"].to(best_device())).last_hidden_state[0, 1:].half().cpu()
+            return model(batch["pixel_values"].to(best_device())).last_hidden_state[:, 1:].half().cpu()
 
 
 def _pool(tokens: Tensor, boxes: Tensor) -> Tensor:
@@ -92,7 +91,7 @@ class WithAppearance:
         whole = torch.tensor([[0.0, 0.0, 1.0, 1.0]])
         seen = [
             _pool(
-                self.dino.tokens(picture), torch.cat([whole, jittered_boxes(whole, count, [seed + index])[0]])
+                self.dino([picture])[0], torch.cat([whole, jittered_boxes(whole, count, [seed + index])[0]])
             )
             for index, picture in enumerate(pictures)
         ]
@@ -101,7 +100,7 @@ class WithAppearance:
     def _look(self, photo: Image.Image, boxes: Tensor) -> Tensor:
         if not self.sees:
             return torch.zeros(len(boxes), self.dino.width)
-        tokens = cached_tensor(digest(self.dino.key, photo_digest(photo)), lambda: self.dino.tokens(photo))
+        (tokens,) = cached_outputs(self.dino, [photo])
         return _pool(tokens, boxes / torch.tensor(photo.size * 2))
 
 

@@ -1,7 +1,8 @@
 """Building the encoder that `params.yaml` names."""
 
 from vocal.encoders import crops, dense, int8, towers
-from vocal.encoders.appearance import JOINER, Dino, WithAppearance
+from vocal.encoders.appearance import Dino, WithAppearance
+from vocal.encoders.identity import paired_identity
 from vocal.encoders.protocol import Encoder
 from vocal.params import EncoderParams, Precision
 from vocal.support.cache import code_digest, digest
@@ -16,13 +17,19 @@ def build_encoder(params: EncoderParams, precision: Precision) -> Encoder:
     return WithAppearance(paired, Dino(params.appearance, network_dtype(precision)))
 
 
+def encoder_key(params: EncoderParams, precision: Precision) -> str:
+    """Changes with the weights or the number format, and loads neither."""
+    models = params.pretrained or params.model.removeprefix("local-dir:"), params.appearance or ""
+    return digest(params, list(map(model_key, models)), network_dtype(precision), uses_int8(precision))
+
+
 def _paired(params: EncoderParams, precision: Precision) -> Encoder:
     """The network whose words and pictures share a space."""
     if params.backend == "open_clip":
         pair = towers.open_clip_towers(params.model, params.pretrained)
     else:
         pair = towers.transformers_towers(params.model)
-    identity = ":".join(filter(None, [params.backend, params.model, params.pretrained]))
+    identity = paired_identity(params)
     dtype = network_dtype(precision)
     cache_key = digest(
         identity,
@@ -36,15 +43,3 @@ def _paired(params: EncoderParams, precision: Precision) -> Encoder:
             cache_key = digest(cache_key, code_digest(int8.__file__))
         return dense.DenseEncoder(pair, identity, dtype, cache_key, params.image_size)
     return crops.CropEncoder(pair, identity, dtype, cache_key)
-
-
-def params_of_identity(identity: str) -> EncoderParams:
-    """The inverse of `Encoder.identity`, with default values for what that leaves out."""
-    paired, _, appearance = identity.partition(JOINER)
-    backend, _, model = paired.partition(":")
-    pretrained = None
-    if backend == "open_clip" and not model.startswith(("hf-hub:", "local-dir:")):
-        model, _, pretrained = model.partition(":")
-    return EncoderParams.model_validate(
-        {"backend": backend, "model": model, "pretrained": pretrained, "appearance": appearance or None}
-    )

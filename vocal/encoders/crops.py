@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from torchvision.transforms import v2
 
-from vocal.encoders.tensor_cache import cached_tensor, cached_text_embeddings
+from vocal.encoders.cached import cached_tensor, cached_text_embeddings
 from vocal.encoders.towers import Towers
 from vocal.formats.photos import photo_digest
 from vocal.support.cache import digest

@@ -7,10 +7,9 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import linear, normalize
 
+from vocal.encoders.cached import cached_outputs
 from vocal.encoders.crops import CropEncoder
-from vocal.encoders.tensor_cache import cached_tensor
 from vocal.encoders.towers import Towers
-from vocal.formats.photos import photo_digest
 from vocal.support.cache import digest
 from vocal.support.runtime import autocast, best_device
 
@@ -35,6 +34,24 @@ def jittered_boxes(boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
     return boxes[:, None] + shifts * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)[:, None]
 
 
+class SiglipTokens:
+    """SigLIP's vision tower as a `PictureNetwork`, at any size of picture."""
+
+    def __init__(self, towers: Towers, dtype: torch.dtype, weights_key: str, image_size: int) -> None:
+        (self._vision, self._processor), self._dtype = towers.siglip, dtype
+        self.grid = max(1, round(image_size / self._vision.config.patch_size))
+        self.key = digest(weights_key, self.grid)
+
+    @torch.no_grad()
+    def __call__(self, pictures: Sequence[Image.Image]) -> Tensor:
+        """(B, grid * grid, hidden width), in half precision to halve the cache."""
+        size = dict.fromkeys(("height", "width"), self.grid * self._vision.config.patch_size)
+        batch = self._processor(images=list(pictures), size=size, return_tensors="pt")
+        with autocast(self._dtype):
+            output = self._vision(batch["pixel_values"].to(best_device()), interpolate_pos_encoding=True)
+        return output.last_hidden_state.half()
+
+
 class DenseEncoder(CropEncoder):
     """Replaces the attention of SigLIP's pooling head by each token's overlap with the box."""
 
@@ -42,12 +59,10 @@ class DenseEncoder(CropEncoder):
         self, towers: Towers, identity: str, dtype: torch.dtype, cache_key: str, image_size: int
     ) -> None:
         super().__init__(towers, identity, dtype, cache_key)
-        self._vision, self._processor = towers.siglip
-        self._grid = max(1, round(image_size / self._vision.config.patch_size))
+        self._head, self._tokens = towers.siglip[0].head, SiglipTokens(towers, dtype, cache_key, image_size)
 
     def embed_regions(self, photo: Image.Image, boxes: Tensor) -> Tensor:
-        key = digest(self._cache_key, self._grid, photo_digest(photo))
-        tokens = cached_tensor(key, lambda: self._run_tokens(photo))
+        (tokens,) = cached_outputs(self._tokens, [photo])
         return self._pool(tokens, boxes / torch.tensor(photo.size * 2))
 
     def embed_augmented(self, photo: Image.Image, boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
@@ -59,7 +74,8 @@ class DenseEncoder(CropEncoder):
         whole = torch.tensor([[0.0, 0.0, 1.0, 1.0]])
         views = [
             self._pool(
-                self._run_tokens(picture), torch.cat([whole, jittered_boxes(whole, count, [seed + index])[0]])
+                self._tokens([picture])[0],
+                torch.cat([whole, jittered_boxes(whole, count, [seed + index])[0]]),
             )
             for index, picture in enumerate(pictures)
         ]
@@ -68,19 +84,12 @@ class DenseEncoder(CropEncoder):
     @torch.no_grad()
     def _pool(self, tokens: Tensor, boxes: Tensor) -> Tensor:
         """Tokens (grid * grid, hidden width) and boxes (N, 4) in [0, 1] -> (N, D)"""
-        pooled = overlap_weights(boxes, self._grid).to(best_device()) @ tokens.to(best_device()).float()
-        head = self._vision.head
+        pooled = (
+            overlap_weights(boxes, self._tokens.grid).to(best_device()) @ tokens.to(best_device()).float()
+        )
+        head = self._head
         value_weight, value_bias = (
             part.chunk(3)[2] for part in (head.attention.in_proj_weight, head.attention.in_proj_bias)
         )
         attended = head.attention.out_proj(linear(pooled, value_weight, value_bias))
         return normalize(attended + head.mlp(head.layernorm(attended)), dim=-1).cpu()
-
-    @torch.no_grad()
-    def _run_tokens(self, photo: Image.Image) -> Tensor:
-        """(grid * grid, hidden width), in half precision to halve the cache."""
-        side = self._grid * self._vision.config.patch_size
-        batch = self._processor(images=photo, size={"height": side, "width": side}, return_tensors="pt")
-        with autocast(self._dtype):
-            output = self._vision(batch["pixel_values"].to(best_device()), interpolate_pos_encoding=True)
-        return output.last_hidden_state[0].half()

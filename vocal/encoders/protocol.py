@@ -7,6 +7,17 @@ from PIL import Image
 from torch import Tensor
 
 
+class PictureNetwork(Protocol):
+    """A plain function of a batch. It keeps nothing between calls, so threads can share it."""
+
+    @property
+    def key(self) -> str:
+        """Changes whenever the output would."""
+
+    def __call__(self, pictures: Sequence[Image.Image]) -> Tensor:
+        """B pictures -> (B, ...)"""
+
+
 class TextEncoder(Protocol):
     """Embeddings are float32, of unit length and on the CPU."""
 

@@ -8,7 +8,7 @@ from torch.nn.functional import normalize, pad
 from torch.nn.utils.rnn import pad_sequence
 
 from vocal.encoders import text_stacks
-from vocal.encoders.tensor_cache import cached_text_embeddings
+from vocal.encoders.cached import cached_text_embeddings
 from vocal.params import EncoderParams, Precision
 from vocal.support.cache import code_digest, digest
 from vocal.support.pretrained import model_key

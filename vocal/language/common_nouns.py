@@ -7,4 +7,4 @@ from pathlib import Path
 
 
 def common_nouns() -> list[str]:
-    return Path(__file__).with_suffix(".txt").read_text(encoding="utf-8").splitlines()
+    return Path(__file__).with_name("common_nouns.txt").read_text(encoding="utf-8").splitlines()

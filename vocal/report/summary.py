@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from vocal.detectors.kinds import kind_for, trained_classifier
 from vocal.params import Params
 from vocal.report.markdown import as_text, markdown_table
 from vocal.report.paper import lvis_table, transfer_table
@@ -19,7 +20,7 @@ def summary(
     images: pl.DataFrame,
     params: Params,
 ) -> str:
-    parts = ["# Results", setting(params)]
+    parts = ["# Results", kind_for(params).setting(params)]
     for dataset, classifiers in accuracy.items():
         parts += [f"## {as_text(dataset)}", basis(images, dataset)]
         parts.append(_table(classifiers))
@@ -42,12 +43,12 @@ def summary(
     if words_only := by_class.get("text") or by_class.get("name"):
         parts += ["## Words that fail without examples", FAILING_WORDS, failing_words_table([words_only])]
     if "lvis" in accuracy:
-        imagenet = params.detector.kind == "centernet2" and params.centernet2.uses_image_labels
+        imagenet = kind_for(params).uses_image_labels(params)
         parts += [
             "## Beside the paper",
             "The paper trains one detector for each classifier, on all of LVIS and with CLIP ViT-B/32.",
             lvis_table({(name, imagenet): figures for name, figures in accuracy["lvis"].items()}),
-            transfer_table(accuracy, params.detector.trained_classifier),
+            transfer_table(accuracy, trained_classifier(params)),
         ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -56,25 +57,6 @@ def basis(images: pl.DataFrame, dataset: str) -> str:
     photos = len(images.filter("scored", dataset=dataset))
     caution = f" {photos} photos prove the pipeline and rank nothing." if photos < _FEW_PHOTOS else ""
     return f"Box AP in percent, on {photos} photos.{caution}"
-
-
-def setting(params: Params) -> str:
-    settings = params.centernet2
-    if params.detector.kind == "centernet2" and not settings.steps and not settings.uses_image_labels:
-        return (
-            "The detector was not trained here: its weights decide which classes it has seen. All "
-            "classifiers are swapped in at test time but `released`, which is the checkpoint's own."
-        )
-    lines = [
-        f"The `{params.detector.kind}` detector was trained with the `{params.detector.trained_classifier}` "
-        f"classifier and the strategy `{params.detector.strategy}`. The others are swapped in at test time."
-    ]
-    if params.detector.kind == "frozen":
-        lines.append(
-            "Its proposals come from a DETR that was trained on all 80 COCO classes, "
-            'so "novel" means novel to the classifier alone.'
-        )
-    return " ".join(lines)
 
 
 def _table(classifiers: dict[str, dict[str, Any]]) -> str:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from vocal.detectors.frozen.box_head import STRIDES, inputs_of
 from vocal.detectors.frozen.detr import Detr
-from vocal.encoders.tensor_cache import cached_tensor
+from vocal.encoders.cached import cached_tensor
 from vocal.formats.datasets.corners import corners
 from vocal.formats.datasets.tables import photo_of, rows_by_image
 from vocal.formats.photos import photo_digest

@@ -1,17 +1,31 @@
-"""`frozen` as a `Detector`."""
+"""`frozen` as an `Engine`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import torch
+from PIL import Image
 from torch import Tensor
+from torch.nn.functional import pad
 from torchvision.ops import box_area
 
-from vocal.bank.bank import Classifier
+from vocal.bank.bank import Classifier, Template
+from vocal.classes import Example
+from vocal.detectors.frozen.box_head import BoxHead
+from vocal.detectors.frozen.extract import class_templates, photo_features
 from vocal.detectors.frozen.features import PhotoFeatures
 from vocal.detectors.frozen.head import Head, PreparedClassifier, PreparedRegions, log_scores
+from vocal.detectors.frozen.proposals import Proposer
+from vocal.detectors.protocol import Hints
+from vocal.encoders.appearance import for_words_alone
+from vocal.encoders.build import build_encoder, encoder_key
+from vocal.encoders.identity import identity_of
+from vocal.encoders.protocol import Encoder
+from vocal.params import EncoderParams, Precision, RegionParams
+from vocal.support.cache import digest
 from vocal.support.errors import VocalError
-from vocal.support.runtime import best_device
+from vocal.support.runtime import best_device, limit_kernel_caches
 
 _SHARED_AREA = 0.5  # of the smaller box
 
@@ -51,18 +65,44 @@ class FrozenRegions:
         raise VocalError("the frozen detector has no masks")
 
 
-class FrozenDetector:
+class FrozenEngine:
+    """Its networks load when they are first used."""
+
+    threshold = 0.075  # chosen on coco-mini's training photos: benchmarks/threshold.py
     score_floor = 0.0
     has_masks = False
     released_classifier = None
 
-    def __init__(self, head: Head, features: dict[int, PhotoFeatures]) -> None:
-        self.encoder = head.encoder
-        self._head = head.to(best_device())
-        self._features = features
+    def __init__(self, head: Head, precision: Precision) -> None:
+        limit_kernel_caches()
+        self.encoder_params = EncoderParams(**head.networks["encoder"])
+        self.identity = identity_of(self.encoder_params)
+        words, centre = head.reference_words, head.centre
+        self.centres = pad(words, (0, len(centre) - words.shape[1])), centre
+        self._head, self._precision = head.requires_grad_(False).to(best_device()), precision
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return build_encoder(self.encoder_params, self._precision)
+
+    @cached_property
+    def _proposer(self) -> Proposer:
+        own = BoxHead.unpacked(self._head.box_head) if self._head.box_head else None
+        return Proposer(RegionParams(**self._head.networks["regions"]), self._precision, own)
+
+    @property
+    def key(self) -> str:
+        return digest(self._proposer.key, encoder_key(self.encoder_params, self._precision))
+
+    def templates(self, examples: Sequence[Sequence[Example]]) -> dict[int, Template]:
+        return class_templates(examples, self._proposer) if any(examples) else {}
 
     def prepare(self, classifier: Classifier) -> PreparedClassifier:
         return self._head.prepare_classifier(classifier.to(best_device()))
 
-    def regions(self, image: dict[str, Any]) -> FrozenRegions:
-        return FrozenRegions.of(self._features[image["image_id"]], self._head)
+    def look(self, photo: Image.Image, hints: Hints) -> PhotoFeatures:
+        encoder = self.encoder if hints.shown else for_words_alone(self.encoder)
+        return photo_features(photo, self._proposer, encoder, hints.templates)
+
+    def regions(self, sight: PhotoFeatures) -> FrozenRegions:
+        return FrozenRegions.of(sight, self._head)

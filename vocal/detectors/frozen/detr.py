@@ -1,5 +1,6 @@
 """DETR as a source of boxes and of feature maps. Its classes are never read."""
 
+import threading
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -42,6 +43,10 @@ class Detr:
         self._model.to(best_device(), memory_format=torch.channels_last)
         self._processor = load_pretrained("AutoImageProcessor", params.model)
         self._side = params.image_size
+        self._passing = threading.local()  # DETR does not return its maps, so a hook notes them
+        self._model.model.backbone.register_forward_hook(
+            lambda _module, _inputs, stages: setattr(self._passing, "stages", stages[-3:])
+        )
         self._dtype = network_dtype(precision)
         self.key = digest(model_key(params.model), self._side, self._dtype, code_digest(__file__))
         # The same under any name or folder, unlike `key`.
@@ -69,12 +74,9 @@ class Detr:
     @torch.no_grad()
     def view(self, photo: Image.Image, zoom: float = 1.0) -> DetrView:
         pixels = self.pixels(photo, zoom)
-        maps: list[Tensor] = []
-        keep = self._model.model.backbone.register_forward_hook(
-            lambda _module, _inputs, stages: maps.extend(features[0].float() for features, _ in stages[-3:])
-        )
-        with keep, autocast(self._dtype):
+        with autocast(self._dtype):
             output = self._model.model(pixels)
+        maps = [features[0].float() for features, _ in vars(self._passing).pop("stages")]
         queries = output.last_hidden_state[0].float()  # bfloat16 would round box corners to several pixels
         boxes = box_convert(self._model.bbox_predictor(queries).sigmoid(), "cxcywh", "xyxy").clamp(0, 1)
         objectness = 1 - self._model.class_labels_classifier(queries).softmax(-1)[:, -1:]

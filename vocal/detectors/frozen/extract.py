@@ -1,29 +1,51 @@
 """Finding and embedding the regions of a dataset's photos."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 import torch
 from PIL import Image
 
 from vocal.bank.bank import Template
-from vocal.classes import Vocabulary, class_ids
-from vocal.detectors.frozen.features import PhotoFeatures
+from vocal.bank.examples import placed
+from vocal.classes import Example, Vocabulary, class_ids, load_vocabulary
+from vocal.detectors.frozen.box_head import BoxHead
+from vocal.detectors.frozen.features import PhotoFeatures, save_features
 from vocal.detectors.frozen.proposals import Proposer
+from vocal.detectors.kinds import RegionFiles
+from vocal.encoders.build import build_encoder
 from vocal.encoders.protocol import Encoder
-from vocal.formats.datasets.corners import corners
+from vocal.formats.datasets.examples import examples_by_class
+from vocal.formats.datasets.split import draw_training_photos
 from vocal.formats.datasets.tables import photo_of
+from vocal.params import Params
 from vocal.support.progress import progress
+from vocal.support.runtime import limit_kernel_caches
 
 
-def class_templates(images: pl.DataFrame, examples: pl.DataFrame, proposer: Proposer) -> dict[int, Template]:
-    located = examples.join(images, on="image_id", maintain_order="left")
+def find_regions(params: Params, files: RegionFiles) -> dict[int, Template]:
+    limit_kernel_caches()
+    images, vocabulary = pl.read_parquet(files.images), load_vocabulary(files.classes)
+    proposer = Proposer(params.regions, params.precision, BoxHead.load(files.box_head))
+    encoder = build_encoder(params.encoder, params.precision)
+    examples = examples_by_class(images, pl.read_parquet(files.examples), len(vocabulary), params.seed)
+    templates = class_templates(examples, proposer)
+    # Scored first: where a photo is both, its one pass then serves training too.
+    save_features(
+        files.scored, scored_features(images.filter("scored"), proposer, encoder, vocabulary, templates)
+    )
+    photos = draw_training_photos(images, params.regions.training_photos, params.seed)
+    save_features(files.training, training_features(photos, proposer, encoder))
+    return templates
+
+
+def class_templates(examples: Sequence[Sequence[Example]], proposer: Proposer) -> dict[int, Template]:
+    """A cut-out gives none: it does not tell how large the object is in a photo."""
+    boxed = {i: rows for i, listed in enumerate(examples) if (rows := [e for e in listed if e.box])}
     found = {}
-    for rows in progress(located.partition_by("class_id"), "Looking for the examples"):
-        if template := proposer.template(
-            zip(map(photo_of, rows.rows(named=True)), corners(rows), strict=True)
-        ):
-            found[rows["class_id"][0]] = template
+    for class_id, rows in progress(boxed.items(), "Looking for the examples") if boxed else ():
+        if template := proposer.template(map(placed, rows)):
+            found[class_id] = template
     return found
 
 
@@ -31,7 +53,7 @@ def training_features(images: pl.DataFrame, proposer: Proposer, encoder: Encoder
     """DETR's boxes alone: on the others, an unlabelled object would be trained as a wrong class."""
     features = {}
     for image in progress(images.iter_rows(named=True), "Training photos", len(images)):
-        boxes, objectness = proposer.detr_boxes(photo := photo_of(image))
+        boxes, objectness = proposer.detr_boxes(proposer.look(photo := photo_of(image)))
         embeddings = encoder.embed_regions(photo, boxes).half()
         features[image["image_id"]] = PhotoFeatures(boxes, objectness.clone(), embeddings)
     return features
@@ -62,7 +84,8 @@ def scored_features(
 def photo_features(
     photo: Image.Image, proposer: Proposer, encoder: Encoder, templates: Mapping[int, Template]
 ) -> PhotoFeatures:
-    extra = proposer.extra_boxes(photo)
-    boxes, objectness = map(torch.cat, zip(proposer.detr_boxes(photo), extra, strict=True))
+    seen = proposer.look(photo)
+    extra = proposer.extra_boxes(seen)
+    boxes, objectness = map(torch.cat, zip(proposer.detr_boxes(seen), extra, strict=True))
     embeddings = encoder.embed_regions(photo, boxes).half()
-    return PhotoFeatures(boxes, objectness, embeddings, proposer.windows(photo, templates), len(extra[0]))
+    return PhotoFeatures(boxes, objectness, embeddings, proposer.windows(seen, templates), len(extra[0]))

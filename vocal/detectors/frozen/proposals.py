@@ -1,6 +1,7 @@
 """Where `frozen`'s boxes come from: DETR, the box head and templates, all from one pass of DETR."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from itertools import islice
 
 import torch
@@ -12,8 +13,8 @@ from vocal.bank.bank import Template
 from vocal.detectors.detectron.availability import require_detectron2
 from vocal.detectors.frozen import box_head, templates
 from vocal.detectors.frozen.box_head import BoxHead
-from vocal.detectors.frozen.detr import Detr, DetrView
-from vocal.encoders.tensor_cache import cached_tensor
+from vocal.detectors.frozen.detr import Detr
+from vocal.encoders.cached import cached_tensor
 from vocal.formats.photos import photo_digest
 from vocal.params import Precision, RegionParams
 from vocal.support.cache import code_digest, digest
@@ -25,46 +26,59 @@ _EXAMPLES_TRIED, _EXAMPLES_MERGED = 5, 20
 _EXTRA_POWER = 8  # from the head's expected fit to an objectness on DETR's scale
 
 
+class Pass:
+    """One photo's pass through DETR, which is run only if the cache lacks something, and then once."""
+
+    def __init__(self, photo: Image.Image, detr: Detr) -> None:
+        self.photo, self.digest = photo, photo_digest(photo)
+        self.view = cache(lambda: detr.view(photo))
+
+
 class Proposer:
     """Boxes are (x1, y1, x2, y2) in the photo's pixels."""
 
     def __init__(self, params: RegionParams, precision: Precision, head: BoxHead | None = None) -> None:
         self._detr, self._params = Detr(params, precision), params
         self._key = digest(self._detr.key, code_digest(box_head.__file__, templates.__file__))
-        self._last: tuple[str, DetrView] | None = None
         self._extras = self._extra_source(head or BoxHead.load(box_head.SHIPPED), precision)
 
     def _extra_source(
         self, head: BoxHead, precision: Precision
-    ) -> tuple[str, Callable[[Image.Image, int], Tensor]] | None:
+    ) -> tuple[str, Callable[[Pass, int], Tensor]] | None:
         """Its cache key, and what gives so many boxes (N, 5) of a photo."""
         if path := self._params.centernet2:
             require_detectron2("regions.centernet2")
             from vocal.detectors.detectron.centernet2.proposal_source import CenterNet2Source
 
             source = CenterNet2Source(path, self._params.image_size, precision)
-            return source.key, source.propose
+            return source.key, lambda seen, count: source.propose(seen.photo, count)
         if head.network != self._detr.weights:
             return None
         head.to(best_device())
-        return digest(self._key, head.key), lambda photo, count: head.propose(self._view(photo), count)
+        return digest(self._key, head.key), lambda seen, count: head.propose(seen.view(), count)
 
-    def detr_boxes(self, photo: Image.Image) -> tuple[Tensor, Tensor]:
+    @property
+    def key(self) -> str:
+        """Changes whenever the boxes would."""
+        return digest(self._key, self._extras and self._extras[0], self._params)
+
+    def look(self, photo: Image.Image) -> Pass:
+        return Pass(photo, self._detr)
+
+    def detr_boxes(self, seen: Pass) -> tuple[Tensor, Tensor]:
         """Boxes (N, 4), and the probability (N,) that each is an object."""
-        key = digest(self._detr.key, photo_digest(photo))
-        return _in_pixels(cached_tensor(key, lambda: self._view(photo).queries), photo)
+        key = digest(self._detr.key, seen.digest)
+        return _in_pixels(cached_tensor(key, lambda: seen.view().queries), seen.photo)
 
-    def extra_boxes(self, photo: Image.Image) -> tuple[Tensor, Tensor]:
+    def extra_boxes(self, seen: Pass) -> tuple[Tensor, Tensor]:
         """The same, from the box head or a `centernet2` checkpoint, for what DETR has left out."""
-        boxes, objectness = self.detr_boxes(photo)
+        boxes, objectness = self.detr_boxes(seen)
         count = self._params.extra_boxes
         if not count or not self._extras:
             return boxes[:0], objectness[:0]
         key, propose = self._extras
-        found = cached_tensor(
-            digest(key, count, photo_digest(photo)), lambda: propose(photo, count + len(boxes))
-        )
-        extra, fit = _in_pixels(found, photo)
+        found = cached_tensor(digest(key, count, seen.digest), lambda: propose(seen, count + len(boxes)))
+        extra, fit = _in_pixels(found, seen.photo)
         repeated = box_iou(extra, boxes) >= torch.where(objectness >= _SURE, _SAME_OBJECT_IOU, _SAME_BOX_IOU)
         new = (~repeated.any(1)).nonzero()[:count, 0]
         return extra[new], fit[new] ** _EXTRA_POWER
@@ -76,15 +90,16 @@ class Proposer:
         votes: list[bool] = []
         parts = []
         for photo, box in islice(examples, _EXAMPLES_MERGED):
+            seen = self.look(photo)
             if len(votes) < _EXAMPLES_TRIED:
-                boxes, objectness = self.detr_boxes(photo)
+                boxes, objectness = self.detr_boxes(seen)
                 votes.append(bool((box_iou(box[None], boxes[objectness >= _SURE]) >= _SAME_OBJECT_IOU).any()))
                 if 3 * sum(votes) >= _EXAMPLES_TRIED:
                     return None
-            parts.append(self._example(photo, box))
+            parts.append(self._example(seen, box))
         return templates.merged(parts, self._detr.identity) if 3 * sum(votes) < len(votes) else None
 
-    def windows(self, photo: Image.Image, wanted: Mapping[int, Template]) -> Tensor:
+    def windows(self, seen: Pass, wanted: Mapping[int, Template]) -> Tensor:
         """(N, 6): the box, the score, and the key of the template that it is for."""
         rows = [torch.empty(0, 6)]
         for column, template in wanted.items():
@@ -92,25 +107,19 @@ class Proposer:
                 raise VocalError(
                     "the bank's templates were made with other `regions` settings; build it again"
                 )
-            boxes, scores = _in_pixels(self._windows(photo, template), photo)
+            boxes, scores = _in_pixels(self._windows(seen, template), seen.photo)
             rows.append(torch.column_stack([boxes, scores, torch.full_like(scores, column)]))
         return torch.cat(rows)
 
-    def _example(self, photo: Image.Image, box: Tensor) -> tuple[Tensor, Tensor]:
-        share = box / torch.tensor(photo.size * 2)
-        key = digest(self._key, share.tolist(), photo_digest(photo))
-        pattern = cached_tensor(key, lambda: templates.pattern_of(self._view(photo), share))
-        return pattern, (share[2:] - share[:2]) * torch.tensor(self._detr.size_of(photo))
+    def _example(self, seen: Pass, box: Tensor) -> tuple[Tensor, Tensor]:
+        share = box / torch.tensor(seen.photo.size * 2)
+        key = digest(self._key, share.tolist(), seen.digest)
+        pattern = cached_tensor(key, lambda: templates.pattern_of(seen.view(), share))
+        return pattern, (share[2:] - share[:2]) * torch.tensor(self._detr.size_of(seen.photo))
 
-    def _windows(self, photo: Image.Image, template: Template) -> Tensor:
-        key = digest(self._key, template.key, photo_digest(photo))
-        return cached_tensor(key, lambda: templates.find_windows(self._view(photo), template))
-
-    def _view(self, photo: Image.Image) -> DetrView:
-        key, last = photo_digest(photo), self._last
-        if last is None or last[0] != key:
-            self._last = last = key, self._detr.view(photo)
-        return last[1]
+    def _windows(self, seen: Pass, template: Template) -> Tensor:
+        key = digest(self._key, template.key, seen.digest)
+        return cached_tensor(key, lambda: templates.find_windows(seen.view(), template))
 
 
 def _in_pixels(found: Tensor, photo: Image.Image) -> tuple[Tensor, Tensor]:

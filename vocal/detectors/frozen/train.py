@@ -2,16 +2,22 @@
 
 import random
 
+import polars as pl
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy, normalize
 
 from vocal.bank.bank import Classifier
 from vocal.bank.embeddings import Embeddings
+from vocal.classes import class_ids
 from vocal.detectors.curriculum import Curriculum
+from vocal.detectors.frozen.box_head import BoxHead
+from vocal.detectors.frozen.features import load_features
 from vocal.detectors.frozen.head import Head, PreparedRegions, log_scores
-from vocal.detectors.frozen.targets import TrainingPhoto
-from vocal.params import FrozenParams
+from vocal.detectors.frozen.targets import TrainingPhoto, training_photos
+from vocal.detectors.kinds import Trained
+from vocal.detectors.training_data import TrainingData
+from vocal.params import FrozenParams, Params
 from vocal.support.errors import VocalError
 from vocal.support.progress import progress
 from vocal.support.runtime import best_device, seed_training
@@ -21,6 +27,20 @@ _SHRINKAGE = 2  # times the mean variance; less whitening overfits the training 
 _CALIBRATION_RATE_FACTOR = 10
 _CALIBRATION_PENALTY = 1000  # as the projection's, it is set against the loss summed over all positives
 _BALANCE = 0.7  # a class's loss is divided by this power of its count, or "person" would decide everything
+
+
+def train_detector(params: Params, data: TrainingData) -> Trained:
+    base_ids = class_ids(data.vocabulary, group="base")
+    boxes, examples, mentions = map(pl.read_parquet, (data.boxes, data.examples, data.mentions))
+    photos = training_photos(load_features(data.regions), boxes, examples, mentions, data.vocabulary)
+    curriculum = data.curriculum(params, base_ids)
+    head, losses = train_head(
+        photos, curriculum, base_ids, data.embeddings, params.frozen, params.training_seed
+    )
+    head.networks = params.model_dump(mode="json", include={"encoder", "regions"})
+    if params.regions.box_head_steps:
+        head.box_head = BoxHead.load(data.box_head).packed()
+    return Trained(head.save, losses)
 
 
 def train_head(

@@ -4,22 +4,44 @@ import random
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import polars as pl
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 from torchvision.ops import box_area, box_iou, generalized_box_iou_loss
 
-from vocal.detectors.frozen.box_head import STRIDES, BoxHead, places
-from vocal.detectors.frozen.box_head_photos import HeadPhoto
+from vocal.detectors import frozen
+from vocal.detectors.frozen.box_head import SHIPPED, STRIDES, BoxHead, places
+from vocal.detectors.frozen.box_head_photos import HeadPhoto, head_photos
+from vocal.detectors.frozen.detr import Detr
+from vocal.formats.datasets.split import draw_training_photos
+from vocal.params import Params
 from vocal.support.errors import VocalError
 from vocal.support.progress import progress
-from vocal.support.resume import Resumable
-from vocal.support.runtime import best_device, seed_training
+from vocal.support.resume import Resumable, checkpoint_path
+from vocal.support.runtime import best_device, limit_kernel_caches, seed_training
 from vocal.support.seeds import seed_for
 
 _CELLS_ACROSS = (3, 12)  # a box is learnt at the strides where its size spans so many cells
 _LEAST_CENTREDNESS, _LEAST_SIDE, _HIT_IOU = 0.3, 3, 0.5
 _LEARNING_RATE, _WEIGHT_DECAY, _WARM_UP = 2e-3, 0.05, 0.05
+LEAST_ZOOM = 0.7  # mild, since the photos to come will show the objects at these sizes
+
+
+def box_head_for(params: Params, images: Path, boxes: Path) -> BoxHead:
+    """The shipped head, trained further on the dataset's base boxes if `params` ask for that."""
+    head, steps = BoxHead.load(SHIPPED), params.regions.box_head_steps
+    if not steps:
+        return head
+    limit_kernel_caches()
+    detr = Detr(params.regions, params.precision)
+    drawn = draw_training_photos(pl.read_parquet(images), params.regions.training_photos, params.seed)
+    photos = head_photos(drawn, pl.read_parquet(boxes), LEAST_ZOOM, params.seed)
+    if head.network != detr.weights:
+        torch.manual_seed(params.seed)
+        head = BoxHead(detr.weights, [len(level) for level in photos[0].maps(detr)[0]])
+    checkpoint = checkpoint_path(frozen, head, detr.key, drawn, boxes, steps, params.seed)
+    return train_box_head(head, photos, lambda photo: photo.maps(detr), steps, params.seed, checkpoint)
 
 
 def train_box_head(

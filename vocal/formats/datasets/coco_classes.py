@@ -15,7 +15,7 @@ from vocal.formats.datasets.coco_format import Category
 
 @cache
 def _listed() -> dict[str, dict[str, str]]:
-    with Path(__file__).with_suffix(".csv").open(encoding="utf-8", newline="") as file:
+    with Path(__file__).with_name("coco_classes.csv").open(encoding="utf-8", newline="") as file:
         return {row["name"]: row for row in csv.DictReader(file)}
 
 

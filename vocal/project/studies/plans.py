@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from vocal.detectors.kinds import kind_for, trained_classifier
 from vocal.params import Params
 from vocal.project.studies.experiments import Result
 from vocal.project.studies.tables import classifier_tables, strategy_tables
@@ -19,12 +20,12 @@ class Study:
 
 def _classifier_rows(params: Params) -> dict[tuple[str, bool], dict[str, Any]]:
     """(classifier, with ImageNet). A run with ImageNet goes on from the checkpoint of the one without."""
-    has_imagenet = params.detector.kind == "centernet2" and params.centernet2.uses_image_labels
+    has_imagenet = kind_for(params).uses_image_labels(params)
     return {
         (name, imagenet): {"detector.classifier": name, "detect.classifiers": [name]}
         | ({"centernet2.image_label_steps": 0} if has_imagenet and not imagenet else {})
         for name, imagenet in LVIS
-        if (has_imagenet or not imagenet) and (name == "text" or params.detector.kind != "baron")
+        if (has_imagenet or not imagenet) and (name == "text" or kind_for(params).uses_pictures)
     }
 
 
@@ -34,12 +35,12 @@ def _strategy_rows(params: Params) -> dict[tuple[str, str], dict[str, Any]]:
     rows = [("names", "none"), *(("names", pivot) for pivot in pivots)]
     rows += [("enriched", "none"), ("enriched", "de"), ("curriculum", "none"), ("anti_curriculum", "none")]
     rows += [("sampled", "none"), ("sampled", "de")]
-    shown = [] if params.detector.kind == "baron" else ["text", "multimodal"]
+    shown = ["text", "multimodal"] if kind_for(params).uses_pictures else []
     return {
         (strategy, pivot): {
             "detector.strategy": strategy,
             "backtranslate.pivots": [] if pivot == "none" else pivot.split("+"),
-            "detect.classifiers": list(dict.fromkeys([*shown, params.detector.trained_classifier])),
+            "detect.classifiers": list(dict.fromkeys([*shown, trained_classifier(params)])),
         }
         for strategy, pivot in rows
     }

@@ -1,19 +1,19 @@
-"""`baron` as a `Detector`."""
+"""`baron` as an `Engine`."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor
 
-from vocal.bank.bank import Classifier
 from vocal.detectors.detectron.baron.model import SCALE, WORDS, Baron
+from vocal.detectors.detectron.engine import DetectronEngine
 from vocal.detectors.detectron.views import fitted, rescaled
+from vocal.detectors.protocol import Hints
 from vocal.encoders.word_reader import WordReader
-from vocal.formats.datasets.tables import photo_of
 from vocal.params import BaronParams, Precision
 from vocal.support.errors import VocalError
-from vocal.support.runtime import backbone_dtype, best_device, limit_kernel_caches
+from vocal.support.runtime import backbone_dtype, best_device
 
 _FLOOR_WITHOUT_BIAS = 0.05
 _REGIONS_PER_BATCH = 250
@@ -32,31 +32,25 @@ class BaronRegions:
         raise VocalError("the baron detector has no masks")
 
 
-class BaronDetector:
+class BaronEngine(DetectronEngine):
     """BARON drops the bias when it detects, which rounds most scores to 1 in float32.
 
     Here the bias stays and the floor moves with it: the same detections in the same order, without ties.
     """
 
-    has_masks = False
-    released_classifier = None
-
     def __init__(self, model: Baron, reader: WordReader, params: BaronParams, precision: Precision) -> None:
         if model.encoder != reader.identity:
             raise VocalError(f"the detector was trained with {model.encoder}, not with {reader.identity}")
-        limit_kernel_caches()
-        self.encoder, self._bias = model.encoder, model.bias.item()
+        super().__init__(model.encoder, precision)
+        self._bias = model.bias.item()
         self.score_floor = (torch.tensor(_FLOOR_WITHOUT_BIAS).logit() + self._bias).sigmoid().item()
         self._model, self._reader, self._params = model.to(best_device()).eval(), reader, params
         model.backbone_dtype = backbone_dtype(precision)
 
-    def prepare(self, classifier: Classifier) -> Tensor:
-        return classifier.weights.T.to(best_device())
-
     @torch.no_grad()
-    def regions(self, image: dict[str, Any]) -> BaronRegions:
+    def look(self, photo: Image.Image, hints: Hints) -> BaronRegions:
         model = self._model
-        features, sizes = model.features([fitted(photo_of(image), self._params.image_size).pixels])
+        features, sizes = model.features([fitted(photo, self._params.image_size).pixels])
         (proposals,), _, _ = model.proposer(features, sizes, self._params.test_proposals)
         boxes, embeddings = [], []
         for part in proposals.split(_REGIONS_PER_BATCH):
@@ -64,5 +58,5 @@ class BaronDetector:
             lengths = torch.full((len(part),), WORDS, device=model.device)
             embeddings.append(self._reader.read_as_class(words, lengths))
             boxes.append(model.coder.apply_deltas(deltas, part))
-        moved = rescaled(torch.cat(boxes), sizes[0], (image["height"], image["width"]))
+        moved = rescaled(torch.cat(boxes), sizes[0], (photo.height, photo.width))
         return BaronRegions(moved, torch.cat(embeddings), self._bias)

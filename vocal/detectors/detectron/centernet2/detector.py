@@ -1,6 +1,4 @@
-"""`centernet2` as a `Detector`."""
-
-from typing import Any
+"""`centernet2` as an `Engine`."""
 
 import numpy as np
 import torch
@@ -13,10 +11,11 @@ from vocal.bank.bank import Classifier
 from vocal.detectors.detectron.centernet2.cascade import STAGES
 from vocal.detectors.detectron.centernet2.checkpoints import Checkpoint
 from vocal.detectors.detectron.centernet2.model import CenterNet2
+from vocal.detectors.detectron.engine import DetectronEngine
 from vocal.detectors.detectron.views import fitted, rescaled
-from vocal.formats.datasets.tables import photo_of
+from vocal.detectors.protocol import Hints
 from vocal.params import CenterNet2Params, Precision
-from vocal.support.runtime import backbone_dtype, best_device, limit_kernel_caches
+from vocal.support.runtime import backbone_dtype, best_device
 
 _MASKS_PER_BATCH = 32
 
@@ -58,12 +57,11 @@ class CascadeRegions:
         return [self._masks[row] for row in rows.tolist()]
 
 
-class CenterNet2Detector:
+class CenterNet2Engine(DetectronEngine):
     score_floor = 0.02
 
     def __init__(self, checkpoint: Checkpoint, params: CenterNet2Params, precision: Precision) -> None:
-        limit_kernel_caches()
-        self.encoder = checkpoint.encoder
+        super().__init__(checkpoint.encoder, precision)
         self.has_masks = checkpoint.model.roi_heads.mask_head is not None
         stored = checkpoint.model.stored_classifier
         self.released_classifier = (
@@ -73,12 +71,6 @@ class CenterNet2Detector:
         self._model.backbone_dtype = backbone_dtype(precision)
         self._params = params
 
-    def prepare(self, classifier: Classifier) -> Tensor:
-        return classifier.weights.T.to(best_device())
-
-    def regions(self, image: dict[str, Any]) -> CascadeRegions:
-        return self.regions_of(photo_of(image))
-
-    def regions_of(self, photo: Image.Image) -> CascadeRegions:
+    def look(self, photo: Image.Image, hints: Hints) -> CascadeRegions:
         picture = fitted(photo, self._params.test_size).pixels
         return CascadeRegions(self._model, picture, self._params.test_proposals, (photo.height, photo.width))

@@ -21,6 +21,7 @@ from vocal.detectors.detectron.centernet2.proposal_loss import HeatTargets, heat
 from vocal.detectors.detectron.photos import BoxedPhotos
 from vocal.detectors.detectron.trainer import Recipe, summed_over_processes, train, warm_up
 from vocal.detectors.detectron.weights import locate_weights
+from vocal.encoders.identity import same_space
 from vocal.formats.datasets.download import resolve_folder
 from vocal.formats.datasets.image_folder import labelled_pictures
 from vocal.formats.datasets.split import training_images
@@ -149,7 +150,7 @@ def _starting_point(
         return Checkpoint(model, encoder, released=False)
     start = Checkpoint.load(locate_weights(params.weights))
     # Several libraries and files hold OpenAI's weights, each under its own identity.
-    same = start.encoder == encoder or (start.released and is_openai_b32)
+    same = same_space(start.encoder, encoder) or (start.released and is_openai_b32)
     if not same or start.model.stored_classifier.shape[1] != width:
         raise VocalError(f"{params.weights} was trained with the encoder {start.encoder}, not {encoder}")
     if not params.masks:

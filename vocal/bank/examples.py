@@ -1,0 +1,59 @@
+"""Examples as boxes in photos."""
+
+from collections.abc import Iterator, Sequence
+from os import PathLike
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from vocal.classes import Example
+from vocal.formats.photos import as_photo, open_photo
+from vocal.support.errors import VocalError
+from vocal.support.progress import progress
+
+_FRAMED_SIDE, _FRAME_SIDE = 192, 384
+
+
+def placed(example: Example) -> tuple[Image.Image, Tensor]:
+    """A photo, and the example's box (4,) in it."""
+    photo, boxes = _in_one_photo([example])
+    return photo, boxes[0]
+
+
+def by_photo(examples: Sequence[Example], title: str) -> Iterator[tuple[Image.Image, list[int], Tensor]]:
+    """Each photo once, with the positions of its examples and their boxes (N, 4)."""
+    groups: dict[object, list[int]] = {}
+    for index, example in enumerate(examples):
+        source = str(example.photo) if isinstance(example.photo, str | PathLike) else id(example.photo)
+        groups.setdefault((source, example.box is None), []).append(index)
+    for rows in progress(groups.values(), title) if groups else ():
+        photo, boxes = _in_one_photo([examples[row] for row in rows])
+        yield photo, rows, boxes
+
+
+def _in_one_photo(examples: Sequence[Example]) -> tuple[Image.Image, Tensor]:
+    source, size = examples[0].photo, examples[0].labelled_size
+    photo = open_photo(source, size) if isinstance(source, str | PathLike) else as_photo(source)
+    if examples[0].box is None:
+        photo, box = _framed(photo)
+        return photo, box.expand(len(examples), 4)
+    boxes = torch.tensor([example.box for example in examples], dtype=torch.float32)
+    boxes = boxes.clamp(min=0).minimum(torch.tensor(photo.size * 2))
+    for example, side in zip(examples, (boxes[:, 2:] - boxes[:, :2]).amin(1), strict=True):
+        if side < 0.99:
+            sides = f"{photo.width} x {photo.height}"
+            raise VocalError(f"{example.label}: the box covers no pixel of the photo, which is {sides}")
+    return photo, boxes
+
+
+def _framed(picture: Image.Image) -> tuple[Image.Image, Tensor]:
+    """The picture as one object of a scene, which is what it is compared with, and its box (1, 4)."""
+    width, height = (max(1, round(side * _FRAMED_SIDE / max(picture.size))) for side in picture.size)
+    frame, left, top = (
+        Image.new("RGB", (_FRAME_SIDE,) * 2, "grey"),
+        (_FRAME_SIDE - width) // 2,
+        (_FRAME_SIDE - height) // 2,
+    )
+    frame.paste(picture.resize((width, height)), (left, top))
+    return frame, torch.tensor([[left, top, left + width, top + height]], dtype=torch.float32)

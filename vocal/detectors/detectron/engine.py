@@ -1,0 +1,45 @@
+"""What the engines on detectron2 have in common."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor
+
+from vocal.bank.bank import Classifier, Template
+from vocal.classes import Example
+from vocal.encoders.build import build_encoder
+from vocal.encoders.identity import params_of_identity
+from vocal.encoders.protocol import Encoder
+from vocal.params import EncoderParams, Precision
+from vocal.support.runtime import backbone_dtype, best_device, limit_kernel_caches
+
+
+class DetectronEngine:
+    """One network gives the regions, so a look at a photo is already all of them."""
+
+    threshold = 0.5
+    centres = None
+    has_masks = False
+    released_classifier: Classifier | None = None
+
+    def __init__(self, identity: str, precision: Precision) -> None:
+        limit_kernel_caches()
+        self.identity, self._precision, self.key = identity, precision, str(backbone_dtype(precision))
+
+    @property
+    def encoder_params(self) -> EncoderParams:
+        return params_of_identity(self.identity)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return build_encoder(self.encoder_params, self._precision)
+
+    def templates(self, examples: Sequence[Sequence[Example]]) -> dict[int, Template]:
+        return {}
+
+    def prepare(self, classifier: Classifier) -> Tensor:
+        return classifier.weights.T.to(best_device())
+
+    def regions(self, sight: Any) -> Any:
+        return sight
