@@ -9,7 +9,8 @@ from PIL import Image
 
 import vocal
 from tests import scenes
-from tests.projects import Project, stages_run
+from tests.projects import ROOT, Project, stages_run
+from tests.releases.running import flat
 from vocal.bank.bank import Bank
 from vocal.bank.embeddings import Embeddings
 from vocal.detectors.frozen.features import load_features
@@ -62,6 +63,11 @@ def test_metrics_have_the_fixed_keys(finished):
     assert (
         "8 photos prove the pipeline and rank nothing" in (finished.root / "reports/summary.md").read_text()
     )
+
+
+def test_metrics_keep_every_key_of_the_release(finished):
+    keys = (ROOT / "tests/releases/c64dfe8/settings/metrics_keys.txt").read_text()
+    assert set(keys.replace("DATASET", "coco-mini").split()) - flat(finished.metrics).keys() == set()
 
 
 def test_artifacts_hold_what_later_stages_need(finished):

@@ -1,0 +1,132 @@
+alpha: 0.5
+seed: 0
+precision: float32
+data:
+  dataset: tools
+  format: coco
+  annotations: null
+  novel:
+  - gear
+  scored_share: 0.3
+  transfer: []
+  root: dataset
+  synonyms: inputs/synonyms.txt
+  examples_per_class: 5
+describe:
+  backend: file
+  model: HuggingFaceTB/SmolLM2-135M-Instruct
+  file: inputs/descriptions.json
+  count: 5
+  base_url: null
+  concurrency: 8
+backtranslate:
+  backend: transformers
+  model: google/flan-t5-base
+  pivots: []
+  share: 0.2
+  limit: 400
+encoder:
+  backend: transformers
+  model: networks/siglip
+  pretrained: null
+  regions: auto
+  image_size: 64
+  appearance: networks/dino
+embed:
+  augmentations: 2
+  boxes_per_base_class: 40
+regions:
+  model: networks/detr
+  image_size: 64
+  training_photos: 300
+  extra_boxes: 10
+  templates: true
+  box_head_steps: 0
+  centernet2: null
+train_vision:
+  folder: null
+  blocks: 0
+  prototype_blend: 0.5
+  steps: 5
+  classes_per_step: 32
+  max_examples: 5
+  learning_rate: 0.0001
+  temperature: 0.07
+  held_out_share: 0.25
+align:
+  text: descriptions
+  name_weight: 0.75
+  aggregator_share: 0.5
+  solver: batched
+  cost: mismatch
+  marginal_penalty: 0.5
+  entropy: 0.05
+synonyms:
+  sets: 1
+  ask_model: false
+  held_out_share: 0.25
+detector:
+  kind: frozen
+  classifier: multimodal
+  strategy: sampled
+  repeat: 0
+frozen:
+  steps: 10
+  learning_rate: 0.0003
+  caption_weight: 0.05
+  projection_penalty: 20.0
+centernet2:
+  weights: null
+  backbone: resnet50
+  backbone_weights: timm/resnet50.a1_in1k
+  masks: true
+  class_bias: true
+  steps: 90000
+  warmup_steps: 10000
+  learning_rate: 0.0002
+  batches_per_step: 8
+  photos_per_batch: 8
+  train_size: 640
+  scale_range:
+  - 0.1
+  - 2.0
+  train_proposals: 2000
+  regions_per_photo: 512
+  federated_classes: 50
+  image_label_folder: null
+  image_label_steps: 90000
+  test_size: 800
+  test_proposals: 256
+baron:
+  backbone: resnet50
+  backbone_weights: timm/resnet50.a1_in1k
+  caffe_style: false
+  siglip_padding: null
+  optimiser: sgd
+  steps: 90000
+  warmup_steps: 1000
+  learning_rate: 0.02
+  batches_per_step: 8
+  photos_per_batch: 2
+  image_size: 800
+  train_proposals: 2000
+  regions_per_photo: 512
+  caption_weight: 10.0
+  queue: 1024
+  test_proposals: 1000
+launch:
+  processes: null
+  machines: 1
+  url: null
+  checkpoint_seconds: 300.0
+detect:
+  classifiers:
+  - multimodal
+  - text
+  - vision
+  - name
+  - vision_mean
+  - vision_mean_text
+  - text_descriptions
+  - text_elements
+  max_detections: 100
