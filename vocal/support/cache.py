@@ -6,14 +6,18 @@ queued experiments run in a copy of the project.
 
 import hashlib
 import os
+import threading
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-import diskcache
 from platformdirs import user_cache_path
 
+from vocal.support.store import Store
+
 FEATURE_CACHE_BYTES = 8 * 2**30
+_opening = threading.Lock()
 
 
 def cache_folder() -> Path:
@@ -34,27 +38,33 @@ def code_digest(*source_files: str) -> str:
 
 
 @cache
-def _open(folder: Path, evict: bool) -> diskcache.Cache:
-    policy = "least-recently-stored" if evict else "none"
-    return diskcache.Cache(str(folder), eviction_policy=policy, size_limit=FEATURE_CACHE_BYTES)
+def _store(folder: Path, max_bytes: int | None) -> Store[Any]:
+    return Store(folder, max_bytes)
 
 
-def feature_cache() -> diskcache.Cache:
+def feature_cache() -> Store[bytes]:
     """Bytes that can be computed again; the oldest go when the cache is full."""
-    return _open(cache_folder() / "features", evict=True)
+    with _opening:
+        return _store(cache_folder() / "features", FEATURE_CACHE_BYTES)
 
 
-def reply_cache() -> diskcache.Cache:
+def reply_cache() -> Store[str]:
     """Text from language models, kept for good because it may have been paid for."""
-    return _open(cache_folder() / "replies", evict=False)
+    with _opening:
+        return _store(cache_folder() / "replies", None)
 
 
 def cached_replies(
     model_key: str, prompts: Sequence[str], answer: Callable[[list[str], Callable[[str, str], None]], None]
 ) -> list[str]:
     """One reply for each prompt. `answer(missing, store)` calls `store(prompt, reply)` as replies come."""
-    replies = reply_cache()
-    missing = [prompt for prompt in dict.fromkeys(prompts) if digest(model_key, prompt) not in replies]
-    if missing:
-        answer(missing, lambda prompt, reply: replies.set(digest(model_key, prompt), reply))
-    return [replies[digest(model_key, prompt)] for prompt in prompts]
+    stored = reply_cache()
+    replies = {p: reply for p in set(prompts) if (reply := stored.get(digest(model_key, p))) is not None}
+
+    def store(prompt: str, reply: str) -> None:
+        replies[prompt] = reply  # the disk may refuse it
+        stored.set(digest(model_key, prompt), reply)
+
+    if missing := [prompt for prompt in dict.fromkeys(prompts) if prompt not in replies]:
+        answer(missing, store)
+    return [replies[prompt] for prompt in prompts]

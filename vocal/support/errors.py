@@ -1,9 +1,13 @@
 """The error that users see, and how a program ends on it."""
 
 import sys
+import threading
 from collections.abc import Callable
 
 from tqdm import tqdm
+
+_warned: set[str] = set()
+_warning = threading.Lock()
 
 
 class VocalError(Exception):
@@ -19,6 +23,13 @@ def exit_on_error(main: Callable[[], object]) -> None:
 
 def warn(message: str) -> None:
     tqdm.write(f"warning: {message}", file=sys.stderr)  # clear of any progress bar
+
+
+def warn_once(message: str) -> None:
+    with _warning:
+        if message not in _warned:
+            _warned.add(message)
+            warn(message)
 
 
 def abridge(items: list[str], shown: int = 5) -> str:

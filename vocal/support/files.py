@@ -1,8 +1,11 @@
 """Reading users' text files, and writing outputs atomically."""
 
+import io
 import json
 import os
-from collections.abc import Iterator
+import re
+import secrets
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +19,7 @@ from vocal.support.errors import VocalError
 T = TypeVar("T")
 
 MAX_TEXT_BYTES, MAX_JSON_BYTES = 5 * 10**6, 3 * 10**9
+_SCRATCH, _SCRATCH_LETTERS = re.compile(r"\.(.+)\.[0-9a-f]+\.partial"), 50
 
 
 def read_bytes(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
@@ -43,10 +47,32 @@ def read_json(path: Path, shape: type[T]) -> T:
         raise VocalError(f"{path}: {error}") from None
 
 
+def scratch_path(path: Path) -> Path:
+    """A hidden name beside `path`, which no other thread or process gets."""
+    return path.with_name(f".{path.name[:_SCRATCH_LETTERS]}.{secrets.token_hex(6)}.partial")
+
+
+def scratch_owner(name: str) -> str | None:
+    """The start of the name that a scratch name was made for."""
+    return found[1] if (found := _SCRATCH.fullmatch(name)) else None
+
+
+def remove_scratch(paths: Iterable[Path]) -> None:
+    """Remove what killed writers of these files have left."""
+    wanted = {(path.parent, path.name[:_SCRATCH_LETTERS]) for path in paths}
+    for folder in {folder for folder, _ in wanted}:
+        with suppress(OSError):
+            for file in folder.iterdir():
+                if (folder, scratch_owner(file.name)) in wanted:
+                    file.unlink()
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only if the block succeeds."""
-    scratch = path.with_name(f".{path.name[:50]}.{os.getpid()}.partial")
+    if path.name in ("", ".."):
+        raise VocalError(f"{path} is a folder, not a file")
+    scratch = scratch_path(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
@@ -71,6 +97,11 @@ def files_under(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     return sorted(found)
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
@@ -80,6 +111,10 @@ def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
+def parquet_bytes(table: pl.DataFrame) -> bytes:
+    table.rechunk().write_parquet(content := io.BytesIO())
+    return content.getvalue()
+
+
 def write_table(path: Path, table: pl.DataFrame) -> None:
-    with replacing(path) as scratch:
-        table.rechunk().write_parquet(scratch)
+    write_bytes(path, parquet_bytes(table))  # Polars would report a full disk as an error of its own

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
@@ -11,6 +12,8 @@ import polars as pl
 from torch import nn
 
 from vocal.support.cache import cache_folder, digest
+from vocal.support.errors import VocalError, warn, warn_once
+from vocal.support.files import remove_scratch
 from vocal.support.tensor_files import load_tensors, save_tensors
 
 _KIND, _VERSION = "training checkpoint", 1
@@ -53,14 +56,12 @@ class Resumable:
         self._saved_at = time.monotonic()
         self.step = 0
         self.history: list[dict[str, float]] = []
-        if path and path.exists():
-            content = load_tensors(path, _KIND, _VERSION)
+        if path and (content := _stored(path)):
             for name, part in parts.items():
                 part.load_state_dict(content[name])
             self.step, self.history = content["step"], content["history"]
         if self._path:
-            for unfinished in self._path.parent.glob(f".{self._path.name}.*.partial"):
-                unfinished.unlink()
+            remove_scratch([self._path])
             if self.step:
                 print(f"Resuming at step {self.step} from {path}", flush=True)
 
@@ -72,9 +73,21 @@ class Resumable:
     def save(self, step: int) -> None:
         if self._path:
             states = {name: part.state_dict() for name, part in self._parts.items()}
-            save_tensors(self._path, _KIND, _VERSION, {"step": step, "history": self.history, **states})
+            try:
+                save_tensors(self._path, _KIND, _VERSION, {"step": step, "history": self.history, **states})
+            except VocalError as error:
+                warn_once(f"{error}; training goes on without a checkpoint")
         self._saved_at = time.monotonic()
 
     def discard(self) -> None:
         if self._path:
-            self._path.unlink(missing_ok=True)
+            with suppress(OSError):
+                self._path.unlink()
+
+
+def _stored(path: Path) -> dict[str, Any] | None:
+    try:
+        return load_tensors(path, _KIND, _VERSION) if path.exists() else None
+    except (VocalError, OSError):
+        warn(f"{path} is damaged or cannot be read; training starts from the beginning")
+        return None
