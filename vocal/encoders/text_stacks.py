@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from vocal.encoders.towers import check_open_clip
+from vocal.encoders.towers import load_open_clip
 from vocal.support.errors import VocalError
 from vocal.support.pretrained import load_pretrained
 from vocal.support.runtime import best_device
@@ -47,13 +47,9 @@ def transformers_stack(name: str) -> TextStack:
 
 
 def open_clip_stack(name: str, pretrained: str | None) -> TextStack:
+    model, _, tokenizer = load_open_clip(name, pretrained, torch.device("cpu"))
     import open_clip
 
-    check_open_clip(name, pretrained)
-    try:
-        model, tokenizer = open_clip.create_model(name, pretrained), open_clip.get_tokenizer(name)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise VocalError(f"open_clip cannot load {name} ({pretrained}): {str(error)[:300]}") from None
     if not isinstance(model, open_clip.CLIP) or model.attn_mask is None:
         raise VocalError(
             f"encoder.model: through open_clip, baron needs CLIP's own text tower; {name} has another"

@@ -10,6 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from vocal.support.errors import VocalError
+from vocal.support.hub import offline_first
 from vocal.support.pretrained import load_pretrained
 from vocal.support.runtime import best_device
 
@@ -45,20 +46,33 @@ def transformers_towers(name: str) -> Towers:
 
 
 def open_clip_towers(name: str, pretrained: str | None) -> Towers:
-    import open_clip
-
     device = best_device()
-    check_open_clip(name, pretrained)
-    try:
-        model, _, preprocess = open_clip.create_model_and_transforms(name, pretrained, device=device)
-        tokenizer = open_clip.get_tokenizer(name)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise VocalError(f"open_clip cannot load {name} ({pretrained}): {str(error)[:300]}") from None
+    model, preprocess, tokenizer = load_open_clip(name, pretrained, device)
     model.eval()
     return Towers(
         lambda batch: model.encode_text(tokenizer(batch).to(device)),
         lambda batch: model.encode_image(torch.stack([preprocess(picture) for picture in batch]).to(device)),
     )
+
+
+def load_open_clip(name: str, pretrained: str | None, device: torch.device) -> tuple[Any, Any, Any]:
+    """The model, its transform of pictures, and its tokenizer."""
+
+    def load() -> tuple[Any, Any, Any]:
+        import open_clip
+
+        check_open_clip(name, pretrained)
+        # Or a model whose weights are not on this machine would be left with random ones.
+        needed = name.startswith("hf-hub:")
+        model, _, preprocess = open_clip.create_model_and_transforms(
+            name, pretrained, device=device, require_pretrained=needed
+        )
+        return model, preprocess, open_clip.get_tokenizer(name)
+
+    try:
+        return offline_first(load)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise VocalError(f"open_clip cannot load {name} ({pretrained}): {str(error)[:300]}") from None
 
 
 def check_open_clip(name: str, pretrained: str | None) -> None:

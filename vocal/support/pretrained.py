@@ -1,22 +1,55 @@
 """Loading from the Hugging Face hub or a local folder."""
 
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vocal.support.cache import digest
+from safetensors import SafetensorError
+
+from vocal.support.cache import cache_folder, digest
 from vocal.support.errors import VocalError
+from vocal.support.hub import cached_file, hub_file, revision_of
+from vocal.support.loading import LOADING
+
+_OPEN_CLIP_HUB = "hf-hub:"
 
 
 def load_pretrained(auto_class: str, model: str, **options: Any) -> Any:
     """Call `transformers.<auto_class>.from_pretrained`. The import is late because it takes seconds."""
-    import transformers
+    with LOADING:
+        import transformers
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.set_tqdm_hook(_only_downloads)
-    try:
-        return getattr(transformers, auto_class).from_pretrained(model, **options)
-    except (OSError, ValueError) as error:
-        raise VocalError(f"cannot load the model {model!r}: {str(error).splitlines()[0]}") from None
+        transformers.logging.set_verbosity_error()
+        transformers.logging.set_tqdm_hook(_only_downloads)
+        load = partial(getattr(transformers, auto_class).from_pretrained, **options)
+        try:
+            if Path(model).exists():
+                return load(model)
+            return _from_hub(load, auto_class, model, options.get("revision") or revision_of(model))
+        except (OSError, ValueError, SafetensorError) as error:
+            raise VocalError(f"cannot load the model {model!r}: {str(error).splitlines()[0]}") from None
+
+
+def _from_hub(load: Callable[..., Any], auto_class: str, model: str, revision: str) -> Any:
+    """From this machine's copy if that is whole. transformers would do without files that it lacks."""
+    unfinished = cache_folder() / "unfinished" / digest(auto_class, model, revision)[:32]
+    with suppress(Exception):  # a missing file raises anything, and the download reports what else is wrong
+        if (config := cached_file(model, "config.json", revision)) and not os.path.lexists(unfinished):
+            loaded = load(config.parent)  # given the name, even `local_files_only` makes a request
+            vocabularies = getattr(getattr(loaded, "tokenizer", loaded), "vocab_files_names", None)
+            names = [*vocabularies.values(), "tokenizer.json"] if vocabularies else []
+            if not names or any((config.parent / name).is_file() for name in names):
+                return loaded
+    with suppress(OSError):
+        unfinished.parent.mkdir(parents=True, exist_ok=True)
+        unfinished.touch()
+    loaded = load(model, revision=revision)
+    with suppress(OSError):
+        unfinished.unlink()
+    return loaded
 
 
 def _only_downloads(factory: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -26,13 +59,10 @@ def _only_downloads(factory: Any, args: tuple[Any, ...], options: dict[str, Any]
 
 def require_model(key: str, model: str) -> None:
     """Refuse a name that is no model. It asks the hub only about a model that is not yet on this machine."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
     if (Path(model) / "config.json").is_file():
         return
     try:
-        if not isinstance(try_to_load_from_cache(model, "config.json"), str):
-            hf_hub_download(model, "config.json")
+        hub_file(model, "config.json")
     except (OSError, ValueError) as error:
         raise VocalError(
             f"{key} cannot be {model!r}; it accepts a model on the Hugging Face hub, or a folder that holds "
@@ -41,9 +71,21 @@ def require_model(key: str, model: str) -> None:
 
 
 def model_key(model: str) -> str:
-    """A model's name for cache keys. A local one gets a new key when its files change."""
-    path = Path(model)
-    if not model or not path.exists():
+    """A model's name for cache keys: with its revision on the hub, or changing with its local files."""
+    if not model:
         return model
+    if Path(model).exists():
+        return files_key(Path(model))
+    name = model.removeprefix(_OPEN_CLIP_HUB)
+    config = "config.json" if name == model else "open_clip_config.json"
+    with suppress(OSError, ValueError):  # loading reports it
+        # A name without an owner may be open_clip's or fairseq's own, about which the hub is not asked.
+        if "/" in name or cached_file(name, config, None):
+            return f"{model}@{revision_of(name, config)}"
+    return model
+
+
+def files_key(path: Path) -> str:
+    """Changes with a file, or with those in a folder."""
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     return digest([(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files])

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from vocal.formats.datasets.download import download
 from vocal.support.cache import cache_folder, digest
 from vocal.support.errors import VocalError, abridge
+from vocal.support.hub import hub_file
 
 # Plain data that training scripts store beside their weights. numpy 1 had `core` for `_core`.
 _SCALAR = np.float64(0).__reduce__()[0]
@@ -33,10 +34,8 @@ def locate_weights(source: str) -> Path:
         return download(source, cache_folder() / "weights" / f"{digest(source)[:8]}-{Path(source).name}")
     if Path(source).expanduser().is_file():
         return Path(source).expanduser()
-    from huggingface_hub import hf_hub_download
-
     try:
-        return Path(hf_hub_download(source, "model.safetensors"))
+        return hub_file(source, "model.safetensors")
     except (OSError, ValueError):
         raise VocalError(f"{source} is no file, no URL and no model on the Hugging Face hub") from None
 

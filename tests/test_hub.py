@@ -1,0 +1,95 @@
+"""Hub models, against a local server that stands in for the hub."""
+
+import hashlib
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from huggingface_hub import constants
+
+from tests.servers import serving
+from vocal.detectors.detectron.weights import locate_weights
+from vocal.encoders.towers import open_clip_towers
+from vocal.params import Params
+from vocal.support.hub import REVISIONS, revision_of
+from vocal.support.pretrained import load_pretrained, model_key, require_model
+
+PINNED, OTHER, NEWEST = "google/siglip-base-patch16-224", "someone/model", "b" * 40
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch, siglip):
+    """It serves the stand-in SigLIP under any name, and notes each request."""
+    requests = []
+
+    def respond(path, *_):
+        requests.append(path)
+        revision, _, name = path.partition("/resolve/")[2].partition("/")
+        if not (file := Path(siglip, name)).is_file():
+            return 404, {"X-Error-Code": "EntryNotFound"}, b""
+        commit, content = NEWEST if revision == "main" else revision, file.read_bytes()
+        return 200, {"X-Repo-Commit": commit, "ETag": hashlib.sha256(content).hexdigest()}, content
+
+    def keep(model, revision, source):
+        folder = tmp_path / f"models--{model.replace('/', '--')}"
+        shutil.copytree(source, folder / "snapshots" / revision)
+        (folder / "refs").mkdir()
+        (folder / "refs/main").write_text(revision)
+        return folder / "snapshots" / revision
+
+    monkeypatch.setattr(
+        "http.server.BaseHTTPRequestHandler.do_HEAD", lambda self: self.do_GET(), raising=False
+    )
+    with serving(respond) as address:
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        yield SimpleNamespace(requests=requests, keep=keep)
+    revision_of.cache_clear()
+
+
+def test_the_default_models_are_pinned():
+    params = Params()
+    models = {part.model for part in (params.encoder, params.regions, params.describe, params.backtranslate)}
+    assert models | {params.encoder.appearance, params.centernet2.backbone_weights} <= REVISIONS.keys()
+
+
+@pytest.mark.parametrize("model", [PINNED, OTHER])
+def test_a_model_on_this_machine_needs_no_request(hub, siglip, model):
+    folder = hub.keep(model, revision := REVISIONS.get(model, "a" * 40), siglip)
+    require_model("key", model)
+    for part in ("AutoConfig", "AutoModel", "AutoTokenizer", "AutoImageProcessor"):
+        load_pretrained(part, model)
+    assert locate_weights(model) == folder / "model.safetensors"
+    assert model_key(model) == f"{model}@{revision}"
+    assert hub.requests == []
+
+
+def test_nor_does_one_of_open_clip(hub, clip):
+    hub.keep(OTHER, "a" * 40, clip.removeprefix("local-dir:"))
+    open_clip_towers(f"hf-hub:{OTHER}", None)
+    assert model_key(f"hf-hub:{OTHER}").endswith("a" * 40)
+    assert model_key("openai") == "openai"
+    assert hub.requests == []
+    assert not constants.HF_HUB_OFFLINE
+
+
+@pytest.mark.parametrize(("model", "revision"), [(PINNED, REVISIONS[PINNED]), (OTHER, NEWEST)])
+def test_what_is_lacking_is_downloaded_at_the_revision_of_the_key(hub, tmp_path, model, revision):
+    assert model_key(model) == f"{model}@{revision}"
+    require_model("key", model)
+    load_pretrained("AutoModel", model)
+    assert [path.parent.name for path in tmp_path.glob("*/snapshots/*/model.safetensors")] == [revision]
+
+
+def test_a_tokenizer_is_not_made_up_from_a_config_alone(hub, tmp_path):
+    (tmp_path / "part").mkdir()
+    (tmp_path / "part/config.json").write_text('{"model_type": "gpt2"}')
+    hub.keep(OTHER, "a" * 40, tmp_path / "part")
+    assert load_pretrained("AutoTokenizer", OTHER).get_vocab()["z"] == 30
