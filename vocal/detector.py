@@ -23,6 +23,7 @@ from vocal.formats.vocabularies.read import read_vocabulary
 from vocal.support.cache import digest
 from vocal.support.errors import VocalError
 from vocal.support.pretrained import model_key
+from vocal.support.tensor_files import require_replaceable
 
 FilePath = str | PathLike[str]
 
@@ -78,7 +79,11 @@ class Detector:
         return list(self._bank.names)
 
     def save(self, path: FilePath) -> None:
-        """Store the classifier bank. It needs neither the examples nor the vocabulary file any more."""
+        """Store the classifier bank. It needs neither the examples nor the vocabulary file any more.
+
+        It replaces an earlier bank, and refuses to replace any other file.
+        """
+        require_replaceable(Path(path), "classifier bank")
         self._bank.save(Path(path))
 
     @torch.no_grad()

@@ -17,7 +17,9 @@ def build(
 ) -> None:
     """Save your classes as a classifier bank, for `vocal detect --bank`."""
     from vocal.detector import Detector
+    from vocal.support.tensor_files import require_replaceable
 
+    require_replaceable(out, "classifier bank")
     detector = Detector(
         ",".join(classes or ()), examples=examples, vocabulary=vocabulary, checkpoint=checkpoint
     )

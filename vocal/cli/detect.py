@@ -28,20 +28,20 @@ def detect(
     checkpoint: Checkpoint = None,
 ) -> None:
     """Find your classes in photos: draw labelled boxes, and write the detections."""
-    from vocal.jobs.photo_list import DRAWN, list_photos
+    from vocal.formats.exports import DRAWN, MAIN_FILES
+    from vocal.jobs import detections_folder
+    from vocal.jobs.photo_list import list_photos
 
     photos = list_photos(paths, out)
+    folder = detections_folder.claim_folder(out, photos, export)
     from vocal.detector import Detector
-    from vocal.formats.exports import EXPORTS, label_files
     from vocal.jobs.folder import detect_photos
 
-    if export is Export.YOLO:
-        label_files(photos)  # refuses a clash now, not after the last photo
     names = ",".join(classes or ())
     detector = Detector(names, examples=examples, vocabulary=vocabulary, bank=bank, checkpoint=checkpoint)
-    results = detect_photos(detector, photos, threshold, out)
-    written = EXPORTS[export](results, detector.names, out)
+    results = detect_photos(detector, photos, threshold, folder)
+    detections_folder.export(folder, results, detector.names, export)
     count, skipped = sum(len(photo.detections) for photo in results), len(photos) - len(results)
-    print(f"{count} detections in {len(results)} photos: {written}, drawn in {out / DRAWN}")
+    print(f"{count} detections in {len(results)} photos: {out / MAIN_FILES[export]}, drawn in {out / DRAWN}")
     if skipped:
         warn(f"{skipped} of {len(photos)} photos could not be read")

@@ -1,5 +1,6 @@
 """Detecting in many photos: with progress, resumably, and past unreadable ones."""
 
+import io
 import json
 from collections.abc import Mapping
 from dataclasses import astuple
@@ -7,28 +8,27 @@ from pathlib import Path
 
 from vocal.detector import Detector, draw
 from vocal.formats.detections import Detection, PhotoResult
+from vocal.formats.exports import drawing_file
+from vocal.formats.fonts import installed_fonts
 from vocal.formats.photos import open_photo
-from vocal.jobs.photo_list import DRAWN
 from vocal.support.cache import digest, feature_cache
 from vocal.support.errors import VocalError, warn
-from vocal.support.files import replacing
-from vocal.support.pretrained import model_key
+from vocal.support.outputs import OutputFolder, hash_of
+from vocal.support.pretrained import files_key
 from vocal.support.progress import progress
 
 _DRAWN_SIDE = 4096
 
 
 def detect_photos(
-    detector: Detector, photos: Mapping[str, Path], threshold: float | None, out: Path
+    detector: Detector, photos: Mapping[str, Path], threshold: float | None, out: OutputFolder
 ) -> list[PhotoResult]:
     """Draw each readable photo into `out`. One that is unchanged since its drawing is not opened again."""
     results, journal = [], feature_cache()
+    run = digest(detector._key, threshold, installed_fonts())  # a new font may draw a name better
     for name, path in progress(photos.items(), "Detecting"):
-        drawing = (
-            out.absolute() / DRAWN / (name if path.suffix.lower() in (".jpg", ".jpeg") else f"{name}.jpg")
-        )
-        inputs = detector._key, threshold, model_key(str(path))
-        stored = journal.get(digest(inputs, model_key(str(drawing))))
+        drawing, inputs = drawing_file(name), (run, files_key(path) if path.is_file() else None)
+        stored = journal.get(digest(inputs, out.own_hash(drawing)))
         if stored is None:
             try:
                 name.encode()
@@ -39,10 +39,10 @@ def detect_photos(
             found = detector.detect(photo, threshold)
             drawn = draw(photo, found)
             drawn.thumbnail((_DRAWN_SIDE, _DRAWN_SIDE))
-            with replacing(drawing) as scratch:
-                drawn.save(scratch, "JPEG", quality=90)
-            stored = json.dumps([*photo.size, list(map(astuple, found))])
-            journal.set(digest(inputs, model_key(str(drawing))), stored)
+            drawn.save(jpeg := io.BytesIO(), "JPEG", quality=90)
+            out.write(drawing, jpeg.getvalue())
+            stored = json.dumps([*photo.size, list(map(astuple, found))]).encode()
+            journal.set(digest(inputs, hash_of(jpeg.getvalue())), stored)
         width, height, rows = json.loads(stored)
         results.append(
             PhotoResult(name, width, height, [Detection(n, score, tuple(box)) for n, score, box in rows])

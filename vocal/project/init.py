@@ -1,45 +1,86 @@
 """Writing the DVC project into a new folder."""
 
+import os
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from vocal.project.profiles import apply_profile
 from vocal.support.errors import VocalError
+from vocal.support.files import scratch_owner, scratch_path
 
 _PACKAGE = Path(__file__).parents[1]
 _FILES = ("stages", "profiles", "dvc.yaml", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore")
 _INPUTS = ("inputs/dataset/README.md", "inputs/descriptions.json", "inputs/synonyms.txt")
+_SCRATCH = "vocal-init"
 
 
 def init_project(folder: Path, assignments: Sequence[str]) -> None:
     """It gets its own copy of the library, so that DVC sees the code and an upgrade changes no result."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise VocalError(f"{folder} is not an empty folder")
-    template = _PACKAGE / "_project" if (_PACKAGE / "_project").is_dir() else _PACKAGE.parent
-    skipped = shutil.ignore_patterns("__pycache__", "_project")
+    # It is made in a hidden folder on the same disk, from which moving it takes no space.
+    scratch, moved = scratch_path(folder / _SCRATCH), []
+    new_folders = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
     try:
-        with tempfile.TemporaryDirectory() as scratch:
-            made = Path(scratch)
-            shutil.copytree(_PACKAGE, made / "vocal", ignore=skipped)
-            for name in (*_FILES, *_INPUTS):
-                (made / name).parent.mkdir(parents=True, exist_ok=True)
-                if (template / name).is_dir():
-                    shutil.copytree(template / name, made / name, ignore=skipped)
-                else:
-                    shutil.copy(template / name, made / name)
-            apply_profile(made, "sample", assignments)
-            # DVC needs a Git repository, and its experiments need a commit.
-            author = "-c", "user.name=VOCAL", "-c", "user.email=vocal@localhost", "-c", "commit.gpgsign=false"
-            for command in (
-                ["init"],
-                ["add", "--all"],
-                [*author, "commit", "--message", "Start the project"],
-            ):
-                subprocess.run(["git", *command], cwd=made, check=True, capture_output=True)
-            made.chmod(0o755)
-            shutil.copytree(made, folder, dirs_exist_ok=True)
-    except (OSError, subprocess.CalledProcessError) as error:
-        raise VocalError(f"cannot write the project into {folder}, which needs Git: {error}") from None
+        _require_empty(folder)
+        scratch.mkdir(parents=True)
+        _copy_template(scratch)
+        apply_profile(scratch, "sample", assignments)
+        _commit(scratch)
+        if list(folder.iterdir()) != [scratch]:
+            raise VocalError(f"{folder} is not an empty folder")
+        for part in list(scratch.iterdir()):
+            moved.append(part.rename(folder / part.name))
+        scratch.rmdir()
+    except BaseException as error:
+        for part in (scratch, *moved):
+            shutil.rmtree(part, ignore_errors=True)
+            with suppress(OSError):
+                part.unlink()
+        for path in new_folders:
+            with suppress(OSError):
+                path.rmdir()
+        if isinstance(error, OSError):
+            raise VocalError(f"cannot write the project into {folder}: {error.strerror or error}") from None
+        raise
+
+
+def _require_empty(folder: Path) -> None:
+    """What a killed `init` left does not count, and goes."""
+    if os.path.lexists(folder):
+        if not folder.is_dir() or any(scratch_owner(path.name) != _SCRATCH for path in folder.iterdir()):
+            raise VocalError(f"{folder} is not an empty folder")
+        for path in list(folder.iterdir()):
+            shutil.rmtree(path)
+
+
+def _copy_template(target: Path) -> None:
+    template = _PACKAGE / "_project" if (_PACKAGE / "_project").is_dir() else _PACKAGE.parent
+    _copy(_PACKAGE, target / "vocal")
+    for name in (*_FILES, *_INPUTS):
+        _copy(template / name, target / name)
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Unlike `shutil.copytree`, it stops at the first fault."""
+    if source.is_dir():
+        for part in source.iterdir():
+            if part.name not in ("__pycache__", "_project"):
+                _copy(part, target / part.name)
+    else:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, target)
+
+
+def _commit(project: Path) -> None:
+    """DVC needs a Git repository, and its experiments need a commit."""
+    if not shutil.which("git"):
+        raise OSError("it needs Git, which is not installed")
+    author = "-c", "user.name=VOCAL", "-c", "user.email=vocal@localhost", "-c", "commit.gpgsign=false"
+    for command in (["init"], ["add", "--all"], [*author, "commit", "--message", "Start the project"]):
+        done = subprocess.run(
+            ["git", *command], cwd=project, capture_output=True, text=True, errors="replace"
+        )
+        if done.returncode:
+            raise OSError(f"Git failed: {' '.join(done.stderr.split())[:300]}")

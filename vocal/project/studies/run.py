@@ -1,12 +1,13 @@
 """Running a study and writing its report."""
 
 from pathlib import Path
+from typing import Any
 
 from vocal.project.params_file import load_params
-from vocal.project.studies.experiments import Experiments, Result
+from vocal.project.studies.experiments import Experiments
 from vocal.project.studies.plans import STUDIES
 from vocal.support.errors import VocalError
-from vocal.support.files import write_text
+from vocal.support.outputs import OutputFolder
 
 
 def run_study(name: str, repeats: int | None, queue: bool) -> None:
@@ -15,23 +16,31 @@ def run_study(name: str, repeats: int | None, queue: bool) -> None:
         raise VocalError(f"no study is named {name!r}; there are {', '.join(STUDIES)}")
     study, params = STUDIES[name], load_params()
     experiments = Experiments(params)
-    waiting, queued = experiments.waiting(), 0
-    results: dict[object, list[Result]] = {}
+    runs: dict[object, dict[str, dict[str, Any]]] = {}  # by row, then by the experiment's name
     for row, values in study.rows(params).items():
-        label = "-".join({True: "imagenet", False: "boxes"}.get(part, part) for part in row)
-        results[row] = []
-        for repeat in range(repeats or study.repeats):
-            repeated = values | {"detector.repeat": repeat}
-            experiment = experiments.name(f"{label.replace('+', '-')}-{repeat}", repeated)
-            if not experiments.result(experiment) and experiment not in waiting:
-                experiments.start(experiment, repeated, queue)
-            if result := experiments.result(experiment):
-                results[row].append(result)
-            else:
-                queued += 1
-    if queued:
+        label = "-".join({True: "imagenet", False: "boxes"}.get(part, part) for part in row).replace("+", "-")
+        settings = [values | {"detector.repeat": repeat} for repeat in range(repeats or study.repeats)]
+        runs[row] = {experiments.name(f"{label}-{i}", each): each for i, each in enumerate(settings)}
+    planned = {experiment: values for listed in runs.values() for experiment, values in listed.items()}
+    results = {experiment: result for experiment in planned if (result := experiments.result(experiment))}
+
+    def tables() -> str:
+        return study.tables({row: [results[one] for one in listed] for row, listed in runs.items()}, params)
+
+    out, file = OutputFolder(Path("reports"), f"study-{name}"), f"study-{name}.md"
+    path, finished = out.root / file, len(results) == len(planned)
+    if finished and path.is_file() and path.read_bytes() == tables().encode():
+        out.adopt(file)  # from a VOCAL that kept no record, or from Git
+    out.claim([file])
+    waiting = experiments.waiting()
+    for experiment, values in planned.items():
+        if not experiments.result(experiment) and experiment not in waiting:
+            experiments.start(experiment, values, queue)
+        if result := experiments.result(experiment):
+            results[experiment] = result
+    if queued := len(planned) - len(results):
         print(f"{queued} experiments are in the queue. Run `dvc queue start`; when they end, run this again.")
         return
-    path, text = Path(f"reports/study-{name}.md"), study.tables(results, params)
-    write_text(path, text)
+    out.write(file, (text := tables()).encode())
+    out.finish()
     print(f"{text}\nWritten to {path}")
