@@ -6,7 +6,6 @@ makes other mistakes, which is what lets fusion beat either modality.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -20,6 +19,7 @@ from vocal.encoders.identity import JOINER
 from vocal.encoders.protocol import Encoder
 from vocal.support.cache import code_digest, digest
 from vocal.support.errors import VocalError
+from vocal.support.loading import loaded_once
 from vocal.support.pretrained import load_pretrained, model_key
 from vocal.support.runtime import autocast, best_device
 
@@ -38,7 +38,7 @@ class Dino:
         self._side, self._dtype = _GRID * config.patch_size, dtype
         self.key = digest(model_key(name), dtype, code_digest(__file__))
 
-    @cached_property
+    @loaded_once
     def _network(self) -> tuple[Any, Any]:
         model = load_pretrained("AutoModel", self.name, dtype=torch.float32).to(best_device())
         return model, load_pretrained("AutoImageProcessor", self.name)

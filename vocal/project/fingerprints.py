@@ -54,7 +54,8 @@ def _needs(file: Path, root: Path) -> Iterator[Path]:
 @cache
 def _mentions(source: bytes) -> tuple[set[str], set[object]]:
     """What may be a module that it imports, and its constants. Imports for type checks never run."""
-    modules, texts = set(), set()
+    modules: set[str] = set()
+    texts: set[object] = set()
     waiting: list[ast.AST] = [ast.parse(source)]
     while waiting:
         node = waiting.pop()

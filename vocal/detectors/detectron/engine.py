@@ -1,7 +1,6 @@
 """What the engines on detectron2 have in common."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from torch import Tensor
@@ -12,6 +11,7 @@ from vocal.encoders.build import build_encoder
 from vocal.encoders.identity import params_of_identity
 from vocal.encoders.protocol import Encoder
 from vocal.params import EncoderParams, Precision
+from vocal.support.loading import loaded_once
 from vocal.support.runtime import backbone_dtype, best_device, limit_kernel_caches
 
 
@@ -31,7 +31,7 @@ class DetectronEngine:
     def encoder_params(self) -> EncoderParams:
         return params_of_identity(self.identity)
 
-    @cached_property
+    @loaded_once
     def encoder(self) -> Encoder:
         return build_encoder(self.encoder_params, self._precision)
 

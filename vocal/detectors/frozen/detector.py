@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from PIL import Image
@@ -25,6 +24,7 @@ from vocal.encoders.protocol import Encoder
 from vocal.params import EncoderParams, Precision, RegionParams
 from vocal.support.cache import digest
 from vocal.support.errors import VocalError
+from vocal.support.loading import loaded_once
 from vocal.support.runtime import best_device, limit_kernel_caches
 
 _SHARED_AREA = 0.5  # of the smaller box
@@ -81,11 +81,11 @@ class FrozenEngine:
         self.centres = pad(words, (0, len(centre) - words.shape[1])), centre
         self._head, self._precision = head.requires_grad_(False).to(best_device()), precision
 
-    @cached_property
+    @loaded_once
     def encoder(self) -> Encoder:
         return build_encoder(self.encoder_params, self._precision)
 
-    @cached_property
+    @loaded_once
     def _proposer(self) -> Proposer:
         own = BoxHead.unpacked(self._head.box_head) if self._head.box_head else None
         return Proposer(RegionParams(**self._head.networks["regions"]), self._precision, own)
