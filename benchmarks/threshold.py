@@ -5,10 +5,10 @@ from typing import Annotated
 import numpy as np
 import polars as pl
 import typer
+from vocal.detectors.engines import FrozenEngine
 
 from stages import artifacts
 from vocal.detector import Detector
-from vocal.detectors.engines import FrozenEngine
 from vocal.formats.datasets.coco_mini import read_coco_mini
 from vocal.formats.datasets.sources import dataset_folder
 from vocal.formats.datasets.split import draw_training_photos

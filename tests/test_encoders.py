@@ -140,7 +140,7 @@ def test_a_sentence_ignores_its_batch_and_passes_gradients_to_its_words_alone(pa
     assert words.grad.any(-1).tolist() == [[True, True, False, False], [False] * 4]
 
 
-@pytest.mark.skipif(torch.backends.quantized.engine != "x86", reason="needs torch's x86 kernels")
+@pytest.mark.skipif(not torch.cpu._is_avx2_supported(), reason="needs torch's x86 kernels")
 def test_int8_keeps_small_tokens_beside_a_huge_token_and_a_huge_channel():
     torch.manual_seed(0)
     layer, tokens = torch.nn.Linear(96, 40), torch.randn(2, 9, 96)

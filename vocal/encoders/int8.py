@@ -1,12 +1,12 @@
 """A transformer's linear layers in eight bits, for processors without bfloat16. It needs no calibration."""
 
 import math
-import warnings
 
 import torch
 from torch import Tensor, nn
 
 _BLOCK = 32
+_ZERO = 64  # tokens fill seven bits, or AVX2's 16-bit sums overflow
 
 
 class Int8Linear(nn.Module):
@@ -19,15 +19,17 @@ class Int8Linear(nn.Module):
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
         self._rotation, self._bias = _hadamard(math.gcd(_BLOCK, layer.in_features)), layer.bias.detach()
-        rounded = rounded_weights(self._rotated(layer.weight.detach()))
-        self._packed = torch.ops.quantized.linear_prepack(rounded, None)
+        rounded, self._steps = rounded_weights(self._rotated(layer.weight.detach()))
+        self._packed = torch.ops.onednn.qlinear_prepack(rounded, None)
+        self._zeros = torch.zeros(len(rounded), dtype=torch.long)
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = self._rotated(tokens)
-        scales = _largest(tokens)
-        # Seven bits for the tokens, or AVX2's 16-bit sums overflow.
-        product = torch.ops.quantized.linear_dynamic(tokens.div_(scales), self._packed, reduce_range=True)
-        return torch.addcmul(self._bias, product, scales, out=product)
+        steps = _largest(tokens) / (_ZERO - 1)
+        rounded = tokens.div_(steps).add_(_ZERO + 0.5).to(torch.uint8)
+        weights, unscaled = (self._packed, self._steps, self._zeros, None), (1.0, 0, torch.float32)
+        product = torch.ops.onednn.qlinear_pointwise(rounded, 1.0, _ZERO, *weights, *unscaled, "none", [], "")
+        return torch.addcmul(self._bias, product, steps, out=product)
 
     def _rotated(self, rows: Tensor) -> Tensor:
         return (rows.reshape(-1, len(self._rotation)) @ self._rotation).view(rows.shape)
@@ -39,11 +41,10 @@ def to_int8(network: nn.Module) -> None:
             network.set_submodule(name, Int8Linear(layer))
 
 
-def rounded_weights(weight: Tensor) -> Tensor:
-    """(O, ...) in eight bits, with a step for each output channel."""
-    steps, zeros = _largest(weight.flatten(1))[:, 0] / 127, torch.zeros(len(weight), dtype=torch.long)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of torch's plans for this API
-        return torch.quantize_per_channel(weight, steps, zeros, 0, torch.qint8)
+def rounded_weights(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """(O, ...) in eight bits, and the step (O,) of each output channel."""
+    steps = _largest(weight.flatten(1)) / 127
+    return (weight.flatten(1) / steps).round().to(torch.int8).view(weight.shape), steps[:, 0]
 
 
 def _largest(rows: Tensor) -> Tensor:

@@ -28,7 +28,7 @@ def uses_int8(precision: Precision) -> bool:
         precision == "auto"
         and network_dtype(precision) == torch.float32
         and best_device().type == "cpu"
-        and torch.backends.quantized.engine == "x86"
+        and torch.backends.mkldnn.is_available()
         and torch.cpu._is_avx2_supported()
     )
 

@@ -4,7 +4,6 @@ Each layer's output range is fixed beforehand, so that no map goes back to float
 """
 
 import json
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -23,6 +22,7 @@ _LEVELS = 127
 _RARE_SHARE = 1e-5
 
 Ranges = Mapping[str, Sequence[float]]  # a layer's name -> its lowest and highest output
+Rounded = tuple[Tensor, float, int]  # bytes, their step and their zero point
 
 
 class Int8Backbone(nn.Module):
@@ -33,31 +33,30 @@ class Int8Backbone(nn.Module):
         self._stem = nn.Sequential(resnet.conv1, resnet.act1, resnet.maxpool)
         self._ranges = ranges
         self._blocks = [[f"{stage}.{index}" for index in range(len(resnet[stage]))] for stage in _STAGES]
-        self._packed = {
-            name: _packed(layer)
+        self._layers = {
+            name: _Convolution(layer)
             for name, layer in resnet.named_modules()
             if isinstance(layer, nn.Conv2d) and name.startswith(_STAGES)
         }
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         """(B, 3, H, W) -> each stage's map (B, C, H, W), in float32"""
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of torch's plans for this API
-            rounded = torch.quantize_per_tensor(self._stem(pixels), *self._unsigned("maxpool"), torch.quint8)
+        step, _ = scale = self._unsigned("maxpool")
+        rounded = self._stem(pixels).div_(step).round_().clamp_(0, 255).to(torch.uint8), *scale
         maps = []
         for blocks in self._blocks:
             for block in blocks:
                 rounded = self._bottleneck(block, rounded)
-            maps.append(rounded.dequantize())
+            maps.append(rounded[0].float().mul_(rounded[1]))
         return maps
 
-    def _bottleneck(self, block: str, shortcut: Tensor) -> Tensor:
-        ops, inner = torch.ops.quantized, shortcut
+    def _bottleneck(self, block: str, shortcut: Rounded) -> Rounded:
+        inner = shortcut
         for name in (f"{block}.conv1", f"{block}.conv2"):
-            inner = ops.conv2d_relu(inner, self._packed[name], *self._unsigned(name))
-        inner = ops.conv2d(inner, self._packed[name := f"{block}.conv3"], *self._signed(name))
-        if (name := f"{block}.downsample.0") in self._packed:
-            shortcut = ops.conv2d(shortcut, self._packed[name], *self._signed(name))
-        return ops.add_relu(inner, shortcut, *self._unsigned(block))
+            inner = self._layers[name].apply(inner, self._unsigned(name), "relu")
+        if (name := f"{block}.downsample.0") in self._layers:
+            shortcut = self._layers[name].apply(shortcut, self._signed(name), "none")
+        return self._layers[f"{block}.conv3"].add_to(shortcut, inner, self._unsigned(block))
 
     def _unsigned(self, layer: str) -> tuple[float, int]:
         """The step and the zero point, for what a convolution reads next."""
@@ -68,6 +67,28 @@ class Int8Backbone(nn.Module):
         low, high = self._ranges[layer]
         step = (high - low) / 255
         return step, round(-low / step)
+
+
+class _Convolution:
+    def __init__(self, layer: nn.Conv2d) -> None:
+        rounded, steps = rounded_weights(layer.weight.detach().contiguous())
+        shape = layer.stride, layer.padding, layer.dilation, layer.groups
+        packed = torch.ops.onednn.qconv_prepack(rounded, steps, 1.0, 0, *shape, None)
+        self._weights, self._rest = (
+            (packed, steps, torch.zeros(len(steps), dtype=torch.long)),
+            (layer.bias, *shape),
+        )
+
+    def apply(self, inputs: Rounded, scale: tuple[float, int], activation: str) -> Rounded:
+        convolve = torch.ops.onednn.qconv_pointwise
+        return convolve(*inputs, *self._weights, *self._rest, *scale, None, activation, [], ""), *scale
+
+    def add_to(self, shortcut: Rounded, inputs: Rounded, scale: tuple[float, int]) -> Rounded:
+        """The ReLU of the sum, which overwrites `shortcut`."""
+        convolve, summing = torch.ops.onednn.qconv2d_pointwise.binary, ("sum", 1.0, "relu", [], "")
+        return convolve(
+            *inputs, *self._weights, shortcut[0], *self._rest, *scale, None, *shortcut[1:], *summing
+        ), *scale
 
 
 def shipped_ranges(network: str) -> Ranges | None:
@@ -98,10 +119,3 @@ def measure_ranges(resnet: nn.Module, batches: Iterable[Tensor]) -> Ranges:
     return {
         name: [round(end, 4) for end in torch.stack(ends).mean(0).tolist()] for name, ends in seen.items()
     }
-
-
-def _packed(layer: nn.Conv2d) -> object:
-    rounded = rounded_weights(layer.weight.detach())
-    return torch.ops.quantized.conv2d_prepack(
-        rounded, layer.bias, layer.stride, layer.padding, layer.dilation, layer.groups
-    )
