@@ -11,7 +11,7 @@ import typer
 from torchvision.ops import box_convert, box_iou
 
 from vocal.detector import Detector
-from vocal.detectors.frozen.proposals import Proposer
+from vocal.detectors.frozen.detr.proposals import Proposer
 from vocal.evaluation.average_precision import Scorer
 from vocal.formats.datasets.own.read import read_own_dataset
 from vocal.formats.datasets.split import split_boxes

@@ -7,11 +7,11 @@ import torch
 import typer
 from torchvision.ops import box_iou
 
-from vocal.detectors.frozen.box_head import SHIPPED, BoxHead
-from vocal.detectors.frozen.box_head_photos import head_photos
-from vocal.detectors.frozen.detr import Detr
-from vocal.detectors.frozen.proposals import Proposer
-from vocal.detectors.frozen.train_box_head import LEAST_ZOOM, train_box_head
+from vocal.detectors.frozen.detr.box_head import SHIPPED, BoxHead
+from vocal.detectors.frozen.detr.box_head_photos import head_photos
+from vocal.detectors.frozen.detr.network import Detr
+from vocal.detectors.frozen.detr.proposals import Proposer
+from vocal.detectors.frozen.detr.train_box_head import LEAST_ZOOM, train_box_head
 from vocal.formats.datasets.corners import corners
 from vocal.formats.datasets.own.read import read_own_dataset
 from vocal.formats.datasets.tables import Dataset, photo_of

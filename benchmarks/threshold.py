@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 import polars as pl
 import typer
-from vocal.detectors.engines import FrozenEngine
+from vocal.detectors.engines import DetrEngine
 
 from stages import artifacts
 from vocal.detector import Detector
@@ -43,9 +43,9 @@ def main(
         )
 
     thresholds = sorted(
-        {0.05, 0.075, 0.1, 0.125, 0.15, 0.2, 0.25, 0.3, FrozenEngine.threshold}
+        {0.05, 0.075, 0.1, 0.125, 0.15, 0.2, 0.25, 0.3, DetrEngine.threshold}
         if tuning
-        else {FrozenEngine.threshold}
+        else {DetrEngine.threshold}
     )
     present = np.zeros((len(photos), len(names)), dtype=bool)
     best = {kind: np.zeros(present.shape) for kind in detectors}

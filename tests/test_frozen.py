@@ -7,7 +7,7 @@ from torchvision.ops import batched_nms
 from tests.vectors import Space
 from vocal.bank.bank import Classifier
 from vocal.detectors.detect import select_detections
-from vocal.detectors.frozen.detector import FrozenRegions
+from vocal.detectors.frozen.detr.engine import DetrRegions
 from vocal.detectors.frozen.features import PhotoFeatures
 from vocal.detectors.frozen.head import Head, log_scores
 from vocal.detectors.frozen.targets import TrainingPhoto
@@ -82,9 +82,7 @@ def test_an_extra_box_gives_way_only_to_a_box_of_its_own_class_around_it():
         (boxes, torch.tensor([0.99, 0.1, 0.1, 0.1]), embeddings),
         head.prepare_classifier(both),
     )
-    before, after = (
-        FrozenRegions.of(PhotoFeatures(*parts, extras=n), head).scores(classifier) for n in (0, 3)
-    )
+    before, after = (DetrRegions.of(PhotoFeatures(*parts, extras=n), head).scores(classifier) for n in (0, 3))
     whole, part, other_class, elsewhere = (after / before)[range(4), [0, 0, 1, 0]].tolist()
     assert part < 0.2
     assert [whole, other_class, elsewhere] == pytest.approx([1, 1, 1], abs=0.05)
@@ -96,7 +94,7 @@ def test_a_class_with_windows_gains_nothing_from_a_scene_that_looks_like_it_ever
     embeddings, classifier = torch.cat([space.pictures(i, 1) for i in shown]), head.prepare_classifier(both)
     parts = torch.tensor([[0.0, 0, 9, 9]] * 20), torch.full((20,), 0.9), embeddings
     plain, windowed = (
-        FrozenRegions.of(PhotoFeatures(*parts, windows), head).scores(classifier)[:20]
+        DetrRegions.of(PhotoFeatures(*parts, windows), head).scores(classifier)[:20]
         for windows in (torch.empty(0, 6), torch.tensor([[0.0, 0, 5, 5, 0.5, 0]]))
     )
     share = (windowed[0, 0] / plain[0, 0]).item()

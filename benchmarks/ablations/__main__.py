@@ -18,7 +18,7 @@ from vocal.bank.embed import embed_words, with_examples
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import Vocabulary, load_vocabulary
 from vocal.detectors.detect import detect
-from vocal.detectors.frozen.detector import FrozenEngine
+from vocal.detectors.frozen.detr.engine import DetrEngine
 from vocal.detectors.frozen.features import load_features
 from vocal.detectors.frozen.head import Head
 from vocal.encoders.build import build_encoder
@@ -71,7 +71,7 @@ def accuracies(classifiers: Mapping[str, Classifier], params: Params, classes: i
     }
     distinct = {key: classifiers[key] for key in twin.values()}
     engine, stored = (
-        FrozenEngine(Head.load(artifacts.DETECTOR), params.precision),
+        DetrEngine(Head.load(artifacts.DETECTOR), params.precision),
         load_features(artifacts.SCORED_REGIONS),
     )
     photos = progress(images.rows(named=True), "Detecting")

@@ -34,12 +34,12 @@ class FrozenKind(Kind):
         )
 
     def train_boxes(self, params: Params, images: Path, boxes: Path, out: Path) -> None:
-        from vocal.detectors.frozen.train_box_head import box_head_for
+        from vocal.detectors.frozen.detr.train_box_head import box_head_for
 
         box_head_for(params, images, boxes).save(out)
 
     def find_regions(self, params: Params, files: RegionFiles) -> "dict[int, Template]":
-        from vocal.detectors.frozen.extract import find_regions
+        from vocal.detectors.frozen.detr.extract import find_regions
 
         return find_regions(params, files)
 
@@ -54,10 +54,10 @@ class FrozenKind(Kind):
         return train_detector(params, data)
 
     def load(self, checkpoint: Path, params: Params | None) -> "Engine":
-        from vocal.detectors.frozen.detector import FrozenEngine
+        from vocal.detectors.frozen.detr.engine import DetrEngine
         from vocal.detectors.frozen.head import Head
 
-        return FrozenEngine(Head.load(checkpoint), (params or Params()).precision)
+        return DetrEngine(Head.load(checkpoint), (params or Params()).precision)
 
 
 def _require_proposal_source(path: Path, box_head_steps: int) -> None:

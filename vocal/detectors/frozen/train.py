@@ -11,7 +11,7 @@ from vocal.bank.bank import Classifier
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import class_ids
 from vocal.detectors.curriculum import Curriculum
-from vocal.detectors.frozen.box_head import BoxHead
+from vocal.detectors.frozen.detr.box_head import BoxHead
 from vocal.detectors.frozen.features import load_features
 from vocal.detectors.frozen.head import Head, PreparedRegions, log_scores
 from vocal.detectors.frozen.targets import TrainingPhoto, training_photos

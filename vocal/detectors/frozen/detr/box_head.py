@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 from torchvision.ops import nms
 
-from vocal.detectors.frozen.detr import DetrView
+from vocal.detectors.frozen.detr.network import DetrView
 from vocal.support.cache import digest
 from vocal.support.tensor_files import load_tensors, save_tensors
 

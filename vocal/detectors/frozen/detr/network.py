@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torchvision.ops import box_convert
 
-from vocal.detectors.frozen import int8_backbone
+from vocal.detectors.frozen.detr import int8_backbone
 from vocal.encoders import int8
 from vocal.params import Precision, RegionParams
 from vocal.support.cache import code_digest, digest

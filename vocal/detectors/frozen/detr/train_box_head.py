@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 from torchvision.ops import box_area, box_iou, generalized_box_iou_loss
 
-from vocal.detectors import frozen
-from vocal.detectors.frozen.box_head import SHIPPED, STRIDES, BoxHead, places
-from vocal.detectors.frozen.box_head_photos import HeadPhoto, head_photos
-from vocal.detectors.frozen.detr import Detr
+from vocal.detectors.frozen import detr as detr_package
+from vocal.detectors.frozen.detr.box_head import SHIPPED, STRIDES, BoxHead, places
+from vocal.detectors.frozen.detr.box_head_photos import HeadPhoto, head_photos
+from vocal.detectors.frozen.detr.network import Detr
 from vocal.formats.datasets.split import draw_training_photos
 from vocal.params import Params
 from vocal.support.errors import VocalError
@@ -40,7 +40,7 @@ def box_head_for(params: Params, images: Path, boxes: Path) -> BoxHead:
     if head.network != detr.weights:
         torch.manual_seed(params.seed)
         head = BoxHead(detr.weights, [len(level) for level in photos[0].maps(detr)[0]])
-    checkpoint = checkpoint_path(frozen, head, detr.key, drawn, boxes, steps, params.seed)
+    checkpoint = checkpoint_path(detr_package, head, detr.key, drawn, boxes, steps, params.seed)
     return train_box_head(head, photos, lambda photo: photo.maps(detr), steps, params.seed, checkpoint)
 
 

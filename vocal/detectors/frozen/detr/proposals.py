@@ -11,9 +11,9 @@ from torchvision.ops import box_iou
 
 from vocal.bank.bank import Template
 from vocal.detectors.detectron.availability import require_detectron2
-from vocal.detectors.frozen import box_head, templates
-from vocal.detectors.frozen.box_head import BoxHead
-from vocal.detectors.frozen.detr import Detr
+from vocal.detectors.frozen.detr import box_head, templates
+from vocal.detectors.frozen.detr.box_head import BoxHead
+from vocal.detectors.frozen.detr.network import Detr
 from vocal.encoders.cached import cached_tensor
 from vocal.formats.photos import photo_digest
 from vocal.params import Precision, RegionParams

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from torchvision.ops import box_convert, nms, ps_roi_align, roi_align
 
 from vocal.bank.bank import Template
-from vocal.detectors.frozen.detr import DetrView
+from vocal.detectors.frozen.detr.network import DetrView
 
 # Chosen on bccd's first 30 photos, and checked for false alarms on coco-mini's training photos.
 _STRIDE, _BINS, _CONTEXT = 16, 5, 1.2

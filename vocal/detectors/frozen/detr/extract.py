@@ -9,9 +9,9 @@ from PIL import Image
 from vocal.bank.bank import Template
 from vocal.bank.examples import placed
 from vocal.classes import Example, Vocabulary, class_ids, load_vocabulary
-from vocal.detectors.frozen.box_head import BoxHead
+from vocal.detectors.frozen.detr.box_head import BoxHead
+from vocal.detectors.frozen.detr.proposals import Proposer
 from vocal.detectors.frozen.features import PhotoFeatures, save_features
-from vocal.detectors.frozen.proposals import Proposer
 from vocal.detectors.kinds import RegionFiles
 from vocal.encoders.build import build_encoder
 from vocal.encoders.protocol import Encoder

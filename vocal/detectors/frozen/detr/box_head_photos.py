@@ -9,8 +9,8 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from vocal.detectors.frozen.box_head import STRIDES, inputs_of
-from vocal.detectors.frozen.detr import Detr
+from vocal.detectors.frozen.detr.box_head import STRIDES, inputs_of
+from vocal.detectors.frozen.detr.network import Detr
 from vocal.encoders.cached import cached_tensor
 from vocal.formats.datasets.corners import corners
 from vocal.formats.datasets.tables import photo_of, rows_by_image

@@ -1,4 +1,4 @@
-"""`frozen` as an `Engine`."""
+"""`frozen` on DETR as an `Engine`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from torchvision.ops import box_area
 
 from vocal.bank.bank import Classifier, Template
 from vocal.classes import Example
-from vocal.detectors.frozen.box_head import BoxHead
-from vocal.detectors.frozen.extract import class_templates, photo_features
+from vocal.detectors.frozen.detr.box_head import BoxHead
+from vocal.detectors.frozen.detr.extract import class_templates, photo_features
+from vocal.detectors.frozen.detr.proposals import Proposer
 from vocal.detectors.frozen.features import PhotoFeatures
 from vocal.detectors.frozen.head import Head, PreparedClassifier, PreparedRegions, log_scores
-from vocal.detectors.frozen.proposals import Proposer
 from vocal.detectors.protocol import Hints
 from vocal.encoders.appearance import for_words_alone
 from vocal.encoders.build import build_encoder, encoder_key
@@ -31,14 +31,14 @@ _SHARED_AREA = 0.5  # of the smaller box
 
 
 @dataclass(frozen=True)
-class FrozenRegions:
+class DetrRegions:
     boxes: Tensor  # the proposals, then the windows
     prepared: PreparedRegions
     windows: Tensor  # (W, 6)
     overlaps: Tensor  # (the box head's boxes, DETR's), 1 where one mostly lies in the other
 
     @classmethod
-    def of(cls, photo: PhotoFeatures, head: Head) -> "FrozenRegions":
+    def of(cls, photo: PhotoFeatures, head: Head) -> "DetrRegions":
         boxes, objectness, embeddings, windows = (
             part.to(best_device()).float()
             for part in (photo.boxes, photo.objectness, photo.embeddings, photo.windows)
@@ -65,7 +65,7 @@ class FrozenRegions:
         raise VocalError("the frozen detector has no masks")
 
 
-class FrozenEngine:
+class DetrEngine:
     """Its networks load when they are first used."""
 
     threshold = 0.075  # chosen on coco-mini's training photos: benchmarks/threshold.py
@@ -104,5 +104,5 @@ class FrozenEngine:
         encoder = self.encoder if hints.shown else for_words_alone(self.encoder)
         return photo_features(photo, self._proposer, encoder, hints.templates)
 
-    def regions(self, sight: PhotoFeatures) -> FrozenRegions:
-        return FrozenRegions.of(sight, self._head)
+    def regions(self, sight: PhotoFeatures) -> DetrRegions:
+        return DetrRegions.of(sight, self._head)
