@@ -44,14 +44,15 @@ stages:
     cmd: python -m stages.embed
     deps: [stages/embed.py, data/code/embed.txt, data/vocabulary.parquet, data/images.parquet,
            data/examples.parquet, data/training_boxes.parquet, data/backtranslated/descriptions.parquet]
-    params: [seed, precision, encoder, embed, detector.kind, baron.siglip_padding]
+    params: [seed, precision, encoder, embed, detector.kind, baron.siglip_padding, regions.model,
+             regions.box_head_steps, regions.centernet2]
     outs: [data/embeddings.pt, data/instances.pt]
 
   train_boxes:
     cmd: python -m stages.train_boxes
     deps: [stages/train_boxes.py, data/code/train_boxes.txt, data/images.parquet, data/training_boxes.parquet]
     params: [seed, precision, regions.model, regions.image_size, regions.training_photos,
-             regions.box_head_steps, detector.kind]
+             regions.box_head_steps, regions.centernet2, detector.kind]
     outs: [data/box_head.pt]
 
   regions:
@@ -59,18 +60,18 @@ stages:
     deps: [stages/regions.py, data/code/regions.txt, data/classes.parquet, data/images.parquet,
            data/examples.parquet, data/box_head.pt]
     params: [seed, precision, encoder, regions, detector.kind]
-    outs: [data/templates.pt, data/training_regions.pt, data/scored_regions.pt]
+    outs: [data/lesson.pt, data/training_regions.pt, data/scored_regions.pt]
 
   train_vision:
     cmd: python -m stages.train_vision
     deps: [stages/train_vision.py, data/code/train_vision.txt, data/vocabulary.parquet, data/instances.pt]
-    params: [seed, precision, encoder, train_vision, detector.kind]
+    params: [seed, precision, encoder, train_vision, detector.kind, regions.model]
     outs: [data/aggregator.pt, reports/plots/vision_loss.json]
 
   align:
     cmd: python -m stages.align
     deps: [stages/align.py, data/code/align.txt, data/vocabulary.parquet, data/embeddings.pt,
-           data/aggregator.pt, data/templates.pt]
+           data/aggregator.pt, data/lesson.pt]
     params: [seed, alpha, align, synonyms.sets]
     outs: [data/bank.pt, data/enriched_bank.pt, data/synonym_banks]
 
@@ -79,7 +80,8 @@ stages:
     deps: [stages/train_detector.py, data/code/train_detector.txt, data/vocabulary.parquet,
            data/training_boxes.parquet, data/examples.parquet, data/bank.pt, data/enriched_bank.pt,
            data/backtranslated/mentions.parquet, data/backtranslated/captions.parquet, data/embeddings.pt,
-           data/training_regions.pt, data/images.parquet, data/box_head.pt]
+           data/training_regions.pt, data/images.parquet, data/box_head.pt,
+           data/lesson.pt]
     params: [seed, precision, encoder, regions, detector, frozen, centernet2, baron]
     outs: [data/detector.pt, reports/plots/detector_loss.json]
 
@@ -101,7 +103,7 @@ stages:
     cmd: python -m stages.report
     deps: [stages/report.py, data/code/report.txt, data/vocabulary.parquet, data/images.parquet,
            data/class_ap.parquet, data/bank.pt, data/synonym_banks, data/backtranslated/mentions.parquet]
-    params: [detector, detect.classifiers, centernet2.steps, centernet2.image_label_folder,
+    params: [detector, regions.model, detect.classifiers, centernet2.steps, centernet2.image_label_folder,
              centernet2.image_label_steps]
     outs:
       - reports/summary.md: {cache: false}
@@ -117,7 +119,7 @@ stages:
     deps: [stages/page.py, data/code/page.txt, reports/metrics.json, reports/classes.json,
            data/vocabulary.parquet, data/images.parquet, data/examples.parquet, data/scored_boxes.parquet,
            data/bank.pt, data/detections]
-    params: [detector, centernet2.steps, centernet2.image_label_folder, centernet2.image_label_steps]
+    params: [detector, regions.model, centernet2.steps, centernet2.image_label_folder, centernet2.image_label_steps]
     outs: [reports/report.html]
 
 plots:

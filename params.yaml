@@ -37,11 +37,12 @@ embed:
   augmentations: 5
   boxes_per_base_class: 40
 regions:
-  model: facebook/detr-resnet-50
-  image_size: 800
+  model: auto
+  image_size: null
   training_photos: 300
-  extra_boxes: 200
+  extra_boxes: null
   templates: true
+  tiles: null
   box_head_steps: 0
   centernet2: null
 train_vision:
@@ -87,6 +88,7 @@ detect:
   - text_descriptions
   - text_elements
   max_detections: 100
+  all_labels: false
 centernet2:
   weights: null
   backbone: resnet50

@@ -3,8 +3,7 @@
 import torch
 
 from stages import artifacts
-from vocal.detectors.checkpoints import CALIBRATION
-from vocal.detectors.frozen.head import Head
+from vocal.detectors.frozen.head import CALIBRATION, Head
 
 if __name__ == "__main__":
     Head.load(artifacts.DETECTOR).save(CALIBRATION, torch.float16)

@@ -6,7 +6,8 @@ from itertools import cycle
 
 from PIL import Image
 
-from benchmarks.uncached import uncached_seconds, unseen_photo
+from benchmarks.uncached import seconds as timed
+from benchmarks.uncached import unseen_photo
 from vocal.detector import Detector
 from vocal.formats.datasets.sources import load_dataset
 from vocal.language.common_nouns import common_nouns
@@ -35,7 +36,7 @@ def main() -> None:
 
 
 def measure(job: Callable[[int], object], size: int) -> tuple[float, int]:
-    return uncached_seconds(job, size), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return timed(lambda: job(size)), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 if __name__ == "__main__":

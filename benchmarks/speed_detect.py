@@ -1,62 +1,75 @@
-"""`Detector.detect` on 640-pixel photos that it has not seen, beside plain `transformers` DETR."""
+"""The default detector's time on photos that it has not seen, beside plain `transformers` OWL-ViT B/32."""
 
-from collections.abc import Callable
+import resource
+import tempfile
+from functools import partial
 from statistics import median
-from typing import Annotated
-from unittest.mock import patch
+from typing import Annotated, Any, cast
 
-import torch
 import typer
 from PIL import Image
 
-from benchmarks.uncached import uncached_seconds, unseen_photo
+from benchmarks.plain_owl import PlainOwl
+from benchmarks.uncached import seconds
 from vocal.detector import Detector
 from vocal.formats.datasets.sources import load_dataset
-from vocal.formats.datasets.tables import photo_of
+from vocal.formats.datasets.tables import CORNERS, photo_of
 from vocal.language.common_nouns import common_nouns
-from vocal.params import RegionParams
-from vocal.support.pretrained import load_pretrained
-from vocal.support.runtime import best_device
+from vocal.support.runtime import photos_per_batch
 
-_PHOTOS = 6
+_NAMES = ["person", "chair", "cup"]  # few, since the peer embeds them again for each photo
+_EXAMPLE_PHOTOS, _BOXES_EACH = 20, 3
 
 
-def plain_detr(resize: bool) -> Callable[[Image.Image], object]:
-    model = load_pretrained("AutoModelForObjectDetection", RegionParams().model).to(best_device())
-    processor = load_pretrained("AutoImageProcessor", RegionParams().model)
-
-    @torch.no_grad()
-    def detect(photo: Image.Image) -> object:
-        batch = processor(images=photo, do_resize=resize, return_tensors="pt").to(best_device())
-        return processor.post_process_object_detection(model(**batch))[0]["boxes"].tolist()
-
-    return detect
+def detect_all(detector: Detector, photos: list[Image.Image]) -> None:
+    """As `vocal detect` does: in batches, on a GPU."""
+    for start in range(0, len(photos), photos_per_batch()):
+        detector._look_ahead(batch := photos[start : start + photos_per_batch()])
+        for photo in batch:
+            detector.detect(photo)
 
 
 def main(
-    bfloat16: Annotated[bool, typer.Option(help="Off, VOCAL runs as on a processor that lacks it.")] = True,
+    side: Annotated[int, typer.Option(help="The photos' longer side.")] = 640,
+    rounds: int = 6,
+    building: Annotated[bool, typer.Option(help="Also time a build from 60 boxes in 20 photos.")] = True,
 ) -> None:
-    if not bfloat16:
-        patch("torch.cpu._is_avx512_bf16_supported", return_value=False).start()
-    rows = load_dataset("sample", None).images.head(1 + _PHOTOS).rows(named=True)
-    nouns = common_nouns()
-    names = [f"{size} {noun}" for size in ("small", "large", "old") for noun in nouns][:1203]
-    work = {
-        "VOCAL, 80 classes": Detector(nouns[:80]).detect,
-        "VOCAL, 1,203 classes": Detector(names).detect,
-        "VOCAL, 80 classes with examples": Detector(
-            nouns[:80], examples={nouns[0]: photo_of(rows[0])}
-        ).detect,
-        "DETR at 640 x 480": plain_detr(resize=False),
-        "DETR at 1066 x 800, its default and VOCAL's": plain_detr(resize=True),
-    }
-    times: dict[str, list[float]] = {title: [] for title in work}
-    for row in rows:
-        for title, detect in work.items():
-            times[title].append(uncached_seconds(detect, unseen_photo(row)))
-    typical = {title: median(seconds[1:]) for title, seconds in times.items()}  # the first loads the networks
-    for title, seconds in typical.items():
-        print(f"{title}: {seconds:.2f} s; the first takes {typical['VOCAL, 80 classes'] / seconds:.2f} times")
+    sample, size = load_dataset("sample", None), (side, side * 3 // 4)
+    rows = sample.images.rows(named=True)
+    originals = [photo_of(rows[index % len(rows)]).resize(size) for index in range(_EXAMPLE_PHOTOS)]
+    photos = [
+        p.transpose(Image.Transpose.FLIP_TOP_BOTTOM) if i >= len(rows) else p for i, p in enumerate(originals)
+    ]
+    largest = sample.boxes.sort("area").row(-1, named=True)
+    shown = {_NAMES[0]: (photo_of(rows[largest["image_id"]]), [largest[corner] for corner in CORNERS])}
+    by_names, by_examples, peer = Detector(_NAMES), Detector(_NAMES, examples=cast(Any, shown)), PlainOwl()
+    others = Detector(common_nouns()[:12])
+    times: dict[str, list[float]] = {}
+    for index in range(1 + rounds):  # the first loads the networks
+        batch = [photos[(index * photos_per_batch() + i) % len(photos)] for i in range(photos_per_batch())]
+        with tempfile.TemporaryDirectory() as cache:
+            for title, work, folder in (
+                ("plain OWL-ViT", lambda batch=batch: [peer.detect(photo, _NAMES) for photo in batch], None),
+                ("with examples", partial(detect_all, by_examples, batch), None),
+                ("by names", partial(detect_all, by_names, batch), cache),
+                ("other classes, seen before", partial(detect_all, others, batch), cache),
+            ):
+                times.setdefault(title, []).append(seconds(work, folder) / len(batch))
+    typical = {title: median(listed[1:]) for title, listed in times.items()}
+    for title, taken in typical.items():
+        beside = "by names" if "seen" in title else "plain OWL-ViT"
+        print(f"{title}: {taken:.3f} s, {taken / typical[beside]:.3f} times {beside}", flush=True)
+    if building:
+        boxes = [
+            [side * (0.1 + 0.25 * i), 0.3 * side, side * (0.3 + 0.25 * i), 0.5 * side]
+            for i in range(_BOXES_EACH)
+        ]
+        examples = {name: [(photo, box) for photo in photos] for name, box in zip(_NAMES, boxes, strict=True)}
+        built: list[Detector] = []
+        build = seconds(lambda: built.append(Detector(_NAMES, examples=cast(Any, examples))))
+        ratio = build / seconds(partial(detect_all, built[0], photos))
+        print(f"building: {build:.1f} s, {ratio:.2f} times detecting")
+    print(f"peak memory, with the peer: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB")
 
 
 if __name__ == "__main__":

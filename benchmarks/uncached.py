@@ -16,15 +16,16 @@ _shades = count()
 
 
 def unseen_photo(row: dict[str, Any]) -> Image.Image:
-    """One pixel differs at each call, because the last photo's feature maps are kept in memory."""
+    """One pixel differs at each call, so that a job does not find a photo in its own cache."""
     photo = photo_of(row).resize(_SIZE)
     photo.putpixel((0, 0), (next(_shades), 0, 0))
     return photo
 
 
-def uncached_seconds(work: Callable[..., object], *arguments: object) -> float:
+def seconds(work: Callable[[], object], cache: str | None = None) -> float:
+    """With an empty cache, unless one is given."""
     with tempfile.TemporaryDirectory() as empty:
-        os.environ["VOCAL_CACHE"] = empty
+        os.environ["VOCAL_CACHE"] = cache or empty
         started = time.perf_counter()
-        work(*arguments)
+        work()
         return time.perf_counter() - started

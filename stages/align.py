@@ -3,12 +3,12 @@
 from stages import artifacts
 from vocal.bank.aggregator import Aggregator
 from vocal.bank.align import BankBuilder
-from vocal.bank.bank import load_templates
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import load_vocabulary
+from vocal.detectors.kinds import kind_for
 from vocal.language.synonyms import synonym_wordings
 from vocal.project.params_file import load_params
-from vocal.support.errors import exit_on_error
+from vocal.support.errors import exit_on_error, warn_of
 from vocal.support.progress import progress
 
 
@@ -16,17 +16,18 @@ def main() -> None:
     params = load_params()
     vocabulary = load_vocabulary(artifacts.VOCABULARY)
     builder = BankBuilder(
-        vocabulary,
-        Embeddings.load(artifacts.EMBEDDINGS),
-        Aggregator.load(artifacts.AGGREGATOR),
-        load_templates(artifacts.TEMPLATES),
+        vocabulary, Embeddings.load(artifacts.EMBEDDINGS), Aggregator.load(artifacts.AGGREGATOR)
     )
-    builder.build(params.alpha, params.align).save(artifacts.BANK)
+    lesson = kind_for(params).lesson(artifacts.LESSON)
+    bank = lesson.taught(builder.build(params.alpha, params.align))
+    bank.save(artifacts.BANK)
+    warn_of(bank.doubts)
     builder.build(params.alpha, params.align, enriched=True).save(artifacts.ENRICHED_BANK)
     artifacts.SYNONYM_BANKS.mkdir(exist_ok=True)
     wordings = synonym_wordings(vocabulary, params.synonyms.sets, params.seed)
     for wording, words in progress(wordings.items(), "Aligning synonym sets"):
-        builder.build(params.alpha, params.align, words).save(artifacts.SYNONYM_BANKS / f"{wording}.pt")
+        bank = lesson.taught(builder.build(params.alpha, params.align, words))
+        bank.save(artifacts.SYNONYM_BANKS / f"{wording}.pt")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ MENTIONS = Path("data/backtranslated/mentions.parquet")
 EMBEDDINGS = Path("data/embeddings.pt")
 INSTANCES = Path("data/instances.pt")
 BOX_HEAD = Path("data/box_head.pt")
-TEMPLATES = Path("data/templates.pt")
+LESSON = Path("data/lesson.pt")
 TRAINING_REGIONS = Path("data/training_regions.pt")
 SCORED_REGIONS = Path("data/scored_regions.pt")
 

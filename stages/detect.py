@@ -28,8 +28,7 @@ def run(params: Params) -> None:
         pl.read_parquet(artifacts.IMAGES).filter("scored"),
         load_vocabulary(artifacts.VOCABULARY),
         {wording: Bank.load(path) for wording, path in paths.items()},
-        list(dict.fromkeys(params.detect.classifiers)),
-        params.detect.max_detections,
+        params.detect,
         DetectionStore(artifacts.DETECTIONS),
         (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1),
     )

@@ -20,7 +20,9 @@ def main() -> None:
     params = load_params()
     kind, vocabulary = kind_for(params), load_vocabulary(artifacts.VOCABULARY)
     reader = kind.encoder(params)
-    embeddings = embed_words(reader, vocabulary, pl.read_parquet(artifacts.ALL_DESCRIPTIONS), kind.prompts)
+    embeddings = embed_words(
+        reader, vocabulary, pl.read_parquet(artifacts.ALL_DESCRIPTIONS), kind.wording(params)
+    )
     pool = embeddings.examples
     if kind.uses_pictures:
         encoder, views, images = (

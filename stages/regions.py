@@ -1,7 +1,6 @@
 """Propose and embed the regions of each photo, where they depend on no classifier and no training."""
 
 from stages import artifacts
-from vocal.bank.bank import save_templates
 from vocal.detectors.kinds import RegionFiles, kind_for
 from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
@@ -16,8 +15,9 @@ def main() -> None:
         artifacts.BOX_HEAD,
         artifacts.TRAINING_REGIONS,
         artifacts.SCORED_REGIONS,
+        artifacts.LESSON,
     )
-    save_templates(artifacts.TEMPLATES, kind_for(params).find_regions(params, files))
+    kind_for(params).find_regions(params, files)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ def train(params: Params) -> None:
         artifacts.ENRICHED_BANK,
         artifacts.BOX_HEAD,
         artifacts.TRAINING_REGIONS,
+        artifacts.LESSON,
     )
     trained = kind_for(params).train(params, data)
     if not distributed.is_initialized() or distributed.get_rank() == 0:

@@ -15,7 +15,6 @@ pytest.importorskip("detectron2", reason="needs the conda environment")
 
 from detectron2.structures import BitMasks
 
-from vocal.detectors.detect import select_detections
 from vocal.detectors.detectron.centernet2.batches import LabelledPictures
 from vocal.detectors.detectron.centernet2.cascade_loss import image_label_losses
 from vocal.detectors.detectron.centernet2.checkpoints import Checkpoint
@@ -24,6 +23,7 @@ from vocal.detectors.detectron.centernet2.model import CenterNet2
 from vocal.detectors.detectron.centernet2.proposal_loss import HeatTargets, heat_targets
 from vocal.detectors.detectron.centernet2.train import step_losses
 from vocal.detectors.detectron.photos import BoxedPhoto
+from vocal.detectors.selection import select_detections
 from vocal.params import CenterNet2Params
 
 LEVELS = ["p3", "p4", "p5", "p6", "p7"]

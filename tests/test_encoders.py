@@ -80,7 +80,7 @@ def test_an_identity_tells_how_boxes_are_read_and_one_that_does_not_fits_any():
 
 
 def test_a_network_gives_the_same_in_a_batch_alone_and_through_the_cache(dino):
-    network, pictures = Dino(dino, torch.float32), [PHOTO, PHOTO.rotate(90)]
+    network, pictures = Dino(dino, "float32"), [PHOTO, PHOTO.rotate(90)]
     with uncached():
         batch = torch.stack(cached_outputs(network, pictures))
     assert not any(cache_folder().iterdir())

@@ -6,12 +6,12 @@ from torchvision.ops import batched_nms
 
 from tests.vectors import Space
 from vocal.bank.bank import Classifier
-from vocal.detectors.detect import select_detections
 from vocal.detectors.frozen.detr.engine import DetrRegions
 from vocal.detectors.frozen.features import PhotoFeatures
 from vocal.detectors.frozen.head import Head, log_scores
 from vocal.detectors.frozen.targets import TrainingPhoto
 from vocal.detectors.frozen.train import train_head
+from vocal.detectors.selection import select_detections
 from vocal.params import FrozenParams
 
 STRATEGIES = ["names", "enriched", "curriculum", "anti_curriculum", "sampled"]

@@ -19,7 +19,7 @@ Group = Literal["base", "novel", "other"]
 PhotoSource = str | PathLike[str] | Image.Image | np.ndarray
 
 MAX_CLASSES = 5000
-MAX_EXAMPLES, MAX_TEXTS = 100, 100  # for one class
+MAX_EXAMPLES, MAX_TEXTS = 2000, 100  # for one class
 
 _LISTS = ("synonyms", "held_out")
 _SCHEMA = pl.Schema(
@@ -113,6 +113,7 @@ class GivenClass:
     descriptions: list[str] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
     in_words: bool = True  # False where the name is only a folder's, and so may mean nothing
+    negatives: list[Example] = field(default_factory=list)  # boxes, or whole photos, that do not show it
 
 
 def split_list(text: str, separators: str = ",;|\uff0c\u3001") -> list[str]:
@@ -129,10 +130,14 @@ def merged(classes: Iterable[GivenClass]) -> list[GivenClass]:
         known.synonyms = list(distinct_synonyms(known.name, known.synonyms + given.synonyms))
         known.descriptions = list(dict.fromkeys(known.descriptions + given.descriptions))
         known.examples += given.examples
+        known.negatives += given.negatives
         known.in_words |= given.in_words
         if len(result) > MAX_CLASSES:
             raise VocalError(f"there are more classes than the limit of {MAX_CLASSES:,}")
-        if len(known.examples) > MAX_EXAMPLES or len(known.synonyms + known.descriptions) > MAX_TEXTS:
-            limits = f"{MAX_EXAMPLES} examples, and {MAX_TEXTS} synonyms and descriptions"
+        pictures = max(len(known.examples), len(known.negatives))
+        if pictures > MAX_EXAMPLES or len(known.synonyms + known.descriptions) > MAX_TEXTS:
+            limits = (
+                f"{MAX_EXAMPLES:,} examples, as many negatives, and {MAX_TEXTS} synonyms and descriptions"
+            )
             raise VocalError(f"{known.name} has more than the limit of {limits}")
     return list(result.values())

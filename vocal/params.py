@@ -20,6 +20,7 @@ ClassifierName = Literal[
 KindName = Literal["frozen", "centernet2", "baron"]  # each is a folder under vocal/detectors
 Strategy = Literal["names", "enriched", "curriculum", "anti_curriculum", "sampled"]
 
+OWL_VIT, DETR = "google/owlvit-base-patch32", "facebook/detr-resnet-50"
 _PUBLISHED = ("sample", "coco-mini", "lvis", "coco")
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -42,7 +43,7 @@ class DataParams(Section):
     transfer: list[Literal["coco", "objects365"]] = []
     root: FilePath = Path("inputs/dataset")
     synonyms: FilePath = Path("inputs/synonyms.txt")
-    examples_per_class: int = Field(default=5, ge=1, le=100)
+    examples_per_class: int = Field(default=5, ge=1, le=2000)
 
     @model_validator(mode="after")
     def _refuse_impossible_datasets(self) -> Self:
@@ -121,13 +122,23 @@ class EmbedParams(Section):
 
 
 class RegionParams(Section):
-    model: Name = "facebook/detr-resnet-50"
-    image_size: int = Field(default=800, ge=64, le=1333)
+    model: Name = "auto"
+    image_size: Annotated[int, Field(ge=64, le=1333)] | None = None
     training_photos: int = Field(default=300, ge=1)
-    extra_boxes: int = Field(default=200, ge=0, le=2000)
+    extra_boxes: Annotated[int, Field(ge=0, le=2000)] | None = None
     templates: bool = True
+    tiles: Annotated[int, Field(ge=1, le=8)] | None = None
     box_head_steps: int = Field(default=0, ge=0)
     centernet2: FilePath | None = None
+
+    @property
+    def needs_detr(self) -> bool:
+        return bool(self.box_head_steps or self.centernet2)
+
+    @property
+    def network(self) -> str:
+        """`model`, with `auto` settled."""
+        return self.model if self.model != "auto" else DETR if self.needs_detr else OWL_VIT
 
 
 class VisionParams(Section):
@@ -241,6 +252,7 @@ class LaunchParams(Section):
 class DetectParams(Section):
     classifiers: list[ClassifierName] = Field(default=list(get_args(ClassifierName)), min_length=1)
     max_detections: int = Field(default=100, ge=1, le=1000)
+    all_labels: bool = False
 
 
 class SynonymParams(Section):

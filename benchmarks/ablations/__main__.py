@@ -14,7 +14,7 @@ from stages import artifacts
 from vocal.bank.aggregator import Aggregator
 from vocal.bank.align import BankBuilder
 from vocal.bank.bank import Bank, Classifier
-from vocal.bank.embed import embed_words, with_examples
+from vocal.bank.embed import Wording, embed_words, with_examples
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import Vocabulary, load_vocabulary
 from vocal.detectors.detect import detect
@@ -47,7 +47,7 @@ def described_by(path: Path, encoder: Encoder, vocabulary: Vocabulary, count: in
     ]
     new = pl.DataFrame(rows, DESCRIPTIONS, orient="row")
     kept = pl.read_parquet(artifacts.ALL_DESCRIPTIONS).join(new, on="class_id", how="anti")
-    return embed_words(encoder, vocabulary, pl.concat([new, kept.select(DESCRIPTIONS.names())]))
+    return embed_words(encoder, vocabulary, pl.concat([new, kept.select(DESCRIPTIONS.names())]), Wording())
 
 
 def bank_of(variant: Variant, vocabulary: Vocabulary) -> Bank:

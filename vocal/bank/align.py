@@ -1,5 +1,6 @@
 """Building the bank: each modality's classifiers, and their fusion by alignment."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from vocal.bank.aggregator import Aggregator, padded
-from vocal.bank.bank import Bank, Classifier, InputWeights, Template
+from vocal.bank.bank import Bank, Classifier, InputWeights
 from vocal.bank.embeddings import Embeddings
 from vocal.bank.text import Kind, TextInputs, text_inputs
 from vocal.bank.transport import SOLVERS, Problems
@@ -17,14 +18,18 @@ from vocal.params import AlignParams
 from vocal.support.runtime import best_device
 
 _TOKENS_PER_BATCH = 8192
+_EXAMPLES_PER_GROUP = 100  # the work grows with the square of a group's size
 _MATCH, _MATCH_SOFTNESS = 2.8, 1.4  # in chance cosines; chosen on coco-mini's training photos
 _FARTHEST = 4  # the squared distance of opposite directions
 
 
 @dataclass(frozen=True)
 class _Seen:
-    """One class's examples after the aggregator."""
+    """A class's examples, or a group of them if it has many, after the aggregator."""
 
+    class_id: int
+    rows: slice  # among the class's examples
+    views: Tensor  # (K, V, D)
     refined: Tensor  # (K * V, D)
     aggregated: Tensor  # (D,)
 
@@ -37,26 +42,31 @@ class BankBuilder:
         vocabulary: Vocabulary,
         embeddings: Embeddings,
         aggregator: Aggregator,
-        templates: dict[int, Template] | None = None,
         wordless: Sequence[int] = (),
     ) -> None:
         """`wordless` are the classes whose names mean nothing, so that their examples alone count."""
-        self._vocabulary, self._templates, self._wordless = vocabulary, templates or {}, wordless
+        self._vocabulary, self._wordless = vocabulary, wordless
         self._embeddings = embeddings
         self._image_centre = aggregator.centre.cpu()
-        self._seen: dict[int, _Seen] = {}
-        shown = [class_id for class_id, views in enumerate(embeddings.examples) if len(views)]
-        longest = max(1, *(views.shape[:2].numel() for views in embeddings.examples))
-        size = max(1, _TOKENS_PER_BATCH // longest)
-        self._batches = [shown[start : start + size] for start in range(0, len(shown), size)]
+        counts = [math.ceil(len(views) / _EXAMPLES_PER_GROUP) for views in embeddings.examples]
+        groups = [(i, slice(first, None, count)) for i, count in enumerate(counts) for first in range(count)]
+        parts = [embeddings.examples[class_id][rows] for class_id, rows in groups]
+        size = max(1, _TOKENS_PER_BATCH // max((views.shape[:2].numel() for views in parts), default=1))
+        self._batches: list[list[_Seen]] = []
         aggregator.to(best_device())
-        for batch in self._batches:
-            views, mask = padded([embeddings.examples[i].flatten(0, 1).to(best_device()) for i in batch])
+        for start in range(0, len(groups), size):
+            batch = slice(start, start + size)
+            views, mask = padded([part.flatten(0, 1).to(best_device()) for part in parts[batch]])
             with torch.no_grad():
-                outputs = zip(
-                    batch, mask, aggregator.refine(views, mask), aggregator(views, mask), strict=True
-                )
-            self._seen |= {i: _Seen(refined[real].cpu(), token.cpu()) for i, real, refined, token in outputs}
+                outputs = zip(mask, aggregator.refine(views, mask), aggregator(views, mask), strict=True)
+            self._batches.append(
+                [
+                    _Seen(*group, part, refined[real].cpu(), token.cpu())
+                    for group, part, (real, refined, token) in zip(
+                        groups[batch], parts[batch], outputs, strict=True
+                    )
+                ]
+            )
 
     def build(
         self, alpha: float, params: AlignParams, words: Sequence[str] | None = None, enriched: bool = False
@@ -83,46 +93,65 @@ class BankBuilder:
         nothing = torch.zeros_like(text)
         counts = torch.tensor([len(views) for views in self._embeddings.examples])
         mean, aggregated = nothing.clone(), nothing.clone()
-        trusted = counts.float()
-        fused = Classifier(text.clone(), nothing.clone(), trusted)
+        fused = Classifier(text * (counts == 0)[:, None], nothing.clone())
         costs: list[float | None] = [None] * len(words)
-        weights = [self._label(said, said.prior(params.name_weight), [], torch.empty(0)) for said in texts]
+        by_text = [
+            said.prior(params.name_weight) * bool(n == 0) for said, n in zip(texts, counts, strict=True)
+        ]
+        by_example = [torch.zeros(count, dtype=torch.float64) for count in counts.tolist()]
         for batch in self._batches:
             problems = self._problems(texts, batch, params)
             couplings = SOLVERS[params.solver](problems, alpha, params.marginal_penalty, params.entropy)
-            for i, coupling, cost in zip(
+            for seen, coupling, cost in zip(
                 batch, couplings, problems.fused_cost(couplings, alpha), strict=True
             ):
-                seen, examples = self._seen[i], self._embeddings.examples[i]
-                coupling = coupling[: len(texts[i].vectors), : len(seen.refined)].cpu()
+                i, share = seen.class_id, len(seen.views) / int(counts[seen.class_id])
+                coupling = share * coupling[: len(texts[i].vectors), : len(seen.refined)].cpu()
                 # Eq. 7: summing over the coupling is weighting each side by its marginal.
-                fused.text[i] = coupling.sum(1).float() @ texts[i].vectors
-                fused.vision[i] = coupling.sum(0).float() @ seen.refined
-                mean[i], aggregated[i], costs[i] = examples.mean((0, 1)), seen.aggregated, float(cost)
-                by_example = coupling.sum(0).view(len(examples), -1).sum(1)
-                trusted[i] = 1 / by_example.square().sum()  # as many equal weights would be as noisy
-                sources = self._embeddings.example_sources[i]
-                weights[i] = self._label(texts[i], coupling.sum(1), sources, by_example)
+                fused.text[i] += coupling.sum(1).float() @ texts[i].vectors
+                fused.vision[i] += coupling.sum(0).float() @ seen.refined
+                mean[i] += share * seen.views.mean((0, 1))
+                aggregated[i] += share * seen.aggregated
+                costs[i] = (costs[i] or 0) + share * float(cost)
+                by_text[i] += coupling.sum(1)
+                by_example[i][seen.rows] = coupling.sum(0).view(len(seen.views), -1).sum(1)
+        # As many equal weights would be as noisy.
+        trusted = torch.tensor([1 / float(w.square().sum()) if len(w) else 0.0 for w in by_example])
+        weights = list(map(self._label, texts, by_text, self._embeddings.example_sources, by_example))
         for i in self._wordless:
             sources = self._embeddings.example_sources[i]
             fused.text[i], fused.vision[i], costs[i] = 0, mean[i], None
             weights[i] = {"text": [], "examples": [(source, 1 / len(sources)) for source in sources]}
 
-        def from_text(vectors: list[Tensor]) -> Classifier:
-            return Classifier(torch.stack(vectors), nothing)
+        named = self._queries(
+            [e.enriching_words if enriched else [w] for w, e in zip(words, self._vocabulary, strict=True)]
+        )
+        elements = self._queries(
+            [said.labels[1:] or [w] for w, said in zip(words, inputs("elements"), strict=True)]
+        )
+
+        def from_text(vectors: list[Tensor], queries: dict[str, Tensor]) -> Classifier:
+            return Classifier(torch.stack(vectors), nothing, None, queries)
 
         fallback = text * ~mean.any(1, keepdim=True)  # for classes without an example
         classifiers = {
-            "multimodal": fused,
-            "text": Classifier(text, nothing),
-            "vision": Classifier(fallback, mean.lerp(aggregated, params.aggregator_share)),
-            "name": from_text([said.word for said in texts]),
-            "vision_mean": Classifier(fallback, mean),
-            "vision_mean_text": Classifier(text, mean, counts),
-            "text_descriptions": from_text([said.described for said in inputs("descriptions")]),
-            "text_elements": from_text([said.described for said in inputs("elements")]),
+            "multimodal": Classifier(fused.text, fused.vision, trusted, named),
+            "text": Classifier(text, nothing, None, named),
+            "vision": Classifier(fallback, mean.lerp(aggregated, params.aggregator_share), None, named),
+            "name": from_text([said.word for said in texts], named),
+            "vision_mean": Classifier(fallback, mean, None, named),
+            "vision_mean_text": Classifier(text, mean, counts, named),
+            "text_descriptions": from_text([said.described for said in inputs("descriptions")], elements),
+            "text_elements": from_text([said.described for said in inputs("elements")], elements),
         }
-        return Bank(self._embeddings.encoder, words, classifiers, weights, alpha, costs, self._templates)
+        return Bank(self._embeddings.encoder, words, classifiers, weights, alpha, costs)
+
+    def _queries(self, phrases: list[list[str]]) -> dict[str, Tensor]:
+        """The extras of a classifier in which each class is the mean of its phrases."""
+        if not (known := self._embeddings.queries):
+            return {}
+        means = [torch.stack([known[phrase] for phrase in listed]).mean(0) for listed in phrases]
+        return {"query": normalize(torch.stack(means))}
 
     @staticmethod
     def _label(said: TextInputs, text: Tensor, sources: list[str], examples: Tensor) -> InputWeights:
@@ -131,20 +160,20 @@ class BankBuilder:
             "examples": list(zip(sources, examples.tolist(), strict=True)),
         }
 
-    def _problems(self, texts: list[TextInputs], batch: list[int], params: AlignParams) -> Problems:
+    def _problems(self, texts: list[TextInputs], batch: list[_Seen], params: AlignParams) -> Problems:
         def directions(sets: list[Tensor], centre: Tensor) -> tuple[Tensor, Tensor]:
             # Uncentred, the gap between the modalities would swamp every distance.
             vectors, mask = padded(sets)
             return normalize((vectors - centre).to(best_device(), torch.float64), dim=-1), mask
 
-        said, _ = directions([texts[i].vectors for i in batch], self._embeddings.text_centre)
-        seen, mask = directions([self._seen[i].refined for i in batch], self._image_centre)
+        said, _ = directions([texts[group.class_id].vectors for group in batch], self._embeddings.text_centre)
+        seen, mask = directions([group.refined for group in batch], self._image_centre)
         shared = said.flatten(0, 1).any(0)  # words do not reach the dimensions of a second picture network
         if params.cost == "distance":
             cost = torch.cdist(said, normalize(seen * shared, dim=-1)).square()
         else:
             # Unrefined, or a wrong example would borrow its fit from the prototype.
-            views = [self._embeddings.examples[i].flatten(0, 1) for i in batch]
+            views = [group.views.flatten(0, 1) for group in batch]
             cosines = said @ normalize(directions(views, self._image_centre)[0] * shared, dim=-1).mT
             chance = int(shared.sum()) ** -0.5  # the spread of the cosine between random directions
             cost = _FARTHEST * ((_MATCH - cosines / chance) / _MATCH_SOFTNESS).sigmoid()
@@ -152,6 +181,6 @@ class BankBuilder:
             cost=cost,
             source_distances=torch.cdist(said, said),
             target_distances=torch.cdist(seen, seen),
-            source_weights=padded([texts[i].prior(params.name_weight) for i in batch])[0].to(said),
+            source_weights=padded([texts[g.class_id].prior(params.name_weight) for g in batch])[0].to(said),
             target_weights=(mask.double() / mask.sum(1, keepdim=True)).to(seen),
         )

@@ -1,8 +1,9 @@
 """The classifier bank: the one artifact between the method and every detector."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import torch
 from torch import Tensor
@@ -13,7 +14,7 @@ from vocal.support.cache import digest
 from vocal.support.errors import VocalError
 from vocal.support.tensor_files import load_tensors, save_tensors
 
-_KIND, _VERSION = "classifier bank", 1
+_KIND, _VERSION = "classifier bank", 2
 
 
 @dataclass(frozen=True)
@@ -23,46 +24,47 @@ class Classifier:
     text: Tensor  # (C, D)
     vision: Tensor  # (C, D)
     examples: Tensor | None = None  # (C,), how many pictures `vision` is worth; None stands for plenty
+    extras: dict[str, Tensor] = field(default_factory=dict)  # (C, ...) each, for one detector alone
 
     @property
     def weights(self) -> Tensor:
         """(C, D), of unit length."""
         return normalize(self.text + self.vision, dim=-1)
 
+    @property
+    def key(self) -> str:
+        parts = self.text, self.vision, self.examples, *self.extras.values()
+        return digest(*(part.numpy().tobytes() for part in parts if part is not None))
+
     def __getitem__(self, class_ids: list[int]) -> "Classifier":
-        return Classifier(*(part[class_ids] for part in self._parts))
+        return self._mapped(lambda part: part[class_ids])
 
     def to(self, device: torch.device) -> "Classifier":
-        return Classifier(*(part.to(device) for part in self._parts))
+        return self._mapped(lambda part: part.to(device))
 
     def equals(self, other: "Classifier") -> bool:
-        return self.text.equal(other.text) and self.vision.equal(other.vision)
+        ours, theirs = ([one.text, one.vision, *one.extras.values()] for one in (self, other))
+        return len(ours) == len(theirs) and all(map(torch.equal, ours, theirs))
 
-    @property
-    def _parts(self) -> list[Tensor]:
-        return [part for part in (self.text, self.vision, self.examples) if part is not None]
+    def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Classifier":
+        examples = None if self.examples is None else change(self.examples)
+        extras = {name: change(part) for name, part in self.extras.items()}
+        return Classifier(change(self.text), change(self.vision), examples, extras)
 
 
 @dataclass(frozen=True)
 class Template:
-    """How a class's boxed examples look to the network that proposes boxes, and their size in its pixels."""
+    """How a class's boxed examples look to a network, and their size: in DETR's pixels, or as shares."""
 
     pattern: Tensor  # (channels, bins, bins)
     width: float
     height: float
     network: str
+    basis: Tensor | None = None  # (1 + width, channels): DINOv2's tokens times rows 1 on, less row 0
 
     @property
     def key(self) -> str:
         return digest(self.pattern.numpy().tobytes(), self.width, self.height)
-
-
-def save_templates(path: Path, templates: dict[int, Template]) -> None:
-    save_tensors(path, "templates file", 1, {"templates": {i: vars(t) for i, t in templates.items()}})
-
-
-def load_templates(path: Path) -> dict[int, Template]:
-    return {i: Template(**t) for i, t in load_tensors(path, "templates file", 1)["templates"].items()}
 
 
 class InputWeights(TypedDict):
@@ -81,12 +83,16 @@ class Bank:
     alpha: float
     costs: list[float | None]  # Eq. 6 for each class; None without examples
     templates: dict[int, Template] = field(default_factory=dict)  # by class, for the few that need one
+    # The rest came with version 2.
+    networks: dict[str, Any] | None = None  # the `encoder` and `regions` parameters, if it is for OWL-ViT
+    tiles: int = 1  # along each side of a photo, for the size that the examples show
+    doubts: list[str] = field(default_factory=list)  # about examples, for the user
 
     @property
     def key(self) -> str:
         """Changes whenever the multimodal classifier's detections would."""
-        parts = [part.numpy().tobytes() for part in self.classifiers["multimodal"]._parts]
-        return digest(self.names, *parts, {i: template.key for i, template in self.templates.items()})
+        templates = {class_id: template.key for class_id, template in self.templates.items()}
+        return digest(self.names, self.classifiers["multimodal"].key, templates, self.tiles)
 
     def require_encoder(self, encoder: str) -> None:
         if not same_space(encoder, self.encoder):

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from vocal.bank.aggregator import Aggregator
 from vocal.bank.align import BankBuilder
-from vocal.bank.bank import Bank, Template
-from vocal.bank.embed import embed_words, with_examples
+from vocal.bank.bank import Bank
+from vocal.bank.embed import Wording, embed_words, with_examples
+from vocal.bank.lesson import Lesson
 from vocal.classes import Example, GivenClass, ObjectClass
 from vocal.encoders.protocol import Encoder
 from vocal.language.describe import DESCRIPTIONS
@@ -36,11 +37,14 @@ class BankSpace(Protocol):
     def centres(self) -> tuple[Tensor, Tensor] | None:
         """Reference words (R, D) and the mean picture (D,), which alignment needs."""
 
-    def templates(self, examples: Sequence[Sequence[Example]]) -> dict[int, Template]:
-        """For the classes whose boxed examples it would not propose."""
+    @property
+    def wording(self) -> Wording: ...
+
+    def study(self, classes: Sequence[GivenClass], negatives: Sequence[Example]) -> Lesson:
+        """Look at the examples' photos. `negatives` show none of the classes."""
 
 
-def build_bank(classes: Sequence[GivenClass], space: BankSpace) -> Bank:
+def build_bank(classes: Sequence[GivenClass], negatives: Sequence[Example], space: BankSpace) -> Bank:
     """The steps of the stages `embed`, `regions` and `align` in one go, with the default parameters.
 
     Each name is averaged with its synonyms, and no aggregator is trained.
@@ -52,15 +56,22 @@ def build_bank(classes: Sequence[GivenClass], space: BankSpace) -> Bank:
     rows = [
         (i, text, split_elements(text)[:1]) for i, given in enumerate(classes) for text in given.descriptions
     ]
-    examples = [given.examples for given in classes]
-    said = embed_words(encoder, vocabulary, pl.DataFrame(rows, DESCRIPTIONS, orient="row"), reference=words)
+    lesson, examples = space.study(classes, negatives), [given.examples for given in classes]
+    said = embed_words(
+        encoder,
+        vocabulary,
+        pl.DataFrame(rows, DESCRIPTIONS, orient="row"),
+        replace(space.wording, reference=words),
+    )
     embeddings = with_examples(said, encoder, examples, defaults.embed.augmentations)
     mean = Aggregator(encoder.identity, encoder.width, 0, defaults.train_vision.prototype_blend)
     mean.centre.copy_(centre)
     wordless = [class_id for class_id, given in enumerate(classes) if not given.in_words]
-    builder = BankBuilder(vocabulary, embeddings, mean, space.templates(examples), wordless)
+    builder = BankBuilder(vocabulary, embeddings, mean, wordless)
     bank = builder.build(defaults.alpha, defaults.align if space.centres else _PLAIN_SUM, enriched=True)
-    return replace(bank, names=names, classifiers={"multimodal": bank.classifiers["multimodal"]})
+    return lesson.taught(
+        replace(bank, names=names, classifiers={"multimodal": bank.classifiers["multimodal"]})
+    )
 
 
 def _readable(classes: Sequence[GivenClass], encoder: EncoderParams) -> list[GivenClass]:

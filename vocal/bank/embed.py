@@ -1,7 +1,7 @@
 """Running the encoder over a vocabulary's words and boxes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import polars as pl
 import torch
@@ -15,14 +15,20 @@ from vocal.language.common_nouns import common_nouns
 from vocal.language.prompts import name_prompts
 
 
+@dataclass(frozen=True)
+class Wording:
+    """How a detector has words embedded."""
+
+    prompts: Callable[[str], list[str]] = name_prompts
+    reference: Tensor | None = None  # (R, D), the common nouns, if they are embedded already
+    queries: Callable[[Sequence[str]], Tensor] | None = None  # the text tower of the network with the boxes
+
+
 def embed_words(
-    encoder: TextEncoder,
-    vocabulary: Vocabulary,
-    descriptions: pl.DataFrame,
-    prompts_for: Callable[[str], list[str]] = name_prompts,
-    reference: Tensor | None = None,
+    encoder: TextEncoder, vocabulary: Vocabulary, descriptions: pl.DataFrame, wording: Wording
 ) -> Embeddings:
-    """Everything that is said about each class, and no example yet. `reference` saves embedding the nouns."""
+    """Everything that is said about each class, and no example yet."""
+    prompts_for, reference = wording.prompts, wording.reference
     words = list(dict.fromkeys(word for entry in vocabulary for word in (entry.name, *entry.synonyms)))
     nouns = [name_prompts(noun)[0] for noun in common_nouns() if reference is None]
     texts = [prompt for word in words for prompt in prompts_for(word)] + nouns
@@ -39,6 +45,7 @@ def embed_words(
         relevance = look_up(elements) @ prompts[vocabulary[class_id].name].mean(0)
         whole[class_id].append(text)
         best[class_id].append(elements[int(relevance.argmax())])
+    phrases = list(dict.fromkeys([*words, *(element for listed in best for element in listed)]))
     return Embeddings(
         encoder=encoder.identity,
         names=[entry.name for entry in vocabulary],
@@ -50,6 +57,7 @@ def embed_words(
         element_texts=best,
         example_sources=[[] for _ in vocabulary],
         reference=look_up(nouns) if reference is None else reference,
+        queries=dict(zip(phrases, wording.queries(phrases), strict=True)) if wording.queries else {},
     )
 
 

@@ -1,7 +1,7 @@
 """Everything that is known about each class, embedded. Later stages need no encoder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from torch import Tensor
@@ -25,6 +25,7 @@ class Embeddings:
     element_texts: list[list[str]]
     example_sources: list[list[str]]
     reference: Tensor  # (R, D), the common nouns
+    queries: dict[str, Tensor] = field(default_factory=dict)  # a word or element -> (E,), for OWL-ViT
 
     @property
     def text_centre(self) -> Tensor:

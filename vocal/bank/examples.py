@@ -13,38 +13,55 @@ from vocal.support.errors import VocalError
 from vocal.support.progress import progress
 
 _FRAMED_SIDE, _FRAME_SIDE = 192, 384
+_LEAST_SIDE = 0.99  # a pixel, less rounding
 
 
 def placed(example: Example) -> tuple[Image.Image, Tensor]:
     """A photo, and the example's box (4,) in it."""
-    photo, boxes = _in_one_photo([example])
+    photo, boxes = in_one_photo([example])
     return photo, boxes[0]
+
+
+def source_of(example: Example) -> object:
+    """Equal for the examples of one photo."""
+    return str(example.photo) if isinstance(example.photo, str | PathLike) else id(example.photo)
 
 
 def by_photo(examples: Sequence[Example], title: str) -> Iterator[tuple[Image.Image, list[int], Tensor]]:
     """Each photo once, with the positions of its examples and their boxes (N, 4)."""
     groups: dict[object, list[int]] = {}
     for index, example in enumerate(examples):
-        source = str(example.photo) if isinstance(example.photo, str | PathLike) else id(example.photo)
-        groups.setdefault((source, example.box is None), []).append(index)
+        groups.setdefault((source_of(example), example.box is None), []).append(index)
     for rows in progress(groups.values(), title) if groups else ():
-        photo, boxes = _in_one_photo([examples[row] for row in rows])
+        photo, boxes = in_one_photo([examples[row] for row in rows])
         yield photo, rows, boxes
 
 
-def _in_one_photo(examples: Sequence[Example]) -> tuple[Image.Image, Tensor]:
-    source, size = examples[0].photo, examples[0].labelled_size
-    photo = open_photo(source, size) if isinstance(source, str | PathLike) else as_photo(source)
+def opened(example: Example) -> Image.Image:
+    source = example.photo
+    return (
+        open_photo(source, example.labelled_size) if isinstance(source, str | PathLike) else as_photo(source)
+    )
+
+
+def in_one_photo(examples: Sequence[Example]) -> tuple[Image.Image, Tensor]:
+    """The photo and the boxes (N, 4) of examples that share it, or a frame for a cut-out."""
+    photo = opened(examples[0])
     if examples[0].box is None:
         photo, box = _framed(photo)
         return photo, box.expand(len(examples), 4)
+    return photo, boxes_in(photo, examples)
+
+
+def boxes_in(photo: Image.Image, examples: Sequence[Example]) -> Tensor:
+    """(N, 4), cut to the photo."""
     boxes = torch.tensor([example.box for example in examples], dtype=torch.float32)
     boxes = boxes.clamp(min=0).minimum(torch.tensor(photo.size * 2))
     for example, side in zip(examples, (boxes[:, 2:] - boxes[:, :2]).amin(1), strict=True):
-        if side < 0.99:
+        if side < _LEAST_SIDE:
             sides = f"{photo.width} x {photo.height}"
             raise VocalError(f"{example.label}: the box covers no pixel of the photo, which is {sides}")
-    return photo, boxes
+    return boxes
 
 
 def _framed(picture: Image.Image) -> tuple[Image.Image, Tensor]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from vocal.cli import build, check, detect, init, profile, study
+from vocal.cli import build, check, detect, evaluate, init, profile, study
 from vocal.project.own_copy import hand_over, has_other_copy
 from vocal.support.errors import exit_on_error
 
@@ -18,7 +18,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for command in (detect.detect, build.build, init.init, profile.profile, check.check, study.study):
+for command in (
+    detect.detect,
+    build.build,
+    evaluate.evaluate,
+    init.init,
+    profile.profile,
+    check.check,
+    study.study,
+):
     app.command()(command)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from vocal.cli.options import Checkpoint, Classes, Examples, VocabularyFile
+from vocal.cli.options import Checkpoint, Classes, Examples, Model, Negatives, VocabularyFile
 
 
 def build(
@@ -14,6 +14,8 @@ def build(
     vocabulary: VocabularyFile = None,
     out: Annotated[Path, typer.Option(metavar="FILE")] = Path("bank.pt"),
     checkpoint: Checkpoint = None,
+    negatives: Negatives = None,
+    model: Model = None,
 ) -> None:
     """Save your classes as a classifier bank, for `vocal detect --bank`."""
     from vocal.detector import Detector
@@ -21,7 +23,12 @@ def build(
 
     require_replaceable(out, "classifier bank")
     detector = Detector(
-        ",".join(classes or ()), examples=examples, vocabulary=vocabulary, checkpoint=checkpoint
+        ",".join(classes or ()),
+        examples=examples,
+        vocabulary=vocabulary,
+        negatives=negatives,
+        checkpoint=checkpoint,
+        model=model,
     )
     detector.save(out)
     print(f"{len(detector.names)} classes: {out}")

@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 Classes = Annotated[list[str] | None, typer.Option("--classes", metavar="NAMES", help="Separated by commas.")]
-Examples = Annotated[Path | None, typer.Option(metavar="DIR", help="A folder of pictures for each class.")]
+Examples = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="A COCO, YOLO or VOC dataset, or a folder of cut-outs a class."),
+]
+Negatives = Annotated[Path | None, typer.Option(metavar="DIR", help="Photos that show none of the classes.")]
+BankFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Classes from `vocal build`.")]
+Model = Annotated[
+    str | None, typer.Option(metavar="NAME", help="An OWL-ViT, an OWLv2 or DETR, for the boxes.")
+]
 VocabularyFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Classes as text, CSV or YAML.")]
 Checkpoint = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A frozen or centernet2 detector, for the default one.")

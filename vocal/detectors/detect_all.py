@@ -12,6 +12,7 @@ from vocal.detectors.detect import detect
 from vocal.detectors.protocol import Engine
 from vocal.detectors.runs import RELEASED, RUNS, DetectionStore
 from vocal.language.synonyms import HELD_OUT, NAMES
+from vocal.params import DetectParams
 from vocal.support.progress import progress
 
 _LVIS_CLASSES = 1203
@@ -24,8 +25,7 @@ def detect_all(
     images: pl.DataFrame,
     vocabulary: Vocabulary,
     banks: Mapping[str, Bank],
-    names: Sequence[str],
-    limit: int,
+    params: DetectParams,
     store: DetectionStore,
     shard: tuple[int, int] = (0, 1),
 ) -> None:
@@ -34,7 +34,8 @@ def detect_all(
     A photo is searched for its own dataset's classes. `shard` is this process's rank and their number.
     """
     for bank in banks.values():
-        bank.require_encoder(engine.identity)
+        engine.require(bank)
+    names, limit = list(dict.fromkeys(params.classifiers)), params.max_detections
     runs, (rank, processes) = [], shard
     for dataset in images["dataset"].unique(maintain_order=True):
         ids = class_ids(vocabulary, dataset=dataset)
@@ -59,7 +60,9 @@ def detect_all(
         photos = images.filter(dataset=dataset).gather_every(processes, offset=rank)
         rows = photos.iter_rows(named=True)
         shown = rows if rank else progress(rows, f"Detecting in {dataset}", len(photos))
-        for index, tables in enumerate(detect(engine, shown, distinct, ids, limit, masked, stored)):
+        for index, tables in enumerate(
+            detect(engine, shown, distinct, ids, limit, masked, stored, params.all_labels)
+        ):
             store.write_part(f"{rank:03d}-{index:05d}", tables)
     if rank == 0:
         store.write_runs(pl.DataFrame(runs, schema=RUNS, orient="row"))

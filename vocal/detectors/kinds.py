@@ -17,7 +17,8 @@ from vocal.support.checks import Check
 from vocal.support.files import write_text
 
 if TYPE_CHECKING:
-    from vocal.bank.bank import Template
+    from vocal.bank.embed import Wording
+    from vocal.bank.lesson import Lesson
     from vocal.detectors.protocol import Engine
     from vocal.detectors.training_data import TrainingData
     from vocal.encoders.protocol import TextEncoder
@@ -39,6 +40,7 @@ class RegionFiles:
     box_head: Path
     training: Path
     scored: Path
+    lesson: Path
 
 
 class Kind(ABC):
@@ -72,20 +74,28 @@ class Kind(ABC):
 
         return build_encoder(params.encoder, params.precision)
 
-    def prompts(self, name: str) -> list[str]:
-        from vocal.language.prompts import name_prompts
+    def wording(self, params: Params) -> "Wording":
+        from vocal.bank.embed import Wording
 
-        return name_prompts(name)
+        return Wording()
 
     def train_boxes(self, params: Params, images: Path, boxes: Path, out: Path) -> None:
         """Whatever must be trained before `find_regions`."""
         write_text(out, "")
 
-    def find_regions(self, params: Params, files: RegionFiles) -> "dict[int, Template]":
-        """Store the looks at photos that no training changes, and return the classes' templates."""
+    def find_regions(self, params: Params, files: RegionFiles) -> None:
+        """Store the looks at photos that no training changes, and what the examples' photos teach."""
+        from vocal.bank.lesson import TemplateLesson
+
         write_text(files.training, "")
         write_text(files.scored, "")
-        return {}
+        TemplateLesson().save(files.lesson)
+
+    def lesson(self, path: Path) -> "Lesson":
+        """As `find_regions` stored it."""
+        from vocal.bank.lesson import TemplateLesson
+
+        return TemplateLesson.load(path)
 
     def stored_sights(self, path: Path) -> Mapping[int, Any]:
         """By image id, what `find_regions` stored in place of `Engine.look`."""

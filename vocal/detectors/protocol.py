@@ -1,12 +1,13 @@
 """What the pipeline and `vocal.Detector` ask of a trained detector."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from PIL import Image
 from torch import Tensor
 
-from vocal.bank.bank import Classifier, Template
+from vocal.bank.bank import Bank, Classifier, Template
 from vocal.bank.build import BankSpace
 
 
@@ -16,6 +17,15 @@ class Hints:
 
     shown: bool = True  # whether any class has examples
     templates: dict[int, Template] = field(default_factory=dict)
+    tiles: int = 1
+
+
+@dataclass(frozen=True)
+class Selection:
+    """How scored boxes become detections."""
+
+    same_class_iou: float = 0.5  # above it, the worse of two boxes of one class goes
+    one_label: bool = False  # unless the caller asks for all
 
 
 class Regions(Protocol):
@@ -36,10 +46,6 @@ class Engine(BankSpace, Protocol):
     """It holds no vocabulary and nothing of any photo, so detectors and threads can share it."""
 
     @property
-    def identity(self) -> str:
-        """Of the encoder whose banks it understands."""
-
-    @property
     def key(self) -> str:
         """Names all that its results depend on besides its checkpoint, such as the number format."""
 
@@ -58,6 +64,12 @@ class Engine(BankSpace, Protocol):
     def released_classifier(self) -> Classifier | None:
         """The LVIS classifier inside a checkpoint that Detic or MM-OVOD released."""
 
+    @property
+    def selection(self) -> Selection: ...
+
+    def require(self, bank: Bank) -> None:
+        """Refuse a bank that was made for other networks."""
+
     def prepare(self, classifier: Classifier) -> Any:
         """The classifier in the form that `Regions.scores` takes."""
 
@@ -66,3 +78,9 @@ class Engine(BankSpace, Protocol):
 
     def regions(self, sight: Any) -> Regions:
         """The cheap step, for the result of `look`."""
+
+    def look_ahead(self, photos: Sequence[Image.Image], hints: Hints) -> None:
+        """Run the networks on these as a batch, for `look` to find in the cache, if that is quicker."""
+
+    def refined(self, boxes: Tensor, classes: Tensor, classifier: Any, size: tuple[int, int]) -> Tensor:
+        """Detections' boxes (N, 4), moved to where the examples of their classes (N,) would have them."""

@@ -26,6 +26,7 @@ class TrainingData:
     enriched_bank: Path
     box_head: Path
     regions: Path
+    lesson: Path
 
     @cached_property
     def embeddings(self) -> Embeddings:

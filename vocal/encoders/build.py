@@ -1,6 +1,6 @@
 """Building the encoder that `params.yaml` names."""
 
-from vocal.encoders import crops, dense, int8, towers
+from vocal.encoders import appearance, crops, dense, int8, towers
 from vocal.encoders.appearance import Dino, WithAppearance
 from vocal.encoders.identity import paired_identity
 from vocal.encoders.protocol import Encoder
@@ -10,20 +10,22 @@ from vocal.support.pretrained import model_key
 from vocal.support.runtime import network_dtype, uses_int8
 
 
-def build_encoder(params: EncoderParams, precision: Precision) -> Encoder:
-    paired = _paired(params, precision)
+def build_encoder(params: EncoderParams, precision: Precision, lean: bool = False) -> Encoder:
+    """A `lean` one spends less on text and on small pictures, to leave time for OWL-ViT."""
+    paired = _paired(params, precision, lean)
     if params.appearance is None:
         return paired
-    return WithAppearance(paired, Dino(params.appearance, network_dtype(precision)))
+    return WithAppearance(paired, Dino(params.appearance, precision, lean))
 
 
 def encoder_key(params: EncoderParams, precision: Precision) -> str:
     """Changes with the weights or the number format, and loads neither."""
     models = params.pretrained or params.model.removeprefix("local-dir:"), params.appearance or ""
-    return digest(params, list(map(model_key, models)), network_dtype(precision), uses_int8(precision))
+    code = code_digest(*(str(module.__file__) for module in (appearance, crops, dense, int8, towers)))
+    return digest(params, list(map(model_key, models)), network_dtype(precision), uses_int8(precision), code)
 
 
-def _paired(params: EncoderParams, precision: Precision) -> Encoder:
+def _paired(params: EncoderParams, precision: Precision, lean: bool) -> Encoder:
     """The network whose words and pictures share a space."""
     if params.backend == "open_clip":
         pair = towers.open_clip_towers(params.model, params.pretrained)
@@ -40,6 +42,8 @@ def _paired(params: EncoderParams, precision: Precision) -> Encoder:
     if pair.siglip and params.regions == "auto":
         if uses_int8(precision):
             int8.to_int8(pair.siglip[0].encoder)
-            cache_key = digest(cache_key, code_digest(int8.__file__))
-        return dense.DenseEncoder(pair, identity, dtype, cache_key, params.image_size)
+            if lean:
+                int8.to_int8(pair.text_blocks)
+            cache_key = digest(cache_key, lean, code_digest(int8.__file__))
+        return dense.DenseEncoder(pair, identity, dtype, cache_key, params.image_size, lean)
     return crops.CropEncoder(pair, identity, dtype, cache_key)

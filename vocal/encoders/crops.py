@@ -10,6 +10,7 @@ from torch.nn.functional import normalize
 from torchvision.transforms import v2
 
 from vocal.encoders.cached import cached_tensor, cached_text_embeddings
+from vocal.encoders.protocol import PictureNetwork
 from vocal.encoders.towers import Towers
 from vocal.formats.photos import photo_digest
 from vocal.support.cache import digest
@@ -47,6 +48,7 @@ class CropEncoder:
 
     def __init__(self, towers: Towers, identity: str, dtype: torch.dtype, cache_key: str) -> None:
         self.identity = identity
+        self.networks: list[PictureNetwork] = []
         self._towers = towers
         self._dtype = dtype
         self._cache_key = cache_key

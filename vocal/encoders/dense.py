@@ -1,5 +1,6 @@
 """SigLIP run once a photo, with regions pooled from its tokens."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -14,6 +15,7 @@ from vocal.support.cache import digest
 from vocal.support.runtime import autocast, best_device
 
 _MAX_SIDE_SHIFT = 0.1
+_LARGE_PICTURE = 1080  # pixels; at the default size, one of 640 gets SigLIP's own 224
 
 
 def overlap_weights(boxes: Tensor, grid: int) -> Tensor:
@@ -37,15 +39,21 @@ def jittered_boxes(boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
 class SiglipTokens:
     """SigLIP's vision tower as a `PictureNetwork`, at any size of picture."""
 
-    def __init__(self, towers: Towers, dtype: torch.dtype, weights_key: str, image_size: int) -> None:
+    def __init__(
+        self, towers: Towers, dtype: torch.dtype, weights_key: str, image_size: int, lean: bool
+    ) -> None:
+        """A `lean` one looks at a small picture at less than `image_size`; a batch then has one size."""
         (self._vision, self._processor), self._dtype = towers.siglip, dtype
-        self.grid = max(1, round(image_size / self._vision.config.patch_size))
-        self.key = digest(weights_key, self.grid)
+        self._image_size, self._lean = image_size, lean
+        self.key = digest(weights_key, image_size, lean)
 
     @torch.no_grad()
     def __call__(self, pictures: Sequence[Image.Image]) -> Tensor:
         """(B, grid * grid, hidden width), in half precision to halve the cache."""
-        size = dict.fromkeys(("height", "width"), self.grid * self._vision.config.patch_size)
+        config, side = self._vision.config, float(self._image_size)
+        if self._lean:
+            side = min(side, max(config.image_size, side * max(pictures[0].size) / _LARGE_PICTURE))
+        size = dict.fromkeys(("height", "width"), max(1, round(side / config.patch_size)) * config.patch_size)
         batch = self._processor(images=list(pictures), size=size, return_tensors="pt")
         with autocast(self._dtype):
             output = self._vision(batch["pixel_values"].to(best_device()), interpolate_pos_encoding=True)
@@ -56,10 +64,14 @@ class DenseEncoder(CropEncoder):
     """Replaces the attention of SigLIP's pooling head by each token's overlap with the box."""
 
     def __init__(
-        self, towers: Towers, identity: str, dtype: torch.dtype, cache_key: str, image_size: int
+        self, towers: Towers, identity: str, dtype: torch.dtype, cache_key: str, image_size: int, lean: bool
     ) -> None:
         super().__init__(towers, identity, dtype, cache_key)
-        self._head, self._tokens = towers.siglip[0].head, SiglipTokens(towers, dtype, cache_key, image_size)
+        self._head, self._tokens = (
+            towers.siglip[0].head,
+            SiglipTokens(towers, dtype, cache_key, image_size, lean),
+        )
+        self.networks = [self._tokens]
 
     def embed_regions(self, photo: Image.Image, boxes: Tensor) -> Tensor:
         (tokens,) = cached_outputs(self._tokens, [photo])
@@ -85,7 +97,8 @@ class DenseEncoder(CropEncoder):
     def _pool(self, tokens: Tensor, boxes: Tensor) -> Tensor:
         """Tokens (grid * grid, hidden width) and boxes (N, 4) in [0, 1] -> (N, D)"""
         pooled = (
-            overlap_weights(boxes, self._tokens.grid).to(best_device()) @ tokens.to(best_device()).float()
+            overlap_weights(boxes, math.isqrt(len(tokens))).to(best_device())
+            @ tokens.to(best_device()).float()
         )
         head = self._head
         value_weight, value_bias = (

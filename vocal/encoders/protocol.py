@@ -36,6 +36,10 @@ class TextEncoder(Protocol):
 class Encoder(TextEncoder, Protocol):
     """Boxes are (x1, y1, x2, y2) in pixels. A second network may add a unit vector that texts lack."""
 
+    @property
+    def networks(self) -> list[PictureNetwork]:
+        """Those that it runs once a photo, for a caller that can run them on a batch beforehand."""
+
     def embed_regions(self, photo: Image.Image, boxes: Tensor) -> Tensor:
         """(N, 4) -> (N, D)"""
 

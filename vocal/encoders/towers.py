@@ -20,6 +20,7 @@ class Towers:
     texts: Callable[[list[str]], Tensor]  # N texts -> (N, D), not normalised
     pictures: Callable[[list[Image.Image]], Tensor]  # N pictures -> (N, D), not normalised
     siglip: Any = None  # the vision tower and its image processor, where the dense path applies
+    text_blocks: Any = None  # SigLIP's
 
 
 def transformers_towers(name: str) -> Towers:
@@ -40,9 +41,9 @@ def transformers_towers(name: str) -> Towers:
         pixels = processor(images=batch, return_tensors="pt").to(model.device)
         return model.get_image_features(**pixels).pooler_output
 
-    return Towers(
-        texts, pictures, (model.vision_model, processor) if model.config.model_type == "siglip" else None
-    )
+    if model.config.model_type != "siglip":
+        return Towers(texts, pictures)
+    return Towers(texts, pictures, (model.vision_model, processor), model.text_model.encoder)
 
 
 def open_clip_towers(name: str, pretrained: str | None) -> Towers:

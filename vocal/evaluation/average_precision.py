@@ -22,7 +22,15 @@ class Scorer:
     The rules are LVIS's if the photos list absent classes, and COCO's otherwise.
     """
 
-    def __init__(self, images: pl.DataFrame, boxes: pl.DataFrame, class_ids: list[int], shape: Shape) -> None:
+    def __init__(
+        self,
+        images: pl.DataFrame,
+        boxes: pl.DataFrame,
+        class_ids: list[int],
+        shape: Shape,
+        limit: int = _COCO_DETECTIONS_PER_PHOTO_AND_CLASS,
+    ) -> None:
+        self._limit = limit
         self._shape, self._class_ids = shape, sorted(class_ids)
         self._images = images.select("image_id", "width", "height")
         self._federated = images["absent_classes"].is_not_null().any()
@@ -58,9 +66,7 @@ class Scorer:
         )
         settings = evaluation.params
         settings.area_rng, settings.area_rng_lbl = [[0, 1e10]], ["all"]
-        settings.max_dets = [
-            _LVIS_DETECTIONS_PER_PHOTO if self._federated else _COCO_DETECTIONS_PER_PHOTO_AND_CLASS
-        ]
+        settings.max_dets = [_LVIS_DETECTIONS_PER_PHOTO if self._federated else self._limit]
         evaluation.evaluate()
         evaluation.accumulate()
         accumulated: Any = evaluation.eval

@@ -32,6 +32,13 @@ def warn_once(message: str) -> None:
             warn(message)
 
 
+def warn_of(messages: list[str], shown: int = 30) -> None:
+    for message in messages[:shown]:
+        warn(message)
+    if len(messages) > shown:
+        warn(f"and {len(messages) - shown} more of that kind")
+
+
 def abridge(items: list[str], shown: int = 5) -> str:
     """The first few items of a list that may be too long for a message."""
     rest = f" and {len(items) - shown} more" if len(items) > shown else ""

@@ -1,5 +1,6 @@
 """Loading from the Hugging Face hub or a local folder."""
 
+import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -68,6 +69,16 @@ def require_model(key: str, model: str) -> None:
             f"{key} cannot be {model!r}; it accepts a model on the Hugging Face hub, or a folder that holds "
             f"one ({str(error).splitlines()[0]})"
         ) from None
+
+
+def model_type(model: str) -> str | None:
+    """What its configuration states; None if that cannot be read, which loading then reports."""
+    with suppress(OSError, ValueError, AttributeError):
+        local = Path(model) / "config.json"
+        return json.loads((local if local.is_file() else hub_file(model, "config.json")).read_bytes()).get(
+            "model_type"
+        )
+    return None
 
 
 def model_key(model: str) -> str:

@@ -11,6 +11,11 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def photos_per_batch() -> int:
+    """A CPU gains nothing from a batch, and would only hold more photos in memory."""
+    return 1 if best_device().type == "cpu" else 8
+
+
 def network_dtype(precision: Precision) -> torch.dtype:
     """`auto` is bfloat16 where the hardware computes it natively: emulated, it is slower than float32."""
     if precision == "auto":

@@ -64,7 +64,7 @@ def _require_intact(path: Path) -> None:
 
 
 def load_tensors(path: Path, kind: str, version: int) -> dict[str, Any]:
-    """The content that `save_tensors` stored, on the CPU."""
+    """The content that `save_tensors` stored, in that version or an earlier one, on the CPU."""
     if not path.is_file():
         raise VocalError(f"{path}: no such file; it should be a {kind}")
     _require_intact(path)
@@ -74,6 +74,6 @@ def load_tensors(path: Path, kind: str, version: int) -> dict[str, Any]:
         raise VocalError(f"{path}: damaged, or not a VOCAL {kind}") from None
     if not isinstance(content, dict) or content.pop("kind", None) != kind:
         raise VocalError(f"{path}: not a VOCAL {kind}")
-    if (found := content.pop("version", None)) != version:
+    if (found := content.pop("version", None)) not in range(1, version + 1):
         raise VocalError(f"{path}: {kind} format {found}, but this VOCAL reads format {version}; upgrade it")
     return content

@@ -1,12 +1,11 @@
 """What the engines on detectron2 have in common."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
 
-from vocal.bank.bank import Classifier, Template
-from vocal.classes import Example
+from vocal.bank.bank import Classifier
+from vocal.detectors.plain import PlainEngine
 from vocal.encoders.build import build_encoder
 from vocal.encoders.identity import params_of_identity
 from vocal.encoders.protocol import Encoder
@@ -15,13 +14,11 @@ from vocal.support.loading import loaded_once
 from vocal.support.runtime import backbone_dtype, best_device, limit_kernel_caches
 
 
-class DetectronEngine:
+class DetectronEngine(PlainEngine):
     """One network gives the regions, so a look at a photo is already all of them."""
 
     threshold = 0.5
     centres = None
-    has_masks = False
-    released_classifier: Classifier | None = None
 
     def __init__(self, identity: str, precision: Precision) -> None:
         limit_kernel_caches()
@@ -34,9 +31,6 @@ class DetectronEngine:
     @loaded_once
     def encoder(self) -> Encoder:
         return build_encoder(self.encoder_params, self._precision)
-
-    def templates(self, examples: Sequence[Sequence[Example]]) -> dict[int, Template]:
-        return {}
 
     def prepare(self, classifier: Classifier) -> Tensor:
         return classifier.weights.T.to(best_device())

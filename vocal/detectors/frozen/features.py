@@ -18,6 +18,7 @@ class PhotoFeatures:
     embeddings: Tensor  # (N, D), in half precision
     windows: Tensor = field(default_factory=lambda: torch.empty(0, 6))  # as `Proposer.windows` gives them
     extras: int = 0  # so many of the last boxes are the box head's
+    side: float = 1.0  # the root of the photo's area
 
 
 def save_features(path: Path, features: dict[int, PhotoFeatures]) -> None:

@@ -6,21 +6,23 @@ coco-mini's training photos. Words use the first T of an embedding's D dimension
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid, normalize
+from torch.nn.functional import logsigmoid, normalize, pad
 
 from vocal.bank.bank import Classifier
 from vocal.support.tensor_files import load_tensors, save_tensors
 
-KIND, _VERSION = "frozen detector", 1
+CALIBRATION = Path(__file__).with_name("calibration.pt")
+KIND, _VERSION = "frozen detector", 2  # version 1 has DETR's boxes
 _TEXT_SHARPNESS, _VISION_SHARPNESS = 35, 20
 _NAMING_SHARPNESS, _NAMING_WEIGHT = 100, 0.1
 _OBJECTNESS_SLOPE, _OBJECTNESS_OFFSET = 0.38, -1.2
 _DOUBT_SLOPE, _DOUBT_MIDPOINT, _MAX_DOUBT = 50, -0.09, 0.6
 _PLENTY_OF_EXAMPLES = 6
+_SHRINKAGE = 2  # times the mean variance; less whitening overfits the training photos
 _DOUBT_ALLOWANCE = 0.08  # a few examples fit even a good word poorly
 _SCENE_QUANTILE, _SCENE_PENALTY = 0.1, 3  # chosen on bccd's first 60 photos
 
@@ -60,6 +62,7 @@ class Head(nn.Module):
     every word. So a region's cosine is measured against its best rivals from lists fixed at training.
     """
 
+    naming_weight = _NAMING_WEIGHT
     reference_words: Tensor  # (R, T)
     reference_examples: Tensor  # (B, D), whitened
     centre: Tensor  # (D,)
@@ -79,6 +82,25 @@ class Head(nn.Module):
         self.calibration_change = nn.Parameter(torch.zeros(3, 5))  # as a share of the start, so zeros stay
         self.projection = nn.Parameter(torch.zeros(text_width, text_width))
 
+    @classmethod
+    def around(cls, encoder: str, regions: Tensor, words: Tensor, examples: Tensor) -> "Head":
+        """Untrained: whitened on `regions` (N, D), with `words` (R, D) and `examples` (B, D) as rivals."""
+        head = cls(encoder, words.shape[1], int(words.any(0).sum()), len(words), len(examples))
+        sample = regions.float()
+        variances, axes = torch.linalg.eigh(sample.T.cov(correction=0).double())
+        spread = (variances + _SHRINKAGE * variances.mean() + 1e-12).sqrt()
+        head.centre.copy_(sample.mean(0))
+        head.whitening.copy_(axes / spread @ axes.T)
+        head.reference_words.copy_(head.in_words(words))
+        head.reference_examples.copy_(head.whiten(examples))
+        return head
+
+    @property
+    def centres(self) -> tuple[Tensor, Tensor]:
+        """The reference words (R, D) and the mean picture (D,), on the CPU."""
+        words, centre = self.reference_words.cpu(), self.centre.cpu()
+        return pad(words, (0, len(centre) - words.shape[1])), centre
+
     def whiten(self, embeddings: Tensor) -> Tensor:
         return normalize((embeddings - self.centre) @ self.whitening, dim=-1)
 
@@ -89,10 +111,11 @@ class Head(nn.Module):
     def project(self, embeddings: Tensor) -> Tensor:
         """(N, D) -> (N, T). A region also moves towards the words that fit it, and so their synonyms."""
         words, embeddings = self.reference_words, self.in_words(embeddings)
+        moved = (embeddings - self.in_words(self.centre)) @ self.projection
+        if not self.naming_weight:
+            return embeddings + moved
         named = (_NAMING_SHARPNESS * embeddings @ words.T).softmax(1) @ normalize(words - words.mean(0))
-        return (
-            embeddings + _NAMING_WEIGHT * named + (embeddings - self.in_words(self.centre)) @ self.projection
-        )
+        return embeddings + self.naming_weight * named + moved
 
     def prepare_classifier(self, classifier: Classifier) -> PreparedClassifier:
         text, has_text, has_examples = (
@@ -130,14 +153,16 @@ class Head(nn.Module):
             logsigmoid(_OBJECTNESS_SLOPE * objectness.logit(1e-6) + _OBJECTNESS_OFFSET)[:, None],
         )
 
-    def save(self, path: Path, dtype: torch.dtype = torch.float32) -> None:
+    def log_scores(self, regions: Any, classifier: Any) -> Tensor:
+        """(N, C), for the results of `prepare_regions` and `prepare_classifier`."""
+        return log_scores(regions, classifier)
+
+    def packed(self, dtype: torch.dtype = torch.float32) -> dict[str, Any]:
         state = {key: value.to("cpu", dtype) for key, value in self.state_dict().items()}
-        content = {"encoder": self.encoder, "networks": self.networks, "box_head": self.box_head}
-        save_tensors(path, KIND, _VERSION, content | {"state": state})
+        return {"encoder": self.encoder, "networks": self.networks, "box_head": self.box_head, "state": state}
 
     @classmethod
-    def load(cls, path: Path) -> "Head":
-        content = load_tensors(path, KIND, _VERSION)
+    def unpacked(cls, content: dict[str, Any]) -> Self:
         state = content["state"]
         words, text_width = state["reference_words"].shape
         examples, width = state["reference_examples"].shape
@@ -145,6 +170,25 @@ class Head(nn.Module):
         head.load_state_dict(state)
         head.networks, head.box_head = content["networks"], content.get("box_head")
         return head.eval()
+
+    def save(self, path: Path, dtype: torch.dtype = torch.float32) -> None:
+        save_tensors(path, KIND, _VERSION, self.packed(dtype))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls.unpacked(load_tensors(path, KIND, _VERSION))
+
+
+def class_logits(regions: PreparedRegions, classifier: PreparedClassifier) -> Tensor:
+    """(N, C): the logit of P(class | object)."""
+    text, text_rivals, vision, vision_rivals, bias = classifier.calibration.T
+    return (
+        text * (regions.projected @ classifier.text.T)
+        + text_rivals * regions.text_rivals
+        + vision * (regions.whitened @ classifier.vision.T)
+        + vision_rivals * regions.vision_rivals
+        + bias
+    )
 
 
 def log_scores(
@@ -155,14 +199,7 @@ def log_scores(
     `unfamiliar` (C,) marks classes whose scenes may be unlike any in training; the regions are then one
     photo's. Under a microscope every region is close to the examples, which tells of the scene alone.
     """
-    text, text_rivals, vision, vision_rivals, bias = classifier.calibration.T
-    logits = (
-        text * (regions.projected @ classifier.text.T)
-        + text_rivals * regions.text_rivals
-        + vision * (regions.whitened @ classifier.vision.T)
-        + vision_rivals * regions.vision_rivals
-        + bias
-    )
+    logits = class_logits(regions, classifier)
     if unfamiliar is not None and unfamiliar.any():
         scene = logits[:, unfamiliar].quantile(_SCENE_QUANTILE, dim=0)
         logits[:, unfamiliar] -= _SCENE_PENALTY * scene.clamp(min=0)

@@ -1,6 +1,7 @@
 """Training the head on base boxes and, weakly, on the base classes that captions mention."""
 
 import random
+from dataclasses import replace
 
 import polars as pl
 import torch
@@ -13,7 +14,7 @@ from vocal.classes import class_ids
 from vocal.detectors.curriculum import Curriculum
 from vocal.detectors.frozen.detr.box_head import BoxHead
 from vocal.detectors.frozen.features import load_features
-from vocal.detectors.frozen.head import Head, PreparedRegions, log_scores
+from vocal.detectors.frozen.head import Head, PreparedRegions
 from vocal.detectors.frozen.targets import TrainingPhoto, training_photos
 from vocal.detectors.kinds import Trained
 from vocal.detectors.training_data import TrainingData
@@ -23,21 +24,20 @@ from vocal.support.progress import progress
 from vocal.support.runtime import best_device, seed_training
 
 _PHOTOS_PER_STEP = 32
-_SHRINKAGE = 2  # times the mean variance; less whitening overfits the training photos
 _CALIBRATION_RATE_FACTOR = 10
 _CALIBRATION_PENALTY = 1000  # as the projection's, it is set against the loss summed over all positives
 _BALANCE = 0.7  # a class's loss is divided by this power of its count, or "person" would decide everything
 
 
-def train_detector(params: Params, data: TrainingData) -> Trained:
+def train_detector(params: Params, data: TrainingData, start: Head | None = None) -> Trained:
+    """Without a `start`, it is a head for DETR's boxes."""
     base_ids = class_ids(data.vocabulary, group="base")
     boxes, examples, mentions = map(pl.read_parquet, (data.boxes, data.examples, data.mentions))
     photos = training_photos(load_features(data.regions), boxes, examples, mentions, data.vocabulary)
     curriculum = data.curriculum(params, base_ids)
-    head, losses = train_head(
-        photos, curriculum, base_ids, data.embeddings, params.frozen, params.training_seed
-    )
-    head.networks = params.model_dump(mode="json", include={"encoder", "regions"})
+    settings, seed = params.frozen, params.training_seed
+    head, losses = train_head(photos, curriculum, base_ids, data.embeddings, settings, seed, start)
+    head.networks = head.networks or params.model_dump(mode="json", include={"encoder", "regions"})
     if params.regions.box_head_steps:
         head.box_head = BoxHead.load(data.box_head).packed()
     return Trained(head.save, losses)
@@ -50,13 +50,14 @@ def train_head(
     embeddings: Embeddings,
     params: FrozenParams,
     seed: int,
+    start: Head | None = None,
 ) -> tuple[Head, list[dict[str, float]]]:
     """The head, and the loss at each step. `curriculum` has the classes `base_ids`."""
     if not photos:
         raise VocalError("no proposal of a training photo is left to train on")
     seed_training(seed)
     rng, device = random.Random(seed), best_device()
-    head = _start(photos, base_ids, embeddings).to(device)
+    head = (start or _start(photos, base_ids, embeddings)).to(device)
     counts = torch.cat([photo.positive for photo in photos]).sum(0).to(device)
     positives = max(1, int(counts.sum()))
     balance = counts.clamp(min=3) ** -_BALANCE
@@ -72,7 +73,7 @@ def train_head(
         batch = rng.sample(photos, min(len(photos), _PHOTOS_PER_STEP))
         features = torch.cat([photo.embeddings for photo in batch]).to(device).float()
         regions = head.prepare_regions(features, torch.cat([photo.objectness for photo in batch]).to(device))
-        variants = _with_each_part_alone(curriculum.at(step, params.steps).to(device))
+        variants = _with_each_part_alone(_unfitted(curriculum.at(step, params.steps)).to(device))
         box_losses = torch.stack([_box_loss(head, regions, batch, variant) for variant in variants])
         penalties = (
             params.projection_penalty * head.projection.square().sum()
@@ -96,15 +97,14 @@ def _start(photos: list[TrainingPhoto], base_ids: list[int], embeddings: Embeddi
     names = torch.stack([embeddings.prompts[embeddings.names[i]].mean(0) for i in base_ids])
     words = torch.cat([embeddings.reference, normalize(names)])
     shown = torch.stack([views.mean((0, 1)) for i in base_ids if len(views := embeddings.examples[i])])
-    head = Head(embeddings.encoder, words.shape[1], int(words.any(0).sum()), len(words), len(shown))
-    sample = torch.cat([photo.embeddings for photo in photos]).float()
-    variances, axes = torch.linalg.eigh(sample.T.cov(correction=0).double())
-    spread = (variances + _SHRINKAGE * variances.mean() + 1e-12).sqrt()
-    head.centre.copy_(sample.mean(0))
-    head.whitening.copy_(axes / spread @ axes.T)
-    head.reference_words.copy_(head.in_words(words))
-    head.reference_examples.copy_(head.whiten(shown))
-    return head
+    return Head.around(embeddings.encoder, torch.cat([photo.embeddings for photo in photos]), words, shown)
+
+
+def _unfitted(classifier: Classifier) -> Classifier:
+    """Without the heads that were fitted on the examples, so that what is learnt serves classes with none."""
+    return replace(
+        classifier, extras={name: part for name, part in classifier.extras.items() if name == "query"}
+    )
 
 
 def _with_each_part_alone(classifier: Classifier) -> list[Classifier]:
@@ -114,8 +114,8 @@ def _with_each_part_alone(classifier: Classifier) -> list[Classifier]:
         return [classifier]
     return [
         classifier,
-        Classifier(classifier.text, classifier.vision * ~both),
-        Classifier(classifier.text * ~both, classifier.vision),
+        Classifier(classifier.text, classifier.vision * ~both, None, classifier.extras),
+        Classifier(classifier.text * ~both, classifier.vision, None, classifier.extras),
     ]
 
 
@@ -124,7 +124,7 @@ def _box_loss(head: Head, regions: PreparedRegions, batch: list[TrainingPhoto], 
     # An example matches itself, which would teach the head to trust examples far too much.
     uses_examples = base.vision.any(1).cpu()
     counted = torch.cat([photo.counted & ~(photo.shown & uses_examples) for photo in batch])
-    scores = log_scores(regions, head.prepare_classifier(base)).exp()
+    scores = head.log_scores(regions, head.prepare_classifier(base)).exp()
     positive = torch.cat([photo.positive for photo in batch])
     return binary_cross_entropy(scores, positive.to(scores), counted.to(scores), reduction="none").sum(0)
 
@@ -137,7 +137,7 @@ def _caption_loss(
     if not mentions:
         return head.centre.new_zeros(())
     text = torch.stack([embeddings.prompts[word].mean(0) for _, word in mentions]).to(head.centre)
-    scores = log_scores(regions, head.prepare_classifier(Classifier(text, torch.zeros_like(text))))
+    scores = head.log_scores(regions, head.prepare_classifier(Classifier(text, torch.zeros_like(text))))
     sizes = torch.tensor([len(photo.objectness) for photo in batch])
     elsewhere = torch.arange(len(batch)).repeat_interleave(sizes)[:, None] != torch.tensor(
         [index for index, _ in mentions]

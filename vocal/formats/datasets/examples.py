@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
-from vocal.classes import Example
-from vocal.formats.datasets.tables import CORNERS
+from vocal.classes import MAX_EXAMPLES, Example, GivenClass
+from vocal.formats.datasets.tables import CORNERS, Dataset
+from vocal.support.errors import abridge, warn
 from vocal.support.seeds import seed_for
 
 
@@ -20,3 +21,30 @@ def examples_by_class(
         views = seed_for(seed, "views", np.array(corners, np.float32).tolist())
         examples[class_id].append(Example(path, corners, (width, height), views))
     return examples
+
+
+def classes_of(dataset: Dataset, shots: int | None, seed: int) -> tuple[list[GivenClass], list[Example]]:
+    """The classes, each with `shots` boxes drawn evenly from the training photos; more extend the same draw.
+
+    With None they have all their boxes, and the training photos that have none come back as negatives.
+    """
+    images, names = dataset.images.filter("train"), [entry.name for entry in dataset.vocabulary]
+    boxes = dataset.boxes.filter(~pl.col("crowd")).join(
+        images, on="image_id", how="semi", maintain_order="left"
+    )
+    drawn, capped = [boxes.clear()], []
+    for (class_id,), rows in boxes.group_by("class_id", maintain_order=True):
+        order = np.random.default_rng(seed_for(seed, "shots", names[class_id])).permutation(len(rows))
+        drawn.append(rows[order[: MAX_EXAMPLES if shots is None else shots]])
+        capped += [names[class_id]] * (shots is None and len(rows) > MAX_EXAMPLES)
+    if capped:
+        warn(
+            f"{abridge(capped)}: more boxes than the limit, so {MAX_EXAMPLES:,} of each are drawn as examples"
+        )
+    examples = examples_by_class(images, pl.concat(drawn), len(names), seed)
+    classes = [
+        GivenClass(entry.name, list(entry.synonyms), examples=shown)
+        for entry, shown in zip(dataset.vocabulary, examples, strict=True)
+    ]
+    empty = images.join(dataset.boxes, on="image_id", how="anti").head(MAX_EXAMPLES if shots is None else 0)
+    return classes, [Example(path, None, (w, h)) for path, w, h in empty["path", "width", "height"].rows()]

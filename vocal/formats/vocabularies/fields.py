@@ -15,6 +15,7 @@ _FIELDS = {
     **dict.fromkeys(["name", "class", "classe", "classname", "label", "category"], "name"),
     **dict.fromkeys(["example", "exampleimage", "image", "photo", "picture", "file", "path"], "examples"),
     **{"synonym": "synonyms", "description": "descriptions", "box": "box", "boxe": "box"},
+    **dict.fromkeys(["negative", "counterexample"], "negatives"),
     **dict(zip([*CORNERS, "xmin", "ymin", "xmax", "ymax"], 2 * CORNERS, strict=True)),
 }
 
@@ -37,6 +38,10 @@ def examples_at(file: str, box: Any, path: Path, place: str) -> list[Example]:
         raise VocalError(f"{place}: the example {photo} is not a file")
     if not box:
         return [Example(photo)]
+    return [Example(photo, checked_box(box, place))]
+
+
+def checked_box(box: Any, place: str) -> list[float]:
     try:
         corners = list(map(float, re.findall(r"[^\s,;|()\[\]]+", box) if isinstance(box, str) else box))
     except (ValueError, TypeError):
@@ -50,4 +55,4 @@ def examples_at(file: str, box: Any, path: Path, place: str) -> list[Example]:
         raise VocalError(
             f"{place}: a box must be four numbers in pixels, x1 y1 x2 y2, with x1 < x2 and y1 < y2"
         )
-    return [Example(photo, corners)]
+    return corners

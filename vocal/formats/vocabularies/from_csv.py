@@ -55,7 +55,8 @@ def _from_row(fields: list[str | None], row: list[str], path: Path, place: str) 
     corners = [cell.replace(",", ".") for corner in CORNERS for cell in cells.get(corner, [])]
     box = corners or cells.get("box", [None])[0]
     files = [file for cell in cells.get("examples", []) for file in split_list(cell, ";|")]
-    if box and len(files) != 1:
+    negatives = [file for cell in cells.get("negatives", []) for file in split_list(cell, ";|")]
+    if box and len(files + negatives) != 1:
         raise VocalError(f"{place}: a box needs exactly one image in its row")
     return GivenClass(
         cells["name"][0],
@@ -67,4 +68,5 @@ def _from_row(fields: list[str | None], row: list[str], path: Path, place: str) 
             if text.strip()
         ],
         [example for file in files for example in examples_at(file, box, path, place)],
+        negatives=[example for file in negatives for example in examples_at(file, box, path, place)],
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from vocal.classes import MAX_EXAMPLES, MAX_TEXTS, GivenClass, split_list
+from vocal.classes import MAX_EXAMPLES, MAX_TEXTS, Example, GivenClass, split_list
 from vocal.formats.vocabularies.fields import examples_at, field_of
 from vocal.support.errors import VocalError, abridge
 from vocal.support.yaml_text import read_yaml_text
@@ -26,7 +26,7 @@ def from_yaml(path: Path) -> Iterator[GivenClass]:
             else:
                 entry = {"name": key} | (value if isinstance(value, dict) else {"synonyms": value})
         yield _from_entry(
-            _fields_of(entry, ("name", "synonyms", "descriptions", "examples"), str(path)), path
+            _fields_of(entry, ("name", "synonyms", "descriptions", "examples", "negatives"), str(path)), path
         )
 
 
@@ -45,17 +45,23 @@ def _from_entry(entry: dict[Any, Any], path: Path) -> GivenClass:
 
     def listed(key: str, limit: int) -> list[Any]:
         items = value if isinstance(value := entry.get(key, []), list) else [value]
-        if len(items) > limit or (key != "examples" and not all(isinstance(item, str) for item in items)):
+        if len(items) > limit or (
+            key in ("synonyms", "descriptions") and not all(isinstance(item, str) for item in items)
+        ):
             raise VocalError(f"{place}: {key} must be a plain list of at most {limit} items")
         return items
 
-    examples = []
-    for item in listed("examples", MAX_EXAMPLES):
-        given = {"examples": item} if isinstance(item, str) else _fields_of(item, ("examples", "box"), place)
-        if not isinstance(given.get("examples"), str):
-            raise VocalError(f"{place}: an example is a path, or has `image` and `box`")
-        examples += examples_at(given["examples"], given.get("box"), path, place)
+    def pictures(key: str) -> Iterator[Example]:
+        for item in listed(key, MAX_EXAMPLES):
+            given = (
+                {"examples": item} if isinstance(item, str) else _fields_of(item, ("examples", "box"), place)
+            )
+            if not isinstance(given.get("examples"), str):
+                raise VocalError(f"{place}: an example is a path, or has `image` and `box`")
+            yield from examples_at(given["examples"], given.get("box"), path, place)
+
     synonyms = [word for item in listed("synonyms", MAX_TEXTS) for word in split_list(item)]
+    descriptions = [" ".join(text.split()) for text in listed("descriptions", MAX_TEXTS) if text]
     return GivenClass(
-        name, synonyms, [" ".join(t.split()) for t in listed("descriptions", MAX_TEXTS) if t], examples
+        name, synonyms, descriptions, list(pictures("examples")), negatives=list(pictures("negatives"))
     )

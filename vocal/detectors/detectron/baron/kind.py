@@ -16,6 +16,7 @@ from vocal.support.checks import Check
 from vocal.support.errors import VocalError
 
 if TYPE_CHECKING:
+    from vocal.bank.embed import Wording
     from vocal.detectors.protocol import Engine
     from vocal.detectors.training_data import TrainingData
     from vocal.encoders.word_reader import WordReader
@@ -41,8 +42,10 @@ class BaronKind(DetectronKind):
 
         return WordReader(params.encoder, params.precision, params.baron.siglip_padding)
 
-    def prompts(self, name: str) -> list[str]:
-        return vild_prompts(name)
+    def wording(self, params: Params) -> "Wording":
+        from vocal.bank.embed import Wording
+
+        return Wording(vild_prompts)
 
     def train(self, params: Params, data: "TrainingData") -> Trained:
         from vocal.detectors.detectron.baron.batches import captioned_images

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.nn.functional import pad
 from torchvision.ops import box_area
 
-from vocal.bank.bank import Classifier, Template
-from vocal.classes import Example
+from vocal.bank.bank import Classifier
+from vocal.bank.lesson import Lesson, TemplateLesson
+from vocal.classes import Example, GivenClass
 from vocal.detectors.frozen.detr.box_head import BoxHead
 from vocal.detectors.frozen.detr.extract import class_templates, photo_features
 from vocal.detectors.frozen.detr.proposals import Proposer
 from vocal.detectors.frozen.features import PhotoFeatures
 from vocal.detectors.frozen.head import Head, PreparedClassifier, PreparedRegions, log_scores
+from vocal.detectors.plain import PlainEngine
 from vocal.detectors.protocol import Hints
 from vocal.encoders.appearance import for_words_alone
 from vocal.encoders.build import build_encoder, encoder_key
@@ -65,20 +66,17 @@ class DetrRegions:
         raise VocalError("the frozen detector has no masks")
 
 
-class DetrEngine:
+class DetrEngine(PlainEngine):
     """Its networks load when they are first used."""
 
     threshold = 0.075  # chosen on coco-mini's training photos: benchmarks/threshold.py
     score_floor = 0.0
-    has_masks = False
-    released_classifier = None
 
     def __init__(self, head: Head, precision: Precision) -> None:
         limit_kernel_caches()
         self.encoder_params = EncoderParams(**head.networks["encoder"])
         self.identity = identity_of(self.encoder_params)
-        words, centre = head.reference_words, head.centre
-        self.centres = pad(words, (0, len(centre) - words.shape[1])), centre
+        self.centres = head.centres
         self._head, self._precision = head.requires_grad_(False).to(best_device()), precision
 
     @loaded_once
@@ -94,8 +92,9 @@ class DetrEngine:
     def key(self) -> str:
         return digest(self._proposer.key, encoder_key(self.encoder_params, self._precision))
 
-    def templates(self, examples: Sequence[Sequence[Example]]) -> dict[int, Template]:
-        return class_templates(examples, self._proposer) if any(examples) else {}
+    def study(self, classes: Sequence[GivenClass], negatives: Sequence[Example]) -> Lesson:
+        examples, nothing = [given.examples for given in classes], super().study(classes, negatives)
+        return TemplateLesson(class_templates(examples, self._proposer)) if any(examples) else nothing
 
     def prepare(self, classifier: Classifier) -> PreparedClassifier:
         return self._head.prepare_classifier(classifier.to(best_device()))

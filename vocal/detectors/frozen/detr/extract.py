@@ -8,6 +8,7 @@ from PIL import Image
 
 from vocal.bank.bank import Template
 from vocal.bank.examples import placed
+from vocal.bank.lesson import TemplateLesson
 from vocal.classes import Example, Vocabulary, class_ids, load_vocabulary
 from vocal.detectors.frozen.detr.box_head import BoxHead
 from vocal.detectors.frozen.detr.proposals import Proposer
@@ -23,7 +24,7 @@ from vocal.support.progress import progress
 from vocal.support.runtime import limit_kernel_caches
 
 
-def find_regions(params: Params, files: RegionFiles) -> dict[int, Template]:
+def find_regions(params: Params, files: RegionFiles) -> None:
     limit_kernel_caches()
     images, vocabulary = pl.read_parquet(files.images), load_vocabulary(files.classes)
     proposer = Proposer(params.regions, params.precision, BoxHead.load(files.box_head))
@@ -36,7 +37,7 @@ def find_regions(params: Params, files: RegionFiles) -> dict[int, Template]:
     )
     photos = draw_training_photos(images, params.regions.training_photos, params.seed)
     save_features(files.training, training_features(photos, proposer, encoder))
-    return templates
+    TemplateLesson(templates).save(files.lesson)
 
 
 def class_templates(examples: Sequence[Sequence[Example]], proposer: Proposer) -> dict[int, Template]:

@@ -85,7 +85,8 @@ class _Convolution:
 
     def add_to(self, shortcut: Rounded, inputs: Rounded, scale: tuple[float, int]) -> Rounded:
         """The ReLU of the sum, which overwrites `shortcut`."""
-        convolve, summing = torch.ops.onednn.qconv2d_pointwise.binary, ("sum", 1.0, "relu", [], "")
+        convolve = torch.ops.onednn.qconv2d_pointwise.binary
+        summing: tuple[object, ...] = "sum", 1.0, "relu", [], ""
         return convolve(
             *inputs, *self._weights, shortcut[0], *self._rest, *scale, None, *shortcut[1:], *summing
         ), *scale

@@ -12,12 +12,13 @@ from torchvision.ops import box_convert
 
 from vocal.detectors.frozen.detr import int8_backbone
 from vocal.encoders import int8
-from vocal.params import Precision, RegionParams
+from vocal.params import DETR, Precision, RegionParams
 from vocal.support.cache import code_digest, digest
 from vocal.support.errors import VocalError
 from vocal.support.pretrained import load_pretrained, model_key
 from vocal.support.runtime import autocast, best_device, network_dtype, uses_int8
 
+SHORTER_SIDE = 800
 _LONGER_SIDE_RATIO = 1333 / 800  # as DETR was trained
 _NORM_EPSILON = 1e-5
 
@@ -34,21 +35,22 @@ class DetrView:
 
 class Detr:
     def __init__(self, params: RegionParams, precision: Precision) -> None:
-        self._model = load_pretrained("AutoModelForObjectDetection", params.model, dtype=torch.float32)
+        name = DETR if params.model == "auto" else params.model
+        self._model = load_pretrained("AutoModelForObjectDetection", name, dtype=torch.float32)
         if self._model.config.model_type != "detr":
-            raise VocalError(f"regions.model: {params.model} is not a DETR")
+            raise VocalError(f"regions.model: {name} is no OWL-ViT, OWLv2 or DETR")
         if len(self._model.model.backbone.intermediate_channel_sizes) < 3:
-            raise VocalError(f"regions.model: the backbone of {params.model} must give its last three stages")
+            raise VocalError(f"regions.model: the backbone of {name} must give its last three stages")
         _fold_norms(self._model.model.backbone)
         self._model.to(best_device(), memory_format=torch.channels_last)
-        self._processor = load_pretrained("AutoImageProcessor", params.model)
-        self._side = params.image_size
+        self._processor = load_pretrained("AutoImageProcessor", name)
+        self._side = params.image_size or SHORTER_SIDE
         self._passing = threading.local()  # DETR does not return its maps, so a hook notes them
         self._model.model.backbone.register_forward_hook(
             lambda _module, _inputs, stages: setattr(self._passing, "stages", stages[-3:])
         )
         self._dtype = network_dtype(precision)
-        self.key = digest(model_key(params.model), self._side, self._dtype, code_digest(__file__))
+        self.key = digest(model_key(name), self._side, self._dtype, code_digest(__file__))
         # The same under any name or folder, unlike `key`.
         self.weights = digest(self._model.model.query_position_embeddings.weight.tolist())
         self.identity = digest(self.weights, self._side)

@@ -13,7 +13,7 @@ from vocal.bank.bank import Template
 from vocal.detectors.detectron.availability import require_detectron2
 from vocal.detectors.frozen.detr import box_head, templates
 from vocal.detectors.frozen.detr.box_head import BoxHead
-from vocal.detectors.frozen.detr.network import Detr
+from vocal.detectors.frozen.detr.network import SHORTER_SIDE, Detr
 from vocal.encoders.cached import cached_tensor
 from vocal.formats.photos import photo_digest
 from vocal.params import Precision, RegionParams
@@ -23,6 +23,7 @@ from vocal.support.runtime import best_device
 
 _SURE, _SAME_OBJECT_IOU, _SAME_BOX_IOU = 0.5, 0.5, 0.7
 _EXAMPLES_TRIED, _EXAMPLES_MERGED = 5, 20
+_EXTRA_BOXES = 200
 _EXTRA_POWER = 8  # from the head's expected fit to an objectness on DETR's scale
 
 
@@ -50,7 +51,7 @@ class Proposer:
             require_detectron2("regions.centernet2")
             from vocal.detectors.detectron.centernet2.proposal_source import CenterNet2Source
 
-            source = CenterNet2Source(path, self._params.image_size, precision)
+            source = CenterNet2Source(path, self._params.image_size or SHORTER_SIDE, precision)
             return source.key, lambda seen, count: source.propose(seen.photo, count)
         if head.network != self._detr.weights:
             return None
@@ -73,7 +74,7 @@ class Proposer:
     def extra_boxes(self, seen: Pass) -> tuple[Tensor, Tensor]:
         """The same, from the box head or a `centernet2` checkpoint, for what DETR has left out."""
         boxes, objectness = self.detr_boxes(seen)
-        count = self._params.extra_boxes
+        count = _EXTRA_BOXES if self._params.extra_boxes is None else self._params.extra_boxes
         if not count or not self._extras:
             return boxes[:0], objectness[:0]
         key, propose = self._extras

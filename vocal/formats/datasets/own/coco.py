@@ -40,13 +40,18 @@ def coco_parts(scope: Path, photos: PhotoIndex) -> list[Part]:
     def locate(path: Path, photo: Photo) -> Path:
         return photos.find(photo.file_name, path) or path.parent / photo.file_name
 
-    parts = []
-    for path in [scope] if scope.is_file() else files_under(scope, (".json",)):
-        outline: Any = read_json(path, _Outline | list[msgspec.Raw])  # type: ignore[arg-type]
-        is_coco = isinstance(outline, _Outline) and (outline.images or outline.categories)
-        if path == scope or (is_coco and not _holds_captions(path)):
-            parts.append(Part(path, partial(locate, path), train=True, scored=False))
-    return parts
+    files = [scope] if scope.is_file() else filter(lists_images, files_under(scope, (".json",)))
+    return [Part(path, partial(locate, path), train=True, scored=False) for path in files]
+
+
+def lists_images(path: Path) -> bool:
+    """Whether a JSON file is COCO's kind with boxes."""
+    outline: Any = read_json(path, _Outline | list[msgspec.Raw])  # type: ignore[arg-type]
+    return (
+        isinstance(outline, _Outline)
+        and bool(outline.images or outline.categories)
+        and not _holds_captions(path)
+    )
 
 
 def read_captions(root: Path, photos: PhotoIndex, images: pl.DataFrame) -> pl.DataFrame:

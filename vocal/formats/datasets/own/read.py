@@ -27,7 +27,11 @@ def annotation_scope(params: DataParams) -> Path:
     return scope
 
 
-def read_own_dataset(params: DataParams, seed: int) -> Dataset:
+def read_own_dataset(params: DataParams, seed: int, scoring: bool = True, by_box: bool = True) -> Dataset:
+    """Without `scoring`, only the dataset's own split keeps a photo from training.
+
+    With `by_box`, a few photos without a split are each both trained on and scored.
+    """
     scope, root, novel = annotation_scope(params), params.root.absolute(), set(map(name_key, params.novel))
     photos = PhotoIndex(root)
     readers = {
@@ -51,7 +55,8 @@ def read_own_dataset(params: DataParams, seed: int) -> Dataset:
         raise VocalError(f"data.novel: no class is named {abridge(unknown)}; there are {abridge(names, 20)}")
 
     paths = list(map(Path, dataset.images["path"]))
-    train, scored = zip(*assign_roles(paths, annotation_of, root, params.scored_share, seed), strict=True)
+    roles = assign_roles(paths, annotation_of, root, params.scored_share * scoring, seed, by_box)
+    train, scored = zip(*roles, strict=True)
     images = dataset.images.with_columns(train=pl.Series(train), scored=pl.Series(scored))
     boxes = clipped_boxes(dataset.boxes.join(images, on="image_id", maintain_order="left"))
     if dropped := len(dataset.boxes) - len(boxes):

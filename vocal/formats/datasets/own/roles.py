@@ -14,12 +14,17 @@ _OTHER_TASKS = {"segmentation", "layout", "action"}  # VOC lists their photos to
 
 
 def assign_roles(
-    photos: Sequence[Path], annotation_of: Mapping[Path, Path], root: Path, scored_share: float, seed: int
+    photos: Sequence[Path],
+    annotation_of: Mapping[Path, Path],
+    root: Path,
+    scored_share: float,
+    seed: int,
+    by_box: bool,
 ) -> list[tuple[bool, bool]]:
     """(trained on, scored) for each photo.
 
-    The dataset's own split counts, if it has one. Otherwise a seeded share is scored; or, with few photos,
-    every photo is both, and the boxes are split.
+    The dataset's own split counts, if it has one. Otherwise a seeded share is scored; or, `by_box` and with
+    few photos, every photo is both, and the boxes are split.
     """
     listed = _listed_roles(root)
     roles = [
@@ -32,7 +37,9 @@ def assign_roles(
     if scored in roles and {"train", None} & set(roles):
         trained = "train" if "train" in roles else None
         return [(role == trained, role == scored) for role in roles]
-    if len(photos) < _FEWEST_TO_SPLIT:
+    if not scored_share:
+        return [(True, False)] * len(photos)
+    if by_box and len(photos) < _FEWEST_TO_SPLIT:
         return [(True, True)] * len(photos)
     order = sorted(photos, key=lambda photo: seed_for(seed, "scored", stem_key(photo.name)))
     chosen = set(order[: min(len(photos) - 1, max(1, round(scored_share * len(photos))))])

@@ -40,6 +40,10 @@ def voc_parts(folder: Path, photos: PhotoIndex) -> list[Part]:
     return [converted.part()] if count else []
 
 
+def is_annotation(path: Path) -> bool:
+    return _parse(path).tag == "annotation"
+
+
 def _parse(path: Path) -> ElementTree.Element:
     try:
         root = ElementTree.fromstring(read_bytes(path).lstrip())

@@ -31,7 +31,7 @@ def yolo_parts(folder: Path, root: Path, photos: PhotoIndex) -> list[Part]:
     orphans = [path.name for path, photo in found.items() if not photo and path.parent in label_folders]
     if orphans := [name for name in orphans if not name.lower().endswith(_NAME_LISTS)]:
         warn(f"{folder}: skipped text files that have no photo: {abridge(orphans)}")
-    names = _names(folder) or _names(root)
+    names = class_names(folder) or class_names(root)
     if not names:
         raise VocalError(f"{root} has no list of class names: data.yaml with `names`, classes.txt or *.names")
     converted = Converted(folder, names.values())
@@ -41,7 +41,7 @@ def yolo_parts(folder: Path, root: Path, photos: PhotoIndex) -> list[Part]:
     return [converted.part()]
 
 
-def _names(folder: Path) -> dict[int, str]:
+def class_names(folder: Path) -> dict[int, str]:
     for path in files_under(folder, (".yaml", ".yml")):
         content = read_yaml_text(path)
         if isinstance(content, dict) and (names := content.get("names")):

@@ -1,0 +1,82 @@
+"""`vocal evaluate`."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import typer
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from vocal.classes import MAX_EXAMPLES
+from vocal.cli.options import BankFile, Checkpoint, Model
+from vocal.support.errors import VocalError
+from vocal.support.outputs import OutputFolder
+
+_FIGURES, _PAGE = "evaluation.json", "evaluation.html"
+
+
+class Labels(StrEnum):
+    COCO = "coco"
+    YOLO = "yolo"
+    VOC = "voc"
+
+
+def evaluate(
+    path: Annotated[Path, typer.Argument(metavar="DATASET", help="A COCO, YOLO or VOC dataset.")],
+    shots: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=MAX_EXAMPLES, metavar="K", help="Boxes a class; 0 is names alone. Default: all."
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="S", help="Draws the boxes.")] = 0,
+    bank: BankFile = None,
+    out: Annotated[Path, typer.Option(metavar="DIR")] = Path("evaluation"),
+    form: Annotated[
+        Labels | None, typer.Option("--format", case_sensitive=False, help="If it has several.")
+    ] = None,
+    annotations: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Its labels, if it has several sets.")
+    ] = None,
+    checkpoint: Checkpoint = None,
+    model: Model = None,
+) -> None:
+    """Build a detector from a dataset's training photos, and score it on the others."""
+    if bank and shots is not None:
+        raise VocalError("give --shots or --bank, not both: a bank has its examples already")
+    folder = OutputFolder(out, "evaluate")
+    folder.claim([_FIGURES, _PAGE])
+    from vocal.formats.datasets.examples import classes_of
+    from vocal.formats.datasets.own.find import read_for_scoring
+
+    dataset = read_for_scoring(
+        path, cast(Any, form and form.value), annotations, needs_training=not bank and shots != 0
+    )
+    from vocal.detector import Detector
+    from vocal.jobs.evaluate import evaluate_detector
+    from vocal.report.evaluation import evaluation_page, table_of
+
+    classes, negatives = ([], []) if bank else classes_of(dataset, shots, seed)
+    detector = Detector(
+        cast(Any, classes), negatives=cast(Any, negatives), bank=bank, checkpoint=checkpoint, model=model
+    )
+    evaluation = evaluate_detector(detector, dataset)
+
+    given = {None: "all training boxes", 0: "names alone"}.get(
+        shots, f"up to {shots} boxes a class (seed {seed})"
+    )
+    setting = f"From {f'the bank {bank.name}' if bank else given}, on {evaluation.figures['photos']} photos."
+    figures = {"version": 1, "shots": shots, "seed": seed} | evaluation.figures
+    page = evaluation_page(evaluation, dataset, path.absolute().name, setting)
+    folder.write(_FIGURES, (json.dumps(figures, indent=2, ensure_ascii=False) + "\n").encode())
+    folder.write(_PAGE, page.encode(errors="replace"))
+    folder.finish()
+    header, *rows = table_of(figures)
+    table = Table(header[0], *(Column(title, justify="right") for title in header[1:]), box=None)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    Console().print(table)
+    print(f"{setting} Wrote {out / _FIGURES} and {out / _PAGE}")

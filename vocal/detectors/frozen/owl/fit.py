@@ -1,0 +1,162 @@
+"""One logistic regression a class, which starts from the aligned classifier's score."""
+
+from functools import cached_property
+from typing import TypedDict
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from vocal.bank.bank import Classifier
+from vocal.detectors.frozen.owl.evidence import ALL_CLASSES, Evidence
+from vocal.detectors.frozen.owl.head import OwlHead, OwlRegions, shape_logits
+
+_OWL_WEIGHT, _APPEARANCE_WEIGHT = 1.2, 1.2  # beside the encoder's 1
+_PENALTY, _STEPS = 0.004, 15
+_OTHER_OBJECT_IOU = 0.4
+# Each group's total weight, beside the examples' 1. The rest of a photo may hold unmarked objects of the
+# class, so it counts as one group however large it is.
+_REST, _OTHER_CLASSES, _NEAR_MISSES, _NEGATIVES, _FOREIGN = 1.0, 1.0, 1.5, 1.0, 0.3
+_LIKELY_LOGIT = -1.0  # a foreign box that starts above it may well show the class
+_LONE_EXAMPLE_LIFT, _USUAL_EXAMPLES = 1.25, 5
+_SHAPE_SPREAD, _LEAST_SHAPE_VARIANCE = (0.35, 0.175), 0.01
+_CLASSES_PER_BATCH = 64
+
+
+class Fitted(TypedDict):
+    weights: Tensor  # (C, D + E)
+    bias: Tensor  # (C,)
+    usual_shape: Tensor  # (C, 2)
+    shape_precision: Tensor  # (C, 2), zero without a boxed example
+    margins: Tensor  # (C, 4)
+
+
+class Fitter:
+    def __init__(self, evidence: Evidence, head: OwlHead) -> None:
+        self.evidence, self._head = evidence, head
+        self._width, self._appearance = len(head.centre), evidence.whitening.shape[1]
+
+    @cached_property
+    def regions(self) -> OwlRegions:
+        return self._head.prepare_regions(self.evidence.embeddings.float(), self.evidence.objectness)
+
+    @cached_property
+    def _scaling(self) -> tuple[Tensor, Tensor]:
+        """The mean (D + E,) of the boxes, and the whitening (A, A) that gives DINOv2's part its weight."""
+        raw, (mean, axes) = self.regions.embeddings[:, :-2], self.evidence.whitening.tensor_split([1])
+        own = raw[~self.evidence.foreign]
+        length = ((own[:, self._width - self._appearance : self._width] - mean) @ axes).norm(dim=1).mean()
+        return own.mean(0), axes * _APPEARANCE_WEIGHT / length.clamp(min=1e-6)
+
+    def _scaled(self, rows: Tensor, axes: Tensor) -> Tensor:
+        paired, appearance, owl = rows.tensor_split([self._width - self._appearance, self._width], 1)
+        return torch.cat([paired, appearance @ axes, _OWL_WEIGHT * owl], 1)
+
+    @cached_property
+    def features(self) -> Tensor:
+        """(N, D + E), centred. They are linear in the embeddings, so a head needs no whitening to detect."""
+        mean, axes = self._scaling
+        return self._scaled(self.regions.embeddings[:, :-2] - mean, axes)
+
+    def starting_logits(self, classifier: Classifier) -> Tensor:
+        return self._head.starting_logits(self.regions, self._head.prepare_classifier(classifier))
+
+    def fit(self, classifier: Classifier, labels: Tensor, trust: Tensor) -> Fitted:
+        """`labels` (M,) are the examples' classes, or -1 to leave one out; `trust` (M,) is from 0 to 1."""
+        count, (mean, axes) = len(classifier.text), self._scaling
+        members = (labels[:, None] == torch.arange(count)) * trust[:, None]
+        usual, precision, margins = _geometry(self.evidence, members)
+        weights, bias = torch.zeros(count, len(mean)), torch.zeros(count)
+        barred = self.evidence.negatives[:, 1]
+        taught = members.any(0) | torch.isin(torch.arange(count), barred) | (barred == ALL_CLASSES).any()
+        for ids in torch.nonzero(taught)[:, 0].split(_CLASSES_PER_BATCH):
+            start = self.starting_logits(classifier[ids.tolist()])
+            wanted, unwanted = self._targets(ids, start, labels, members[:, ids])
+            offsets = start + shape_logits(self.evidence.shapes, usual[ids], precision[ids])
+            found, bias[ids] = _regression(self.features, offsets, wanted, unwanted)
+            weights[ids] = self._scaled(found.T, axes.T)
+        shown = members.sum(0)
+        # The fewer the examples, the lower a head scores the objects that it has not seen.
+        lift = _LONE_EXAMPLE_LIFT * (1 / shown.clamp(min=1) - 1 / _USUAL_EXAMPLES) * (shown > 0)
+        bias += lift - weights @ mean
+        return Fitted(
+            weights=weights, bias=bias, usual_shape=usual, shape_precision=precision, margins=margins
+        )
+
+    def _targets(self, ids: Tensor, start: Tensor, labels: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
+        """The weights (N, B) with which each box should score 1, and 0, for the classes `ids` (B,)."""
+        seen, (rows, examples) = self.evidence, self.evidence.pairs.T
+        of_class = labels[examples, None] == ids
+        shown = torch.zeros_like(start).index_add_(0, rows, seen.shares[:, None] * members[examples])
+        others = torch.zeros_like(start).index_add_(
+            0, rows, (seen.shares * (labels[examples] >= 0))[:, None] * ~of_class
+        )
+        nearest = torch.zeros_like(start).scatter_reduce_(
+            0, rows[:, None].expand_as(of_class), seen.overlaps[:, None] * of_class, "amax"
+        )
+        boxes, classes = seen.negatives.T
+        hits = (classes[:, None] == ids) | (classes[:, None] == ALL_CLASSES)
+        barred = torch.zeros_like(start).index_add_(0, boxes, hits.float()) > 0
+        apart = (nearest < _OTHER_OBJECT_IOU) & (shown == 0)
+        rest, foreign = apart & ~seen.foreign[:, None], seen.foreign[:, None] & (start < _LIKELY_LOGIT)
+        # Among the boxes of a whole photo, those that start high are the ones meant.
+        denied = _NEGATIVES * _shares(barred * apart * start.sigmoid()) + _OTHER_CLASSES * _shares(
+            others * apart
+        )
+        unwanted = (
+            _REST * _shares(rest) + _NEAR_MISSES * _shares(rest & (nearest > 0)) + _FOREIGN * _shares(foreign)
+        )
+        # A class with negatives and no example should keep its starting score on every other box.
+        anchors = _shares(~barred * start.sigmoid()) * 4
+        alone = ~shown.any(0)
+        wanted = torch.where(alone, anchors * start.sigmoid(), _shares(shown))
+        return wanted, denied + torch.where(alone, anchors * (-start).sigmoid(), unwanted)
+
+
+def _shares(weights: Tensor) -> Tensor:
+    return weights / weights.sum(0).clamp(min=1e-9)
+
+
+def _regression(features: Tensor, offsets: Tensor, wanted: Tensor, unwanted: Tensor) -> tuple[Tensor, Tensor]:
+    """Weights (F, B) and biases (B,) that minimise the weighted logistic loss plus `_PENALTY` |weights|^2."""
+    total = wanted + unwanted
+    weights, bias = (
+        features.new_zeros(features.shape[1], offsets.shape[1]),
+        offsets.new_zeros(offsets.shape[1]),
+    )
+    for _ in range(8):  # the best bias alone, so that the few steps below go to the weights
+        chance = (offsets + bias).sigmoid()
+        slope, curvature = (total * chance - wanted).sum(0), (total * chance * (1 - chance)).sum(0)
+        bias -= (slope / curvature.clamp(min=1e-6)).clamp(-2, 2)
+    change, pace = torch.zeros_like(bias), 0.3  # the bias is far stiffer than the weights
+    optimiser = torch.optim.LBFGS([weights, change], max_iter=_STEPS, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        logits = features @ weights + offsets + bias + pace * change
+        errors = total * logits.sigmoid() - wanted
+        weights.grad, change.grad = features.T @ errors + 2 * _PENALTY * weights, pace * errors.sum(0)
+        return (total * softplus(logits) - wanted * logits).sum() + _PENALTY * weights.square().sum()
+
+    optimiser.step(loss)
+    return weights, bias + pace * change
+
+
+def _geometry(evidence: Evidence, members: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each class's usual shape among OWL-ViT's boxes, its precision, and the margins that the user draws.
+
+    With few examples, spread and margins lean on those of all classes together.
+    """
+    measured = members * evidence.margins[:, :1].isfinite()
+    sums, counts = measured.T @ evidence.margins.nan_to_num(), measured.sum(0)[:, None]
+    margins = (sums + 3 * sums.sum(0) / (counts.sum() + 1)) / (counts + 3) * (counts > 0)
+
+    boxed, shapes = members * evidence.example_shapes[:, :1].isfinite(), evidence.example_shapes.nan_to_num()
+    counts = boxed.sum(0)[:, None]
+    usual = boxed.T @ shapes / counts.clamp(min=1e-6)
+    squares, freedom = boxed.T @ shapes.square() - counts * usual.square(), (counts - 1).clamp(min=0)
+    pooled = (squares.sum(0) + 2 * torch.tensor(_SHAPE_SPREAD) ** 2) / (freedom.sum() + 2)
+    variance = ((squares + 3 * pooled) / (freedom + 3) + _LEAST_SHAPE_VARIANCE) * (
+        1 + 1 / counts.clamp(min=1)
+    )
+    wider, taller = (1 + margins[:, 2:] - margins[:, :2]).clamp(min=0.1).log().T
+    return usual - torch.stack([wider + taller, wider - taller], 1) / 2, (counts > 0) / variance, margins

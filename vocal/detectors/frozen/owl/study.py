@@ -1,0 +1,192 @@
+"""Looking at the examples' photos, once, for all that a head is fitted on."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import normalize
+from torchvision.ops import box_iou
+
+from vocal.bank.bank import Template
+from vocal.bank.examples import boxes_in, in_one_photo, opened, placed, source_of
+from vocal.classes import Example, GivenClass
+from vocal.detectors.frozen.features import PhotoFeatures
+from vocal.detectors.frozen.owl.evidence import ALL_CLASSES, SAME_OBJECT_IOU, Evidence
+from vocal.detectors.frozen.owl.eyes import Eyes
+from vocal.detectors.frozen.owl.head import shapes_of
+from vocal.detectors.frozen.owl.views import tiles_for, views_of
+from vocal.detectors.frozen.owl.windows import template_of, whitening_of
+from vocal.detectors.protocol import Hints
+from vocal.formats.photos import upright_size
+from vocal.params import OWL_VIT
+from vocal.support.progress import progress
+from vocal.support.tensor_files import load_tensors
+
+BACKGROUND, BACKGROUND_KIND = Path(__file__).with_name("background.pt"), "background boxes"
+_BACKGROUND_BOXES, _NEAR_BOXES, _TOKENS = 12_000, 30_000, 5000  # in all, so that a fit's time is bounded
+_TOUCHING_IOU, _MEASURED_IOU = 0.1, 0.4
+_SHARPNESS = 4  # a box stands for an example by this power of their IoU
+_EXAMPLES_MERGED = 20
+
+
+@dataclass
+class _Photo:
+    """What the user says about one photo."""
+
+    examples: list[int] = field(default_factory=list)
+    negatives: list[tuple[int, Example]] = field(default_factory=list)  # with the class
+
+
+def study(
+    eyes: Eyes, classes: Sequence[GivenClass], negatives: Sequence[Example]
+) -> tuple[Evidence | None, Hints]:
+    """`negatives` show none of the classes."""
+    examples = [example for given in classes for example in given.examples]
+    labels = torch.tensor([i for i, given in enumerate(classes) for _ in given.examples], dtype=torch.long)
+    photos: defaultdict[object, _Photo] = defaultdict(_Photo)
+    for index, example in enumerate(examples):
+        photos[source_of(example), example.box is None].examples.append(index)
+    for class_id, listed in [*enumerate(given.negatives for given in classes), (ALL_CLASSES, negatives)]:
+        for negative in listed:
+            photos[source_of(negative), False].negatives.append((class_id, negative))
+    if not photos:
+        return None, Hints(shown=False, tiles=eyes.regions.tiles or 1)
+
+    sizes = {i: size for i, given in enumerate(classes) if (size := _usual_size(given.examples)) is not None}
+    tiles = eyes.regions.tiles or tiles_for([math.sqrt(size.prod()) for size in sizes.values()])
+    notes = _Notes(eyes, len(photos), len(examples))
+    for said in progress(photos.values(), "Looking at the examples"):
+        notes.add(said, [examples[index] for index in said.examples], tiles)
+    evidence = notes.evidence(labels)
+
+    templates = {}
+    for class_id, size in sizes.items() if eyes.regions.templates else ():
+        boxed = (labels == class_id) & evidence.example_shapes[:, 0].isfinite()
+        missed = notes.best_overlaps[boxed].lt(SAME_OBJECT_IOU).float().mean() > 0.5
+        if missed and (template := _template(eyes, classes[class_id], size, tiles)):
+            templates[class_id] = template
+    return evidence, Hints(True, templates, tiles)
+
+
+def _usual_size(examples: Sequence[Example]) -> Tensor | None:
+    """(2,): the median width and height of the boxed examples, as shares of their photos'."""
+    shares = []
+    for example in [example for example in examples if example.box][:100]:
+        on_disk = isinstance(example.photo, str | Path)
+        size = example.labelled_size or (
+            upright_size(str(example.photo)) if on_disk else opened(example).size
+        )
+        box = torch.tensor(example.box, dtype=torch.float32) / torch.tensor(size * 2)
+        shares.append(box.clamp(0, 1).view(2, 2).diff(dim=0)[0].tolist())
+    return torch.tensor([median(sides) for sides in zip(*shares, strict=True)]) if shares else None
+
+
+def _template(eyes: Eyes, given: GivenClass, size: Tensor, tiles: int) -> Template | None:
+    boxed = [example for example in given.examples if example.box][:_EXAMPLES_MERGED]
+    return template_of(
+        ((views_of(photo, tiles), box) for photo, box in map(placed, boxed)), eyes.tokens, size
+    )
+
+
+class _Notes:
+    """Gathers `Evidence` photo by photo, keeping a bounded share of each."""
+
+    def __init__(self, eyes: Eyes, photos: int, examples: int) -> None:
+        self._eyes, self._rows, self._random = eyes, 0, torch.Generator().manual_seed(0)
+        self._background, self._near = (
+            max(4, _BACKGROUND_BOXES // photos),
+            max(2, _NEAR_BOXES // max(1, examples)),
+        )
+        self._tokens_a_photo = math.ceil(_TOKENS / photos)
+        self._parts: defaultdict[str, list[Tensor]] = defaultdict(list)
+        self._shapes, self._margins = (
+            torch.full((examples, 2), torch.nan),
+            torch.full((examples, 4), torch.nan),
+        )
+        self.best_overlaps = torch.zeros(examples)
+
+    def add(self, said: _Photo, examples: list[Example], tiles: int) -> None:
+        photo, boxes = (
+            in_one_photo(examples) if examples else (opened(said.negatives[0][1]), torch.empty(0, 4))
+        )
+        framed = bool(examples) and examples[0].box is None
+        seen = self._eyes.look(photo, Hints(tiles=1 if framed else tiles))
+        overlaps = box_iou(seen.boxes, boxes)
+        barred = _barred(seen, said.negatives, photo)
+        kept = self._chosen(seen, overlaps, barred, [bool(negative.box) for _, negative in said.negatives])
+        found, overlaps, ids = seen.boxes[kept], overlaps[kept], torch.tensor(said.examples, dtype=torch.long)
+
+        best = overlaps.amax(0) if len(found) else torch.zeros(len(ids))
+        shares = (overlaps >= best.clamp(_TOUCHING_IOU, SAME_OBJECT_IOU)) * overlaps**_SHARPNESS
+        shares /= shares.sum(0).clamp(min=1e-12)
+        self.best_overlaps[ids] = best
+        if not framed:
+            theirs = shares.T @ found
+            margins = (boxes - theirs) / (theirs[:, 2:] - theirs[:, :2]).clamp(min=1).repeat(1, 2)
+            self._margins[ids] = margins.where(best[:, None] > _MEASURED_IOU, torch.nan)
+            self._shapes[ids] = shapes_of(boxes, seen.side)
+            self._note_tokens(photo, tiles)
+
+        rows, columns = (overlaps >= _TOUCHING_IOU).nonzero().T
+        wrong, negative = barred[kept].nonzero().T
+        barred_classes = torch.tensor([class_id for class_id, _ in said.negatives], dtype=torch.long)
+        self._extend(
+            pairs=torch.stack([self._rows + rows, ids[columns]], 1),
+            overlaps=overlaps[rows, columns],
+            shares=shares[rows, columns],
+            negatives=torch.stack([self._rows + wrong, barred_classes[negative]], 1),
+        )
+        self._add_rows(seen.embeddings[kept], seen.objectness[kept], shapes_of(found, seen.side), False)
+
+    def evidence(self, classes: Tensor) -> Evidence:
+        if self._eyes.has_default_encoder and self._eyes.regions.network == OWL_VIT:
+            shipped = load_tensors(BACKGROUND, BACKGROUND_KIND, 1)
+            self._add_rows(shipped["embeddings"], shipped["objectness"], shipped["shapes"], True)
+        parts = {name: torch.cat(listed) for name, listed in self._parts.items()}
+        width, appearance = self._eyes.encoder.width, self._eyes.appearance_width
+        # Cut-outs have no scene, so the boxes at hand stand in for its tokens.
+        tokens = parts.pop("tokens", parts["embeddings"][:, width - appearance : width].float())
+        whitening = torch.vstack(whitening_of(tokens)) if appearance else torch.zeros(1, 0)
+        return Evidence(
+            **parts, classes=classes, example_shapes=self._shapes, margins=self._margins, whitening=whitening
+        )
+
+    def _chosen(self, seen: PhotoFeatures, overlaps: Tensor, barred: Tensor, boxed: list[bool]) -> Tensor:
+        """(N,): the boxes nearest each example, those on a negative, and a draw that favours objects."""
+        kept = barred[:, torch.tensor(boxed, dtype=torch.bool)].any(1)
+        values, rows = overlaps.topk(min(self._near, len(overlaps)), dim=0)
+        kept[rows[values >= _TOUCHING_IOU]] = True
+        race = torch.empty(len(kept)).exponential_(generator=self._random) / seen.objectness
+        kept[race.argsort()[: self._background]] = True
+        return kept
+
+    def _note_tokens(self, photo: Image.Image, tiles: int) -> None:
+        layers = [self._eyes.tokens(view) for view in views_of(photo, tiles)]
+        if tokens := [last.flatten(0, 1) for last, _ in filter(None, layers)]:
+            drawn = torch.randperm(sum(map(len, tokens)), generator=self._random)[: self._tokens_a_photo]
+            self._extend(tokens=normalize(torch.cat(tokens)[drawn]))
+
+    def _add_rows(self, embeddings: Tensor, objectness: Tensor, shapes: Tensor, foreign: bool) -> None:
+        self._extend(embeddings=embeddings, objectness=objectness, shapes=shapes)
+        self._extend(foreign=torch.full((len(shapes),), foreign))
+        self._rows += len(shapes)
+
+    def _extend(self, **parts: Tensor) -> None:
+        for name, part in parts.items():
+            self._parts[name].append(part)
+
+
+def _barred(seen: PhotoFeatures, negatives: list[tuple[int, Example]], photo: Image.Image) -> Tensor:
+    """(N, L): whether each box is what each negative means. One without a box means the whole photo."""
+    barred = torch.ones(len(seen.boxes), len(negatives), dtype=torch.bool)
+    for column, (_, negative) in enumerate(negatives):
+        if negative.box and len(seen.boxes):
+            overlaps = box_iou(seen.boxes, boxes_in(photo, [negative]))[:, 0]
+            barred[:, column] = overlaps >= overlaps.max().clamp(_TOUCHING_IOU, SAME_OBJECT_IOU)
+    return barred

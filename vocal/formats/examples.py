@@ -1,0 +1,81 @@
+"""Examples and negatives as users give them: folders of pictures, a labelled dataset, or Python values."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+from typing import Any, cast
+
+from vocal.classes import Example, GivenClass, PhotoSource
+from vocal.formats.datasets.examples import classes_of
+from vocal.formats.datasets.own.find import find_dataset
+from vocal.formats.datasets.own.read import read_own_dataset
+from vocal.formats.photos import PHOTO_SUFFIXES
+from vocal.formats.vocabularies.fields import checked_box
+from vocal.support.errors import VocalError, abridge, warn
+from vocal.support.files import files_under
+
+Boxed = tuple[PhotoSource, Sequence[float]] | Mapping[str, Any]
+Pictures = PhotoSource | Boxed | Sequence[PhotoSource | Boxed]
+
+
+def classes_shown(
+    examples: str | PathLike[str] | Mapping[str, Pictures],
+) -> tuple[list[GivenClass], list[Example]]:
+    """The classes with their examples, and the photos that a dataset says show none of them."""
+    if isinstance(examples, Mapping):
+        listed = {name: as_examples(pictures, name) for name, pictures in examples.items()}
+        return [GivenClass(name, examples=shown, in_words=not shown) for name, shown in listed.items()], []
+    if params := find_dataset(Path(examples)):
+        return classes_of(read_own_dataset(params, 0, scoring=False), None, 0)
+    return _classes_in_folders(Path(examples)), []
+
+
+def as_examples(pictures: Pictures, place: str) -> list[Example]:
+    """One or a list of: a photo, a folder, a pair of a photo and a box, or a dict of `image` and `box`."""
+    several = isinstance(pictures, Sequence) and not isinstance(pictures, str) and not _is_pair(pictures)
+    examples = []
+    for item in cast(Sequence[Any], pictures if several else [pictures]):
+        if isinstance(item, Mapping):
+            if "image" not in item or item.keys() - {"image", "box"}:
+                raise VocalError(f"{place}: a dict for a picture has the keys image and box")
+            item = item["image"] if item.get("box") is None else (item["image"], item["box"])
+        if _is_pair(item):
+            examples.append(Example(item[0], checked_box(item[1], place)))
+        elif isinstance(item, str | PathLike) and Path(item).is_dir():
+            if not (found := files_under(Path(item), PHOTO_SUFFIXES)):
+                raise VocalError(f"{place}: no photo is in {item}")
+            examples += map(Example, found)
+        else:
+            examples.append(item if isinstance(item, Example) else Example(item))
+    return examples
+
+
+def _is_pair(item: Any) -> bool:
+    if not isinstance(item, tuple | list) or len(item) != 2:
+        return False
+    box = item[1]
+    return getattr(box, "ndim", None) == 1 or (
+        isinstance(box, tuple | list) and all(isinstance(c, Real) for c in box)
+    )
+
+
+def _classes_in_folders(root: Path) -> list[GivenClass]:
+    if not root.is_dir():
+        raise VocalError(f"{root} is not a folder")
+    pictures: dict[str, list[Example]] = {}
+    for path in files_under(root, PHOTO_SUFFIXES):
+        pictures.setdefault("" if path.parent == root else path.relative_to(root).parts[0], []).append(
+            Example(path)
+        )
+    loose = pictures.pop("", [])
+    if not pictures:
+        raise VocalError(
+            f"{root} has no folder of pictures; it needs one for each class, such as {root / 'mug'}"
+        )
+    if loose:
+        warn(f"{root}: skipped {len(loose)} pictures that are in no class's folder")
+    folders = [path.name for path in sorted(root.iterdir()) if path.is_dir() and path.name[0] not in "._"]
+    if empty := [name for name in folders if name not in pictures]:
+        warn(f"{root}: skipped folders without a picture: {abridge(empty)}")
+    return [GivenClass(name, examples=examples, in_words=False) for name, examples in pictures.items()]

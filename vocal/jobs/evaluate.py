@@ -1,0 +1,86 @@
+"""A detector over a dataset's scored photos, against their labels."""
+
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import polars as pl
+
+from vocal.classes import name_key
+from vocal.detector import Detector
+from vocal.evaluation.average_precision import Scorer
+from vocal.evaluation.matching import matched
+from vocal.formats.datasets.tables import DETECTIONS, Dataset, photo_of
+from vocal.support.errors import VocalError, abridge, warn
+from vocal.support.progress import batches
+from vocal.support.runtime import photos_per_batch
+
+_FLOOR = 0.001
+_DETECTIONS_PER_CLASS, _DETECTIONS_PER_PHOTO = 300, 3000  # COCO's 100 would cap the recall in a crowded photo
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    figures: dict[str, Any]  # evaluation.json
+    detections: pl.DataFrame  # above the threshold, and
+    objects: pl.DataFrame  # the labelled objects, as `matched` gives them
+
+
+def evaluate_detector(detector: Detector, dataset: Dataset) -> Evaluation:
+    """Classes are matched by name. Accuracies are in percent."""
+    images, names = dataset.images.filter("scored"), [entry.name for entry in dataset.vocabulary]
+    found, all_labels = _detections(detector, images, names)
+    truth = dataset.boxes.join(images, on="image_id", how="semi", maintain_order="left")
+    threshold, ids = detector._engine.threshold, list(range(len(names)))
+    detections, objects = matched(found.filter(pl.col("score") > threshold), truth)
+    scorer = Scorer(images, truth, ids, "box", _DETECTIONS_PER_CLASS)
+    accuracy = scorer.score(found.lazy()).join(
+        scorer.score(all_labels.lazy()).select("class_id", AP50_all_labels="AP50"), on="class_id"
+    )
+    by_class = {
+        name: _figures(*(table.filter(class_id=class_id) for table in (accuracy, detections, objects)))
+        for class_id, name in enumerate(names)
+    }
+    setting = {"threshold": threshold, "photos": len(images), "doubts": detector.doubts, "classes": by_class}
+    return Evaluation(_figures(accuracy, detections, objects) | setting, detections, objects)
+
+
+def _detections(
+    detector: Detector, images: pl.DataFrame, names: list[str]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """As users get them, and with all labels."""
+    known = {name_key(name): class_id for class_id, name in enumerate(names)}
+    class_of = {name: known[name_key(name)] for name in detector.names if name_key(name) in known}
+    if not class_of:
+        raise VocalError(f"the bank has none of the dataset's classes, which are {abridge(names, 20)}")
+    if lacking := [name for class_id, name in enumerate(names) if class_id not in class_of.values()]:
+        warn(f"the bank lacks {abridge(lacking)}, whose objects count as missed")
+    tables: dict[bool, list[pl.DataFrame]] = {False: [], True: []}
+    for rows in batches(images.rows(named=True), photos_per_batch(), "Detecting"):
+        detector._look_ahead(photos := list(map(photo_of, rows)))
+        for row, photo in zip(rows, photos, strict=True):
+            for all_labels, parts in tables.items():
+                found = detector.detect(photo, _FLOOR, all_labels=all_labels)[:_DETECTIONS_PER_PHOTO]
+                cells = [
+                    (row["image_id"], class_of[d.name], d.score, *d.box, None)
+                    for d in found
+                    if d.name in class_of
+                ]
+                parts.append(pl.DataFrame(cells, DETECTIONS, orient="row"))
+    return pl.concat(tables[False]), pl.concat(tables[True])
+
+
+def _figures(accuracy: pl.DataFrame, detections: pl.DataFrame, objects: pl.DataFrame) -> dict[str, Any]:
+    """AP is a mean over the classes; the rest count boxes."""
+
+    def ratio(part: float, whole: int) -> float | None:
+        return round(part / whole, 2) if whole else None
+
+    hits, keys = int(detections["hit"].sum()), ("AP", "AP50", "AP50_all_labels")
+    return {key: round(fmean(accuracy[key]), 2) if len(accuracy) else None for key in keys} | {
+        "precision": ratio(100 * hits, len(detections)),
+        "recall": ratio(100 * hits, len(objects)),
+        "F1": ratio(200 * hits, len(detections) + len(objects)),
+        "boxes_per_object": ratio(len(detections), len(objects)),
+        "objects": len(objects),
+    }
