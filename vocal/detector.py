@@ -118,7 +118,7 @@ class Detector:
             kept = uncut(moved, window, photo.size) & (moved[:, 2:] > moved[:, :2]).all(1)
             parts.append((moved[kept], regions.scores(self._classifier)[kept]))
         boxes, scores = map(torch.cat, zip(*parts, strict=True))
-        rows, classes = select(boxes, scores, threshold, scores.numel(), engine.selection, all_labels)
+        rows, classes = select(engine, self._classifier, boxes, scores, threshold, scores.numel(), all_labels)
         boxes = engine.refined(boxes[rows], classes, self._classifier, photo.size)
         found = zip(classes.tolist(), scores[rows, classes].tolist(), boxes.tolist(), strict=True)
         return [Detection(self._bank.names[class_id], score, tuple(box)) for class_id, score, box in found]

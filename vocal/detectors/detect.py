@@ -39,7 +39,7 @@ def detect(
         for name, classifier in prepared.items():
             scores = regions.scores(classifier)
             rows, classes = select(
-                regions.boxes, scores, engine.score_floor, limit, engine.selection, all_labels
+                engine, classifier, regions.boxes, scores, engine.score_floor, limit, all_labels
             )
             boxes = engine.refined(
                 regions.boxes[rows], classes, classifier, (image["width"], image["height"])

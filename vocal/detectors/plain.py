@@ -42,5 +42,8 @@ class PlainEngine:
     def look_ahead(self, photos: Sequence[Image.Image], hints: Hints) -> None:
         pass
 
+    def labels(self, scores: Tensor, classifier: Any) -> Tensor:
+        return scores.argmax(1)
+
     def refined(self, boxes: Tensor, classes: Tensor, classifier: Any, size: tuple[int, int]) -> Tensor:
         return boxes

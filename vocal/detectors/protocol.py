@@ -82,5 +82,8 @@ class Engine(BankSpace, Protocol):
     def look_ahead(self, photos: Sequence[Image.Image], hints: Hints) -> None:
         """Run the networks on these as a batch, for `look` to find in the cache, if that is quicker."""
 
+    def labels(self, scores: Tensor, classifier: Any) -> Tensor:
+        """One photo's scores (N, C) -> each box's one class (N,)."""
+
     def refined(self, boxes: Tensor, classes: Tensor, classifier: Any, size: tuple[int, int]) -> Tensor:
         """Detections' boxes (N, 4), moved to where the examples of their classes (N,) would have them."""

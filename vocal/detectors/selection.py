@@ -1,23 +1,33 @@
 """From scored boxes to detections."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torchvision.ops import batched_nms, nms
 
-from vocal.detectors.protocol import Selection
+from vocal.detectors.protocol import Engine
 
 _SAME_OBJECT_IOU = 0.7  # far above that of a part with its whole, such as a wheel with a car
 
 
 def select(
-    boxes: Tensor, scores: Tensor, floor: float, limit: int, selection: Selection, all_labels: bool
+    engine: Engine, classifier: Any, boxes: Tensor, scores: Tensor, floor: float, limit: int, all_labels: bool
 ) -> tuple[Tensor, Tensor]:
     """Boxes (N, 4) and scores (N, C) -> the rows and classes of the best `limit` detections, best first."""
-    if all_labels or not selection.one_label:
-        return select_detections(boxes, scores, floor, limit, selection.same_class_iou)
-    best, classes = scores.max(1)
+    iou = engine.selection.same_class_iou
+    if all_labels or not engine.selection.one_label:
+        return select_detections(boxes, scores, floor, limit, iou)
+    return select_objects(boxes, scores, engine.labels(scores, classifier), floor, limit, iou)
+
+
+def select_objects(
+    boxes: Tensor, scores: Tensor, classes: Tensor, floor: float, limit: int, iou: float
+) -> tuple[Tensor, Tensor]:
+    """The same, where each box has one class (N,), and each object one box."""
+    best = scores.gather(1, classes[:, None])[:, 0]
     rows = torch.nonzero(best > floor)[:, 0]
-    rows = rows[batched_nms(boxes[rows], best[rows], classes[rows], selection.same_class_iou)]
+    rows = rows[batched_nms(boxes[rows], best[rows], classes[rows], iou)]
     rows = rows[nms(boxes[rows], best[rows], _SAME_OBJECT_IOU)[:limit]]
     return rows, classes[rows]
 

@@ -96,6 +96,16 @@ class OwlEngine:
         boxes = torch.cat([sight.boxes, sight.windows[:, :4]])
         return ScoredRegions(boxes, self._head, prepared, shapes_of(sight.boxes, sight.side), sight.windows)
 
+    def labels(self, scores: Tensor, classifier: OwlClassifier) -> Tensor:
+        """Some names score higher than others on all of a photo, and would take every object.
+
+        So among the classes that have no head to correct that, a box goes to the one that it lifts most.
+        """
+        logits, scored = scores.logit(1e-7), scores > 0  # a window has 0 for the other classes
+        usual = (logits * scored).sum(0) / scored.sum(0).clamp(min=1)
+        unfitted = ~classifier.extras.get("weights", scores.new_zeros(len(usual), 1)).any(1)
+        return (logits - torch.where(unfitted, usual - usual[unfitted].mean(), 0)).argmax(1)
+
     def refined(
         self, boxes: Tensor, classes: Tensor, classifier: OwlClassifier, size: tuple[int, int]
     ) -> Tensor:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from statistics import median
 
@@ -32,7 +33,8 @@ BACKGROUND, BACKGROUND_KIND = Path(__file__).with_name("background.pt"), "backgr
 _BACKGROUND_BOXES, _NEAR_BOXES, _TOKENS = 12_000, 30_000, 5000  # in all, so that a fit's time is bounded
 _TOUCHING_IOU, _MEASURED_IOU = 0.1, 0.4
 _SHARPNESS = 4  # a box stands for an example by this power of their IoU
-_EXAMPLES_MERGED = 20
+_EXAMPLES_MERGED, _EXAMPLES_MEASURED = 20, 100
+_EDGE_PIXELS = 2
 
 
 @dataclass
@@ -74,23 +76,35 @@ def study(
     return evidence, Hints(True, templates, tiles)
 
 
+def _cut_sides(boxes: Tensor, size: tuple[int, int]) -> Tensor:
+    """(..., 4): whether each side lies on the photo's edge, where the object may go on."""
+    return (boxes - torch.tensor([0, 0, *size])) * torch.tensor([1, 1, -1, -1]) < _EDGE_PIXELS
+
+
+def _completed(box: Tensor, size: tuple[int, int]) -> Tensor:
+    """(4,): as far beyond the photo's edge as it takes to be square, if the edge cuts its shorter side."""
+    sides, cut = box[2:] - box[:2], _cut_sides(box, size)
+    lacking = (sides.max() - sides).repeat(2) * (cut & ~cut.roll(2))
+    return box + lacking * torch.tensor([-1, -1, 1, 1])
+
+
 def _usual_size(examples: Sequence[Example]) -> Tensor | None:
     """(2,): the median width and height of the boxed examples, as shares of their photos'."""
     shares = []
-    for example in [example for example in examples if example.box][:100]:
-        on_disk = isinstance(example.photo, str | Path)
+    for example in [example for example in examples if example.box][:_EXAMPLES_MEASURED]:
+        on_disk = isinstance(example.photo, str | PathLike)
         size = example.labelled_size or (
             upright_size(str(example.photo)) if on_disk else opened(example).size
         )
-        box = torch.tensor(example.box, dtype=torch.float32) / torch.tensor(size * 2)
-        shares.append(box.clamp(0, 1).view(2, 2).diff(dim=0)[0].tolist())
+        box = torch.tensor(example.box, dtype=torch.float32).clamp(min=0).minimum(torch.tensor(size * 2))
+        shares.append((_completed(box, size).view(2, 2).diff(dim=0)[0] / torch.tensor(size)).tolist())
     return torch.tensor([median(sides) for sides in zip(*shares, strict=True)]) if shares else None
 
 
 def _template(eyes: Eyes, given: GivenClass, size: Tensor, tiles: int) -> Template | None:
-    boxed = [example for example in given.examples if example.box][:_EXAMPLES_MERGED]
+    boxed = map(placed, [example for example in given.examples if example.box][:_EXAMPLES_MERGED])
     return template_of(
-        ((views_of(photo, tiles), box) for photo, box in map(placed, boxed)), eyes.tokens, size
+        ((views_of(photo, tiles), _completed(box, photo.size)) for photo, box in boxed), eyes.tokens, size
     )
 
 
