@@ -32,6 +32,7 @@ from vocal.support.tensor_files import load_tensors
 BACKGROUND, BACKGROUND_KIND = Path(__file__).with_name("background.pt"), "background boxes"
 _BACKGROUND_BOXES, _NEAR_BOXES, _TOKENS = 12_000, 30_000, 5000  # in all, so that a fit's time is bounded
 _TOUCHING_IOU, _MEASURED_IOU = 0.1, 0.4
+_FAINTEST_OBJECT = 0.04  # boxes that fall on an example by chance stay below it
 _SHARPNESS = 4  # a box stands for an example by this power of their IoU
 _EXAMPLES_MERGED, _EXAMPLES_MEASURED = 20, 100
 _EDGE_PIXELS = 2
@@ -70,7 +71,7 @@ def study(
     templates = {}
     for class_id, size in sizes.items() if eyes.regions.templates else ():
         boxed = (labels == class_id) & evidence.example_shapes[:, 0].isfinite()
-        missed = notes.best_overlaps[boxed].lt(SAME_OBJECT_IOU).float().mean() > 0.5
+        missed = notes.noticed[boxed].float().mean() < 0.5
         if missed and (template := _template(eyes, classes[class_id], size, tiles)):
             templates[class_id] = template
     return evidence, Hints(True, templates, tiles)
@@ -123,7 +124,7 @@ class _Notes:
             torch.full((examples, 2), torch.nan),
             torch.full((examples, 4), torch.nan),
         )
-        self.best_overlaps = torch.zeros(examples)
+        self.noticed = torch.zeros(examples, dtype=torch.bool)  # by OWL-ViT, as an object
 
     def add(self, said: _Photo, examples: list[Example], tiles: int) -> None:
         photo, boxes = (
@@ -139,7 +140,9 @@ class _Notes:
         best = overlaps.amax(0) if len(found) else torch.zeros(len(ids))
         shares = (overlaps >= best.clamp(_TOUCHING_IOU, SAME_OBJECT_IOU)) * overlaps**_SHARPNESS
         shares /= shares.sum(0).clamp(min=1e-12)
-        self.best_overlaps[ids] = best
+        self.noticed[ids] = (
+            (overlaps > _MEASURED_IOU) & (seen.objectness[kept, None] > _FAINTEST_OBJECT)
+        ).any(0)
         if not framed:
             theirs = shares.T @ found
             margins = (boxes - theirs) / (theirs[:, 2:] - theirs[:, :2]).clamp(min=1).repeat(1, 2)

@@ -21,7 +21,7 @@ Tokens = Callable[[View], tuple[Tensor, Tensor] | None]  # as `Eyes.tokens`
 _BINS, _CONTEXT, _CHANNELS = 5, 1.15, 24
 _STEPS_ACROSS, _SHORTEST_STEP = 6, 1 / 96
 _NMS_IOU, _WINDOWS = 0.25, 300
-_LONE_EXAMPLE_SHARE, _WEAKEST_MATCH = 0.22, 0.08
+_LONE_EXAMPLE_SHARE, _WEAKEST_MATCH = 0.26, 0.08
 _SLOPE, _MIDPOINT = 4.0, 0.87
 
 
