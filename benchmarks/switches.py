@@ -53,7 +53,9 @@ def _unfitted(self: fit.Fitter, classifier: Any, *_: Any) -> Any:
 SWITCHES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "no-alignment": lambda: _with_params(align=AlignParams(marginal_penalty=1000.0)),
     "no-structure": lambda: _with_params(alpha=1.0),
-    "no-doubts": lambda: patch.object(lesson, "likelier_classes", lambda *inputs: (inputs[-1], False)),
+    "no-doubts": lambda: patch.object(
+        lesson, "likelier_classes", lambda *inputs: (inputs[-1], False, inputs[-1])
+    ),
     "no-head": lambda: patch.object(fit.Fitter, "fit", _unfitted),
     "no-tiles": lambda: patch.object(study, "tiles_for", lambda _: 1),
     "no-templates": lambda: patch.object(study, "template_of", lambda *_: None),

@@ -10,14 +10,16 @@ from torch.nn.functional import normalize
 
 _WORDS_WEIGHT, _SHAPE_WEIGHT, _SHAPE_SCALE = 0.18, 0.08, 0.1
 _SUSPECT, _LEAST_MARGIN, _MOST_MARGIN = 0.3, 0.15, 0.7
+_WORTH_TELLING = 0.25
 _MANY_SUSPECTS = 0.2  # of the examples
 _FEWEST_EXAMPLES, _LARGEST_CORE, _ROWS_PER_BATCH = 3, 20, 1024
 
 
 def likelier_classes(
     features: Tensor, shapes: Tensor, logits: Tensor, classes: Tensor
-) -> tuple[Tensor, bool]:
-    """Each example's class (M,), or the one that it clearly fits better; and whether many are wrong.
+) -> tuple[Tensor, bool, Tensor]:
+    """Each example's class (M,), or the one that it clearly fits better; whether many are wrong; and the
+    same classes (M,) by a laxer test, which is enough to tell the user.
 
     `features` are (M, F), `shapes` (M, 2) with NaN for a cut-out, and `logits` (M, C) those of the words.
     Where few examples are suspect, a suspect is more often just unusual, so it takes more to doubt one.
@@ -49,4 +51,8 @@ def likelier_classes(
         margins[rows] = best - fits.gather(1, classes[rows, None])[:, 0]
     prevalence = min(1.0, float((margins > _SUSPECT).float().mean()) / _MANY_SUSPECTS)
     wrong = margins > _MOST_MARGIN + prevalence * (_LEAST_MARGIN - _MOST_MARGIN)
-    return rivals.where(wrong, classes), prevalence > 0.5
+    return (
+        rivals.where(wrong, classes),
+        prevalence > 0.5,
+        rivals.where(wrong | (margins > _WORTH_TELLING), classes),
+    )

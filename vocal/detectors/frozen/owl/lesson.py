@@ -100,13 +100,13 @@ class _Verdict:
         shares = torch.tensor(
             [w * len(listed["examples"]) for listed in weights for _, w in listed["examples"]]
         )
-        likelier, many = given.clone(), False
+        likelier, many, suspected = given.clone(), False, given.clone()
         if len(seen := evidence.pairs[evidence.shares > 0, 1].unique()):
             words = fitter.starting_logits(
                 replace(fused, vision=fused.vision * ~fused.text.any(1, keepdim=True))
             )
             features, logits = evidence.by_example(fitter.features)[seen], evidence.by_example(words)[seen]
-            likelier[seen], many = likelier_classes(
+            likelier[seen], many, suspected[seen] = likelier_classes(
                 features, evidence.example_shapes[seen], logits, given[seen]
             )
         wrong = likelier != given
@@ -116,9 +116,19 @@ class _Verdict:
 
         sources = [source for listed in weights for source, _ in listed["examples"]]
         self.doubts = []
-        for index in torch.nonzero(wrong | (shares < _DISTRUSTED))[:, 0].tolist():
-            fate = "counts for that class" if many else "is left out"
-            cause = f"looks like {names[likelier[index]]}, and {fate}" if wrong[index] else _UNLIKE
+        for index in torch.nonzero((suspected != given) | (shares < _DISTRUSTED))[:, 0].tolist():
+            fate = (
+                "but still counts"
+                if not wrong[index]
+                else "and counts for that class"
+                if many
+                else "and is left out"
+            )
+            cause = (
+                f"looks like {names[suspected[index]]}, {fate}"
+                if suspected[index] != given[index]
+                else _UNLIKE
+            )
             self.doubts.append(f"{names[given[index]]}: the example {sources[index]} {cause}")
 
         vision, self.weights = fused.vision.clone(), list(weights)
