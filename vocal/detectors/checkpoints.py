@@ -8,7 +8,8 @@ from vocal.bank.bank import Bank
 from vocal.detectors.frozen.engines import shipped_engine
 from vocal.detectors.kinds import kind_named
 from vocal.detectors.protocol import Engine
-from vocal.params import DETR, KindName, RegionParams
+from vocal.encoders.identity import identity_of, same_space
+from vocal.params import DETR, EncoderParams, KindName, RegionParams
 from vocal.support.errors import VocalError
 from vocal.support.loading import LOADING
 from vocal.support.pretrained import model_key
@@ -17,12 +18,21 @@ from vocal.support.tensor_files import kind_of
 
 def default_engine(model: str | None, bank: Bank | None) -> Engine:
     """The shipped detector with the boxes of `model`, or else of the network that the bank was made for."""
-    regions = RegionParams(model=model or "auto")
-    if bank and not model:
-        # A bank that names none is from version 1, or was made for its detector.
-        regions = RegionParams(**bank.networks["regions"]) if bank.networks else RegionParams(model=DETR)
+    # A bank that names none is from version 1, or was made for its detector.
+    regions, encoder = RegionParams(model=model or (DETR if bank else "auto")), EncoderParams()
+    if bank and bank.networks:
+        stored = RegionParams(**bank.networks["regions"])
+        regions = stored if not model or regions.network == stored.network else regions
+        sized = encoder.model_copy(update={"image_size": bank.networks["encoder"]["image_size"]})
+        if not same_space(bank.encoder, identity_of(sized)):
+            raise VocalError(
+                f"the bank was made with the encoder {bank.encoder}, which the shipped detector lacks; "
+                "give the checkpoint that it was made with"
+            )
+        encoder = sized
     with LOADING:
-        return shipped_engine(regions.model_copy(update={"model": regions.network}).model_dump_json())
+        named = regions.model_copy(update={"model": regions.network})
+        return shipped_engine(encoder.model_dump_json(), named.model_dump_json())
 
 
 def load_engine(path: Path) -> Engine:

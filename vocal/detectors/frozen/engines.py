@@ -17,15 +17,16 @@ def engine_in(checkpoint: Path, precision: Precision) -> Engine:
 
 
 @lru_cache(2)
-def shipped_engine(regions_json: str) -> Engine:
-    """With the default encoder, and these `RegionParams`."""
+def shipped_engine(encoder_json: str, regions_json: str) -> Engine:
+    """With these `EncoderParams`, which are the default ones at some size, and these `RegionParams`."""
+    encoder = EncoderParams.model_validate_json(encoder_json)
     regions = RegionParams.model_validate_json(regions_json)
     if regions.model == DETR:
         return engine_in(CALIBRATION, "auto")
     require_model("the model", regions.network)
     if not uses_owl(regions):
         raise VocalError(f"the model cannot be {regions.model!r}; it accepts an OWL-ViT, an OWLv2 or {DETR}")
-    return _engine_of(OwlHead.untrained(Head.load(CALIBRATION), EncoderParams(), regions), "auto")
+    return _engine_of(OwlHead.untrained(Head.load(CALIBRATION), encoder, regions), "auto")
 
 
 def _engine_of(head: Head, precision: Precision) -> Engine:
