@@ -64,6 +64,22 @@ def test_every_form_gives_the_same_classes(read, tmp_path, name, text, saved):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
+        ("v.csv", "name,negative image,box\nmug,my photos/a.jpg,1 2 30 40\nmug,my photos/b.jpg,"),
+        (
+            "v.csv",
+            "Name;Counter-examples;x1;y1;x2;y2\nmug;my photos/a.jpg;1;2;30;40\nMug;my photos/b.jpg;;;;",
+        ),
+        ("v.yaml", "mug: {negatives: [{image: my photos/a.jpg, box: [1, 2, 30, 40]}, my photos/b.jpg]}"),
+    ],
+)
+def test_negatives_are_boxes_or_whole_photos(read, tmp_path, name, text):
+    negatives = [Example(tmp_path / "my photos/a.jpg", [1, 2, 30, 40]), Example(tmp_path / "my photos/b.jpg")]
+    assert read(name, text) == [GivenClass("mug", negatives=negatives)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
         ("v.txt", "# mine\n\n mug: cup, beaker \n007\n"),
         ("v.txt", "mug\tcup\tbeaker\n007\nMUG"),
         ("v.tsv", "name\tsynonym 1\tsynonym 2\nmug\tcup\tbeaker\n007\t\t\n"),
@@ -87,6 +103,8 @@ def test_names_and_synonyms(read, name, text):
         ("v.csv", "name,image\nmug,lost.jpg", r"line 2: the example .*lost\.jpg is not a file"),
         ("v.csv", "name,image,box\nmug,my photos/a.jpg,30 30 10 10", "line 2: a box must be four numbers"),
         ("v.yaml", "mug: {synonims: [cup]}", "synonims is not a key"),
+        ("v.yaml", "mug:\nnegatives: [my photos/a.jpg]", "`negatives` belongs under a class"),
+        ("v.yaml", "classes: [mug]\nnegatives: my photos", "`negatives` belongs under a class"),
         ("v.yaml", "[" * 5000, "not valid YAML"),
         ("v.xlsx", "", "save the sheet as CSV"),
         pytest.param("v.txt", "a" * 5_000_001, "larger than the limit of 5 MB", id="large"),

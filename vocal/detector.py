@@ -55,7 +55,7 @@ class Detector:
         vocabulary: FilePath | None = None,
         bank: FilePath | None = None,
         checkpoint: FilePath | None = None,
-        model: str | None = None,
+        model: FilePath | None = None,
     ) -> None:
         given, unwanted = _gathered(classes, examples, negatives, vocabulary)
         if bool(given) == (bank is not None) or (unwanted and not given):
@@ -65,7 +65,8 @@ class Detector:
         if model and checkpoint:
             raise VocalError("give a model or a checkpoint, not both: a checkpoint names its own model")
         stored = None if bank is None else Bank.load(Path(bank))
-        self._engine = load_engine(Path(checkpoint)) if checkpoint else default_engine(model, stored)
+        named = str(model) if model else None
+        self._engine = load_engine(Path(checkpoint)) if checkpoint else default_engine(named, stored)
         self._checkpoint_key = model_key(str(checkpoint or CALIBRATION))
         self._bank = stored or build_bank(given, unwanted, self._engine)
         self._engine.require(self._bank)
@@ -142,8 +143,11 @@ def _gathered(
     ]
     shown, unwanted = ([], []) if examples is None else classes_shown(examples)
     given += shown
-    if isinstance(negatives, Mapping) and negatives.keys() != {"image", "box"}:
-        known = {name_key(entry.name) for entry in given}
+    known = {name_key(entry.name) for entry in given}
+    if isinstance(negatives, Mapping) and (
+        "image" not in negatives or negatives.keys() - {"image", "box"} or negatives.keys() <= known
+    ):
+        negatives = {str(name): pictures for name, pictures in negatives.items()}
         if unknown := [name for name in negatives if name_key(name) not in known]:
             raise VocalError(f"there are negatives for {abridge(unknown)}, but no class of that name")
         given += [GivenClass(n, in_words=False, negatives=as_examples(p, n)) for n, p in negatives.items()]

@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
+from PIL import Image
+
 from vocal.classes import Example, GivenClass, PhotoSource
 from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import find_dataset
@@ -24,8 +26,10 @@ def classes_shown(
 ) -> tuple[list[GivenClass], list[Example]]:
     """The classes with their examples, and the photos that a dataset says show none of them."""
     if isinstance(examples, Mapping):
-        listed = {name: as_examples(pictures, name) for name, pictures in examples.items()}
+        listed = {str(name): as_examples(pictures, name) for name, pictures in examples.items()}
         return [GivenClass(name, examples=shown, in_words=not shown) for name, shown in listed.items()], []
+    if not isinstance(examples, str | PathLike):
+        raise VocalError("examples must be a dataset, a folder, or a dict from each name to its pictures")
     if params := find_dataset(Path(examples)):
         return classes_of(read_own_dataset(params, 0, scoring=False), None, 0)
     return _classes_in_folders(Path(examples)), []
@@ -40,8 +44,11 @@ def as_examples(pictures: Pictures, place: str) -> list[Example]:
             if "image" not in item or item.keys() - {"image", "box"}:
                 raise VocalError(f"{place}: a dict for a picture has the keys image and box")
             item = item["image"] if item.get("box") is None else (item["image"], item["box"])
+        photo = item[0] if _is_pair(item) else item
+        if not _is_picture(photo):
+            raise VocalError(f"{place}: a picture is a photo, or a pair of a photo and one box")
         if _is_pair(item):
-            examples.append(Example(item[0], checked_box(item[1], place)))
+            examples.append(Example(photo, checked_box(item[1], place)))
         elif isinstance(item, str | PathLike) and Path(item).is_dir():
             if not (found := files_under(Path(item), PHOTO_SUFFIXES)):
                 raise VocalError(f"{place}: no photo is in {item}")
@@ -58,6 +65,13 @@ def _is_pair(item: Any) -> bool:
     return getattr(box, "ndim", None) == 1 or (
         isinstance(box, tuple | list) and all(isinstance(c, Real) for c in box)
     )
+
+
+def _is_picture(item: Any) -> bool:
+    """The boxes (N, 4) of `(photo, boxes)` would otherwise pass for a narrow grey picture."""
+    if hasattr(item, "shape"):
+        return tuple(item.shape[1:]) != (4,)
+    return isinstance(item, str | PathLike | Image.Image | Example)
 
 
 def _classes_in_folders(root: Path) -> list[GivenClass]:

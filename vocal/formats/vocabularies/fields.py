@@ -15,7 +15,7 @@ _FIELDS = {
     **dict.fromkeys(["name", "class", "classe", "classname", "label", "category"], "name"),
     **dict.fromkeys(["example", "exampleimage", "image", "photo", "picture", "file", "path"], "examples"),
     **{"synonym": "synonyms", "description": "descriptions", "box": "box", "boxe": "box"},
-    **dict.fromkeys(["negative", "counterexample"], "negatives"),
+    **dict.fromkeys(["negative", "negativeimage", "negativeexample", "counterexample"], "negatives"),
     **dict(zip([*CORNERS, "xmin", "ymin", "xmax", "ymax"], 2 * CORNERS, strict=True)),
 }
 

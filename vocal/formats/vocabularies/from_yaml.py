@@ -13,6 +13,8 @@ from vocal.support.yaml_text import read_yaml_text
 def from_yaml(path: Path) -> Iterator[GivenClass]:
     content = read_yaml_text(path) or []
     if isinstance(content, dict):
+        if any(str(key).lower() == "negatives" and value for key, value in content.items()):
+            raise VocalError(f"{path}: `negatives` belongs under a class; for all classes, use --negatives")
         content = next((v for k, v in content.items() if str(k).lower() in ("classes", "names")), content)
     if isinstance(content, str):
         raise VocalError(f"{path}: must hold a list of classes, or a `name:` entry for each")

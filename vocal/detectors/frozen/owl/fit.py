@@ -69,7 +69,7 @@ class Fitter:
         weights, bias = torch.zeros(count, len(mean)), torch.zeros(count)
         barred = self.evidence.negatives[:, 1]
         taught = members.any(0) | torch.isin(torch.arange(count), barred) | (barred == ALL_CLASSES).any()
-        for ids in torch.nonzero(taught)[:, 0].split(_CLASSES_PER_BATCH):
+        for ids in torch.nonzero(taught)[:, 0].split(_CLASSES_PER_BATCH) if taught.any() else ():
             start = self.starting_logits(classifier[ids.tolist()])
             wanted, unwanted = self._targets(ids, start, labels, members[:, ids])
             offsets = start + shape_logits(self.evidence.shapes, usual[ids], precision[ids])

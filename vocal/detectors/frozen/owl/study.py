@@ -26,6 +26,7 @@ from vocal.detectors.frozen.owl.windows import template_of, whitening_of
 from vocal.detectors.protocol import Hints
 from vocal.formats.photos import upright_size
 from vocal.params import OWL_VIT
+from vocal.support.errors import warn
 from vocal.support.progress import progress
 from vocal.support.tensor_files import load_tensors
 
@@ -206,4 +207,8 @@ def _barred(seen: PhotoFeatures, negatives: list[tuple[int, Example]], photo: Im
         if negative.box and len(seen.boxes):
             overlaps = box_iou(seen.boxes, boxes_in(photo, [negative]))[:, 0]
             barred[:, column] = overlaps >= overlaps.max().clamp(_TOUCHING_IOU, SAME_OBJECT_IOU)
+            if not barred[:, column].any():
+                warn(
+                    f"the negative {negative.label} lies on no box that the detector sees, and has no effect"
+                )
     return barred
