@@ -56,7 +56,7 @@ def evaluate(
         path, cast(Any, form and form.value), annotations, needs_training=not bank and shots != 0
     )
     from vocal.detector import Detector
-    from vocal.jobs.evaluate import evaluate_detector
+    from vocal.jobs.evaluate import evaluate_detector, warn_of_seen_objects
     from vocal.report.evaluation import evaluation_page, table_of
 
     classes, negatives = ([], []) if bank else classes_of(dataset, shots, seed)
@@ -64,6 +64,8 @@ def evaluate(
         cast(Any, classes), negatives=cast(Any, negatives), bank=bank, checkpoint=checkpoint, model=model
     )
     evaluation = evaluate_detector(detector, dataset)
+    if bank:
+        warn_of_seen_objects(detector, dataset)
 
     given = {None: "all training boxes", 0: "names alone"}.get(
         shots, f"up to {shots} boxes a class (seed {seed})"

@@ -10,6 +10,7 @@ from vocal.classes import name_key
 from vocal.detector import Detector
 from vocal.evaluation.average_precision import Scorer
 from vocal.evaluation.matching import matched
+from vocal.formats.datasets.examples import examples_by_class
 from vocal.formats.datasets.tables import DETECTIONS, Dataset, photo_of
 from vocal.support.errors import VocalError, abridge, warn
 from vocal.support.progress import batches
@@ -43,6 +44,19 @@ def evaluate_detector(detector: Detector, dataset: Dataset) -> Evaluation:
     }
     setting = {"threshold": threshold, "photos": len(images), "doubts": detector.doubts, "classes": by_class}
     return Evaluation(_figures(accuracy, detections, objects) | setting, detections, objects)
+
+
+def warn_of_seen_objects(detector: Detector, dataset: Dataset) -> None:
+    """A bank that was built from a dataset without a split has examples from all its photos."""
+    (objects,) = examples_by_class(
+        dataset.images.filter("scored"), dataset.boxes.with_columns(class_id=0), 1, 0
+    )
+    shown = {source for listed in detector._bank.input_weights for source, _ in listed["examples"]}
+    if seen := shown & {one.label for one in objects}:
+        warn(
+            f"{len(seen)} of the bank's examples are objects of the scored photos, going by file name and "
+            "box, so the figures are too high; without --bank, no example is from a scored photo"
+        )
 
 
 def _detections(
