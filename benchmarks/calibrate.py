@@ -1,4 +1,4 @@
-"""Store the pipeline's `frozen` detector, in half precision, as the one that `vocal detect` uses."""
+"""Store the pipeline's `frozen` detector, in half precision, as the shipped one on DETR."""
 
 import torch
 

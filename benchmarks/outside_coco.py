@@ -1,4 +1,4 @@
-"""The default detector on objects that COCO does not have."""
+"""The detector on DETR, for objects that COCO does not have."""
 
 import json
 import tempfile
@@ -17,7 +17,7 @@ from vocal.formats.datasets.own.read import read_own_dataset
 from vocal.formats.datasets.split import split_boxes
 from vocal.formats.datasets.tables import CORNERS, DETECTIONS, Dataset, photo_of
 from vocal.formats.photos import as_photo
-from vocal.params import DataParams, RegionParams
+from vocal.params import DETR, DataParams, RegionParams
 from vocal.support.progress import progress
 from vocal.support.runtime import limit_kernel_caches
 
@@ -69,7 +69,7 @@ def bccd(root: Path, examples: int = 5, draws: int = 3, tuning: bool = False) ->
             classes[names[class_id]]["examples"].append({"image": path, "box": box})
         with tempfile.TemporaryDirectory() as folder:
             (vocabulary := Path(folder, "classes.yaml")).write_text(json.dumps(classes))
-            detectors.append(Detector(vocabulary=vocabulary))
+            detectors.append(Detector(vocabulary=vocabulary, model=DETR))
     found: list[list[tuple[object, ...]]] = [[] for _ in detectors]
     for image in progress(scored.rows(named=True), "Detecting"):
         for rows, detector in zip(found, detectors, strict=True):

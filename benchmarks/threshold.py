@@ -1,18 +1,20 @@
-"""How many present and absent classes get a box from `vocal detect`. Run `dvc repro` first."""
+"""How many present and absent classes get a box from the detector on DETR. Run `dvc repro` first."""
 
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 import polars as pl
 import typer
-from vocal.detectors.engines import DetrEngine
 
 from stages import artifacts
 from vocal.detector import Detector
+from vocal.detectors.frozen.detr.engine import DetrEngine
 from vocal.formats.datasets.coco_mini import read_coco_mini
 from vocal.formats.datasets.sources import dataset_folder
 from vocal.formats.datasets.split import draw_training_photos
 from vocal.formats.datasets.tables import CORNERS, photo_of
+from vocal.params import DETR
 from vocal.project.params_file import load_params
 from vocal.support.progress import progress
 
@@ -30,9 +32,13 @@ def main(
         pictures.setdefault(names[class_id], []).append(
             photo_of(dataset.images.row(image_id, named=True)).crop(tuple(box))
         )
-    detectors = {"words": Detector(names)}
+    detector_of = partial(Detector, model=DETR)
+    detectors = {"words": detector_of(names)}
     if examples:
-        detectors |= {"pictures": Detector(examples=pictures), "both": Detector(names, examples=pictures)}
+        detectors |= {
+            "pictures": detector_of(examples=pictures),
+            "both": detector_of(names, examples=pictures),
+        }
     photos = dataset.images.filter("scored")
     if tuning:
         used = draw_training_photos(dataset.images, params.regions.training_photos, params.seed)

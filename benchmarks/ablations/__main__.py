@@ -29,7 +29,7 @@ from vocal.formats.datasets.prepare import prepare_data
 from vocal.language.describe import DESCRIPTIONS
 from vocal.language.description_file import read_descriptions
 from vocal.language.elements import split_elements
-from vocal.params import Params
+from vocal.params import DETR, Params
 from vocal.project.params_file import load_params
 from vocal.support.errors import VocalError, exit_on_error
 from vocal.support.progress import progress
@@ -86,8 +86,9 @@ def main(
     descriptions: Annotated[Path | None, typer.Option(help="Other descriptions to compare.")] = None,
 ) -> None:
     params = load_params()
-    if (params.detector.kind, params.data.dataset) != ("frozen", "coco-mini") or params.data.transfer:
-        raise VocalError("the ablations need a finished run: vocal profile coco-mini && dvc repro")
+    run = params.detector.kind, params.regions.network, params.data.dataset
+    if run != ("frozen", DETR, "coco-mini") or params.data.transfer:
+        raise VocalError(f"the ablations need a run of: vocal profile coco-mini -S regions.model={DETR}")
     vocabulary, said = load_vocabulary(artifacts.VOCABULARY), Embeddings.load(artifacts.EMBEDDINGS)
     encoder = build_encoder(params.encoder, params.precision)
     files = {"wrong senses": _WRONG_SENSES} | ({descriptions.stem: descriptions} if descriptions else {})
