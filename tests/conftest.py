@@ -49,6 +49,16 @@ def detr(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def owl(tmp_path_factory):
+    return tiny_models.owl(tmp_path_factory.mktemp("owl"))
+
+
+@pytest.fixture(scope="session")
+def owlv2(tmp_path_factory):
+    return tiny_models.owl(tmp_path_factory.mktemp("owlv2"), "Owlv2")
+
+
+@pytest.fixture(scope="session")
 def instruct_model(tmp_path_factory):
     return tiny_models.instruct_model(tmp_path_factory.mktemp("instruct"))
 
@@ -61,3 +71,8 @@ def wmt19_ports(tmp_path_factory):
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory, siglip, dino, detr):
     return tiny_models.frozen_detector(tmp_path_factory.mktemp("frozen") / "detector.pt", siglip, dino, detr)
+
+
+@pytest.fixture(scope="session")
+def owl_checkpoint(tmp_path_factory, siglip, dino, owl):
+    return tiny_models.owl_detector(tmp_path_factory.mktemp("on_owl") / "detector.pt", siglip, dino, owl)

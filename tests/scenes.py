@@ -135,3 +135,31 @@ def imagenet(folder, pictures=5):
             ImageDraw.Draw(picture).rectangle([number, 2 * number, 55, 45], colour)
             picture.save(folder / wordnet_id / f"{wordnet_id}_{number}.JPEG", "JPEG")
     return folder
+
+
+def labelled(root, form, splits):
+    """A user's dataset, with the ids of each split's photos. Returns (file, name, corners) for each split."""
+    names, objects = {category["id"]: category["name"] for category in CATEGORIES}, {}
+    for split, ids in splits.items():
+        content, objects[split] = scenes(root / split / "images", ids, "{}.png"), []
+        for image in content["images"]:
+            width, height, lines, tags = image["width"], image["height"], "", ""
+            for box in (box for box in content["annotations"] if box["image_id"] == image["id"]):
+                (x, y, w, h), name = box["bbox"], names[box["category_id"]]
+                objects[split].append((image["file_name"], name, [x, y, x + w, y + h]))
+                shares = (x + w / 2) / width, (y + h / 2) / height, w / width, h / height
+                lines += " ".join(map(str, [list(names.values()).index(name), *shares])) + "\n"
+                sides = f"<xmin>{x + 1}</xmin><ymin>{y + 1}</ymin><xmax>{x + w}</xmax><ymax>{y + h}</ymax>"
+                tags += f"<object><name>{name}</name><bndbox>{sides}</bndbox></object>"
+            (labels := root / split / "labels").mkdir(exist_ok=True)
+            if form == "yolo":
+                (labels / f"{image['id']}.txt").write_text(lines)
+            elif form == "voc":
+                size = f"<size><width>{width}</width><height>{height}</height></size>"
+                text = f"<annotation><filename>{image['file_name']}</filename>{size}{tags}</annotation>"
+                (labels / f"{image['id']}.xml").write_text(text)
+        if form == "coco":
+            write_json(root / split / "labels/boxes.json", content)
+    if form == "yolo":
+        write_json(root / "data.yaml", {"names": list(names.values())})
+    return objects

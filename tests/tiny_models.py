@@ -9,6 +9,8 @@ import torch
 import transformers
 
 from vocal.detectors.frozen.head import Head
+from vocal.detectors.frozen.owl.head import OwlHead
+from vocal.params import EncoderParams, RegionParams
 
 TOWER = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
@@ -79,6 +81,24 @@ def detr(folder):
     return _saved(folder, model, transformers.DetrImageProcessor())
 
 
+def owl(folder, family="OwlViT"):
+    """OWL-ViT, or `Owlv2`. Its 144 boxes lie on a grid, each about as large as the objects of `scenes`."""
+    torch.manual_seed(0)
+    config = getattr(transformers, f"{family}Config")(
+        text_config=TOWER
+        | {"vocab_size": 31, "max_position_embeddings": 32, "bos_token_id": 2, "eos_token_id": 1},
+        vision_config=TOWER | {"image_size": 96, "patch_size": 8},
+        projection_dim=32,
+    )
+    model = getattr(transformers, f"{family}ForObjectDetection")(config)
+    for layer in (*model.class_head.modules(), *model.box_head.modules()):
+        if isinstance(layer, torch.nn.Linear):
+            layer.reset_parameters()
+    model.box_head.dense2.bias.data = torch.tensor([0, 0, 2.3, 2.3])
+    processor = getattr(transformers, f"{family}ImageProcessor")(size={"height": 96, "width": 96})
+    return _saved(folder, model, letter_tokenizer("<unk> $A </s>"), processor)
+
+
 def instruct_model(folder):
     torch.manual_seed(0)
     tokenizer = letter_tokenizer()
@@ -141,5 +161,16 @@ def frozen_detector(path, encoder, appearance, proposals):
         "encoder": {"model": encoder, "image_size": 64, "appearance": appearance},
         "regions": {"model": proposals, "image_size": 64},
     }
+    head.save(path)
+    return path
+
+
+def owl_detector(path, encoder, appearance, boxes, **regions):
+    """An untrained head for a stand-in OWL-ViT, with the rivals of `frozen_detector`."""
+    rivals = Head.load(frozen_detector(path, encoder, appearance, boxes))
+    head = OwlHead.untrained(
+        rivals, EncoderParams(**rivals.networks["encoder"]), RegionParams(model=boxes, **regions)
+    )
+    head.starting_calibration.mul_(0.05)
     head.save(path)
     return path

@@ -46,15 +46,14 @@ def rows(detections):
     return [[found.name, round(found.score, 6), *(round(c, 3) for c in found.box)] for found in detections]
 
 
-def train(dvc_file):
-    """Run the stages up to `train_detector` in this process, which saves DVC's start-up for each."""
-    deterministic = torch.are_deterministic_algorithms_enabled()
+def train(dvc_file, first="check", last="train_detector"):
+    """Run the stages from `first` to `last` in this process, which saves DVC's start-up for each."""
+    deterministic, stages = torch.are_deterministic_algorithms_enabled(), read_yaml(dvc_file)["stages"]
+    names = list(stages)
     try:
-        for name, stage in read_yaml(dvc_file)["stages"].items():
+        for name in names[names.index(first) : names.index(last) + 1]:
             if name != "code":  # it only tells DVC what to rerun
-                runpy.run_module(stage["cmd"].split()[2], run_name="__main__")
-            if name == "train_detector":
-                return
+                runpy.run_module(stages[name]["cmd"].split()[2], run_name="__main__")
     finally:
         torch.use_deterministic_algorithms(deterministic)
 

@@ -1,0 +1,218 @@
+"""The fit, the doubts, the windows, the tiles and the choice of labels, on planted features."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scipy.optimize import minimize
+from torch.nn.functional import normalize
+from torchvision.ops import box_iou
+
+import vocal
+from vocal.bank.bank import Bank, Classifier
+from vocal.detectors.frozen.owl import fit
+from vocal.detectors.frozen.owl.doubts import likelier_classes
+from vocal.detectors.frozen.owl.evidence import ALL_CLASSES, Evidence
+from vocal.detectors.frozen.owl.head import OwlHead
+from vocal.detectors.frozen.owl.lesson import Course, OwlLesson
+from vocal.detectors.frozen.owl.views import SMALL, tiles_for, views_of, zoom_of
+from vocal.detectors.frozen.owl.windows import find_windows, template_of
+from vocal.detectors.protocol import Hints
+from vocal.detectors.selection import select
+
+WIDTH, APPEARANCE, OWL = 24, 8, 8
+KINDS = normalize(torch.randn(4, WIDTH + OWL, generator=torch.Generator().manual_seed(0))) * 1.7
+BACKGROUND = 3
+NAMES = ["bolt", "nut", "gear"]
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def head():
+    """It starts every box at one logit, so that only the fit tells them apart."""
+    head = OwlHead("planted", WIDTH, WIDTH - APPEARANCE, 1, 1).requires_grad_(False)
+    head.starting_calibration.zero_()
+    return head
+
+
+def boxes_of(kinds):
+    rows = KINDS[kinds] + 0.05 * torch.randn(len(kinds), WIDTH + OWL)
+    return torch.cat([rows, torch.tensor([0.0, 1]).expand(len(kinds), 2)], 1)
+
+
+def evidence_of(shown, classes, rest, negatives=(), **changes):
+    """A box of the kind `shown` for each example, then boxes of the kinds `rest`."""
+    count, total = len(shown), len(shown) + len(rest)
+    parts = {
+        "embeddings": boxes_of([*shown, *rest]).half(),
+        "objectness": torch.full((total,), 0.99),
+        "shapes": torch.zeros(total, 2),
+        "foreign": torch.zeros(total, dtype=torch.bool),
+        "classes": torch.tensor(classes, dtype=torch.long),
+        "example_shapes": torch.zeros(count, 2),
+        "margins": torch.zeros(count, 4),
+        "pairs": torch.arange(count)[:, None].repeat(1, 2),
+        "overlaps": torch.ones(count),
+        "shares": torch.ones(count),
+        "negatives": torch.tensor(negatives, dtype=torch.long).view(-1, 2),
+        "whitening": torch.cat([torch.zeros(1, APPEARANCE), torch.randn(APPEARANCE, APPEARANCE)]),
+    }
+    return Evidence(**parts | changes)
+
+
+def words():
+    return Classifier(torch.eye(3, WIDTH), torch.zeros(3, WIDTH))
+
+
+def fitted(head, evidence):
+    return fit.Fitter(evidence, head).fit(words(), evidence.classes, torch.ones(len(evidence.classes)))
+
+
+def logits(head, extras, shape=(0.0, 0.0)):
+    """(kind, class), for boxes that no fit has seen."""
+    regions = head.prepare_regions(boxes_of([0, 1, 2, 3]), torch.full((4,), 0.99))
+    classifier = head.prepare_classifier(Classifier(words().text, words().vision, None, extras))
+    return head.logits(regions, torch.tensor(shape).expand(4, 2), classifier)
+
+
+def test_the_regression_reaches_scipys_minimum(monkeypatch):
+    monkeypatch.setattr(fit, "_STEPS", 300)
+    features, offsets = torch.randn(80, 5), torch.randn(80, 2) - 3
+    wanted, unwanted = torch.rand(2, 80, 2) ** 4 / 16
+    weights, bias = fit._regression(features, offsets, wanted, unwanted)
+    for column in range(2):
+        start, yes, no = (part[:, column].double().numpy() for part in (offsets, wanted, unwanted))
+
+        def loss(x, start=start, yes=yes, no=no):
+            z = features.double().numpy() @ x[:-1] + x[-1] + start
+            return yes @ np.logaddexp(0, -z) + no @ np.logaddexp(0, z) + fit._PENALTY * x[:-1] @ x[:-1]
+
+        best = minimize(loss, np.zeros(6)).x
+        assert [*weights[:, column].tolist(), float(bias[column])] == pytest.approx(best, abs=0.01)
+
+
+def test_each_head_finds_its_own_kind_and_a_class_that_nothing_concerns_is_left_alone(head):
+    classes = [0] * 5 + [1] * 5
+    found = logits(head, fitted(head, evidence_of(classes, classes, [BACKGROUND] * 50)))
+    assert found[0, 0] > 0 > found[[1, BACKGROUND], 0].max()
+    assert found[1, 1] > 0 > found[[0, BACKGROUND], 1].max()
+    torch.testing.assert_close(found[:, 2], logits(head, {})[:, 2])
+
+
+def test_the_stored_head_scores_raw_embeddings_as_the_regression_scored_its_features(head, monkeypatch):
+    weights = torch.randn(WIDTH + OWL, 1)
+    monkeypatch.setattr(fit, "_regression", lambda *_: (weights, torch.tensor([0.7])))
+    monkeypatch.setattr(fit, "_LONE_EXAMPLE_LIFT", 0)
+    evidence = evidence_of([0, 0], [0, 0], [1, 2, 3])
+    stored = fitted(head, evidence)
+    raw = evidence.embeddings[:, :-2].float() @ stored["weights"][0] + stored["bias"][0]
+    torch.testing.assert_close(raw, fit.Fitter(evidence, head).features @ weights[:, 0] + 0.7)
+
+
+@pytest.mark.parametrize("examples", [0, 5])
+@pytest.mark.parametrize("barred", [0, ALL_CLASSES])
+def test_negatives_lower_their_kind_and_little_else(head, examples, barred):
+    rest, shown = [2] * 3 + [0, 1] * 10 * (not examples) + [BACKGROUND] * 60, [0] * examples
+    negatives = [(examples + row, barred) for row in range(3)]
+    before, after = (
+        logits(head, fitted(head, evidence_of(shown, shown, rest, listed))).sigmoid()
+        for listed in ([], negatives)
+    )
+    assert after[2, 0] < 0.7 * before[2, 0]
+    assert abs(after[0, 0] - before[0, 0]) < 0.12
+    assert bool(after[2, 1] < 0.7 * before[2, 1]) == (barred == ALL_CLASSES)
+
+
+def test_margins_and_shapes_follow_boxed_examples_and_not_cut_outs(head):
+    classes, drawn = [0] * 60 + [1] * 3, torch.tensor([-0.1, 0, 0.1, 0.2])
+    margins, shapes = drawn.repeat(63, 1), torch.tensor([-2.0, 0.3]).repeat(63, 1)
+    margins[60:], shapes[60:] = torch.nan, torch.nan
+    found = fitted(head, evidence_of(classes, classes, [3] * 20, margins=margins, example_shapes=shapes))
+    torch.testing.assert_close(
+        found["margins"], torch.stack([drawn, 0 * drawn, 0 * drawn]), atol=0.01, rtol=0
+    )
+    # The user's boxes are 1.2 times as wide and as tall as the network's.
+    assert found["usual_shape"][0].tolist() == pytest.approx([-2 - np.log(1.2), 0.3], abs=0.01)
+    usual, odd = (logits(head, found, shape) for shape in ((-2.2, 0.3), (-0.5, 0.3)))
+    assert usual[0, 0] > odd[0, 0] + 1
+    assert found["shape_precision"][1:].eq(0).all()
+
+
+@pytest.mark.parametrize(
+    ("swapped", "many"), [([], False), ([3], False), ([0, 1, 2, 10, 11, 12, 20, 21], True)]
+)
+def test_exactly_the_mislabelled_examples_are_doubted(swapped, many):
+    true = torch.arange(3).repeat_interleave(10)
+    given = true.clone()
+    given[swapped] = (true[swapped] + 1) % 3
+    found = likelier_classes(boxes_of(true)[:, :-2], torch.zeros(30, 2), torch.zeros(30, 3), given)
+    assert (found[0].tolist(), found[1]) == (true.tolist(), many)
+
+
+def test_a_wrong_example_is_named_and_teaches_nothing(head):
+    classes, shown = [0] * 8 + [1] * 8, [0] * 7 + [1] * 9
+    weights = [
+        {"text": [], "examples": [(f"{name}{i}.png", 1 / 8) for i in range(8 * (name != "gear"))]}
+        for name in NAMES
+    ]
+    bank = Bank("planted", NAMES, {"multimodal": words()}, weights, 0.5, [None] * 3)
+    course = Course([0, 1, 2], evidence_of(shown, classes, [BACKGROUND] * 50), Hints())
+    taught = OwlLesson(head, [course]).taught(bank)
+    assert taught.doubts == ["bolt: the example bolt7.png looks like nut, and is left out"]
+    assert taught.input_weights[0]["examples"][7] == ("bolt7.png", 0)
+    assert logits(head, taught.classifiers["multimodal"].extras)[1, 0] < -1
+
+
+def plantation(centres):
+    """Views of a photo of 640 x 320, tokens with a blob at each cell of `centres`, and the blobs' boxes."""
+    cells = torch.cartesian_prod(*[torch.arange(32.0) + 0.5] * 2).flip(1)
+    centres = torch.tensor(centres, dtype=torch.float32)
+    blobs = (-torch.cdist(cells, centres).square() / 3).exp().sum(1).view(32, 32, 1)
+    tokens = blobs * torch.linspace(-1, 1, 32) + 0.03 * torch.randn(32, 32, 32)
+    boxes = torch.cat([centres - 2.5, centres + 2.5], 1) * torch.tensor([20, 10] * 2)
+    return views_of(Image.new("RGB", (640, 320)), 1), lambda view: (tokens, tokens), boxes
+
+
+@pytest.mark.parametrize("examples", [1, 3])
+def test_a_template_finds_each_planted_object_in_another_photo_once(examples):
+    views, tokens, boxes = plantation([(6, 8), (20, 10), (14, 24)])
+    template = template_of([(views, box) for box in boxes[:examples]], tokens, torch.tensor([5 / 32] * 2))
+    views, tokens, boxes = plantation([(25, 5), (8, 15), (17, 16), (26, 26)])
+    found = find_windows(views, tokens, template)
+    assert (box_iou(boxes, found[:4, :4]).amax(1) > 0.6).all()
+    assert found[3, 4] > 2 * found[4, 4]
+
+
+def test_tiles_come_with_small_examples_and_cover_the_photo():
+    assert tiles_for([]) == tiles_for([2 * SMALL]) == tiles_for([SMALL / 3] + [0.3] * 20) == 1
+    assert tiles_for([1.01 * SMALL / zoom_of(2)]) == 2
+    assert len(views_of(Image.new("RGB", (96, 72)), 3)) == 1
+    whole, *tiles = views_of(Image.new("RGB", (2001, 1203)), 3)
+    covered = np.zeros((1203, 2001), dtype=bool)
+    for view in tiles:
+        left, top, right, bottom = view.window
+        covered[top:bottom, left:right] = True
+        assert view.to_photo(torch.tensor([[0.0, 0, 1, 1]])).tolist() == [list(view.window)]
+        assert view.to_shares(torch.tensor(view.window)).tolist() == [0, 0, 1, 1]
+    assert (len(tiles), covered.all(), whole.window) == (9, True, (0, 0, 2001, 1203))
+
+
+def test_an_object_gets_one_label_and_a_part_inside_it_survives(owl_checkpoint):
+    finder = vocal.Detector("car, truck, wheel", checkpoint=owl_checkpoint)
+    engine, classifier = finder._engine, finder._classifier
+    car, again, wheel = [0.0, 0, 100, 60], [1.0, 1, 101, 61], [5.0, 35, 30, 60]
+    scores = torch.tensor([[0.9, 0.6, 0], [0.5, 0.8, 0], [0, 0, 0.4]])  # car, truck, wheel
+
+    def chosen(all_labels, boxes=(car, again, wheel), limit=9):
+        boxes = torch.tensor(boxes).view(-1, 4)
+        found = select(engine, classifier, boxes, scores[: len(boxes)], 0.1, limit, all_labels)
+        return torch.stack(found, 1).tolist()
+
+    assert chosen(False) == [[0, 0], [2, 2]]
+    assert chosen(True) == [[0, 0], [1, 1], [2, 2]]
+    assert chosen(False, limit=1) == [[0, 0]]
+    assert chosen(False, ()) == chosen(True, ()) == []
