@@ -120,7 +120,7 @@ def test_another_class_moves_no_classifier():
 
 def test_a_class_without_examples_falls_back_to_text():
     space = Space()
-    space.embeddings.examples[0] = torch.empty(0, 2, WIDTH)
+    space.embeddings.examples[0], space.embeddings.example_sources[0] = torch.empty(0, 2, WIDTH), []
     classifiers = bank_of(space).classifiers
     for name in ("multimodal", "vision", "vision_mean"):
         assert classifiers[name][[0]].equals(classifiers["text"][[0]])

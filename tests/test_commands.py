@@ -76,11 +76,11 @@ def test_a_job_skips_an_unreadable_photo_and_resumes(command, tmp_path, monkeypa
     (tmp_path / "photos/broken.jpg").write_bytes((tmp_path / "photos/crème brûlée.JPG").read_bytes()[:700])
     seen, detect = [], vocal.Detector.detect
 
-    def interrupted(self, photo, threshold):
+    def interrupted(self, photo, threshold, **options):
         seen.append(photo.size)
         if len(seen) == 2:
             raise KeyboardInterrupt
-        return detect(self, photo, threshold)
+        return detect(self, photo, threshold, **options)
 
     monkeypatch.setattr(vocal.Detector, "detect", interrupted)
     job = "detect", "photos", "--out", "photos/out", "--classes"

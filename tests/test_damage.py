@@ -12,7 +12,7 @@ import torch
 import vocal
 from tests.test_library import noise
 from tests.test_outputs import full_disk
-from vocal.detectors import checkpoints
+from vocal.detectors.frozen.head import CALIBRATION
 from vocal.support.cache import cached_replies
 from vocal.support.errors import VocalError
 from vocal.support.files import replacing
@@ -124,7 +124,7 @@ def test_zeros_anywhere_in_a_stored_file_are_refused(tmp_path):
         zero(path := shutil.copy(whole, tmp_path / "harmed.pt"), start)
         with pytest.raises(VocalError, match="damaged"):
             load_tensors(path, "bank", 1)
-    zero(path := shutil.copy(checkpoints.CALIBRATION, tmp_path / "harmed.pt"), 500_000)
+    zero(path := shutil.copy(CALIBRATION, tmp_path / "harmed.pt"), 500_000)
     with pytest.raises(VocalError, match="damaged"):
         kind_of(path)
 

@@ -37,7 +37,7 @@ def test_a_fingerprint_holds_the_modules_that_grimp_finds(kind):
 def test_every_data_file_in_the_library_is_in_some_fingerprint():
     files = {path.relative_to(ROOT).as_posix() for path in (ROOT / "vocal").rglob("*.*")}
     data = {file for file in files if not file.endswith((".py", ".pyc", ".typed"))}
-    assert data - set().union(*map(used, STAGES)) == {"vocal/detectors/frozen/calibration.pt"}  # no stage's
+    assert data - set().union(*map(used, STAGES)) == {"vocal/report/evaluation.html"}  # no stage's
 
 
 @pytest.mark.parametrize("name", sorted(STAGES.keys() - {"check", "code"}))
@@ -75,6 +75,6 @@ def test_every_parameter_that_changes_a_result_is_tracked():
     assert {key for key in untracked if not key.startswith("launch.")} == {"data.synonyms"}  # a dep
 
 
-@pytest.mark.parametrize("name", ["align", "evaluate"])
-def test_quick_stages_load_no_encoder(name):
-    assert "vocal/encoders/build.py" not in used(name)
+def test_evaluation_loads_no_encoder():
+    """Nor does `align`, but it reaches all of its kind's code, so test_owl_pipeline.py checks it at work."""
+    assert "vocal/encoders/build.py" not in used("evaluate")

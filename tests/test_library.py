@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 import vocal
 from vocal.bank.bank import Bank
@@ -17,7 +17,7 @@ from vocal.detectors.tiles import uncut, windows
 from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.tables import CORNERS, photo_of
 from vocal.formats.photos import as_photo
-from vocal.params import RegionParams
+from vocal.params import OWL_VIT, RegionParams
 
 
 def noise(seed, size=(96, 72)):
@@ -172,7 +172,8 @@ def test_tiles_hold_every_small_object_uncut(size):
         ({"classes": " , "}, "give either a bank, or at least one class"),
         ({"classes": "mug", "bank": "bank.pt"}, "give either a bank"),
         ({"classes": map(str, range(6000))}, "limit of 5,000"),
-        ({"examples": {"mug": [noise(0)] * 101}}, "mug has more than the limit of 100 examples"),
+        ({"examples": {"mug": [noise(0)] * 2001}}, "mug has more than the limit of 2,000 examples"),
+        ({"classes": "mug", "negatives": noise(0)}, "this detector cannot learn from negatives"),
         ({"examples": "nowhere"}, "nowhere is not a folder"),
         ({"examples": {"mug": "nowhere.jpg"}}, "nowhere.jpg: cannot read the photo"),
         ({"bank": __file__}, "damaged, or not a VOCAL classifier bank"),
@@ -189,17 +190,34 @@ def test_a_huge_photo_is_refused_before_it_is_decoded(detector, tmp_path):
         detector("mug").detect(tmp_path / "huge.png")
 
 
-def test_the_shipped_detector_with_real_weights_on_a_real_photo(capsys):
+@pytest.fixture
+def person():
+    """A real photo, and the box of the person in it."""
     sample = load_dataset("sample", None)
     names = [entry.name for entry in sample.vocabulary]
     largest = (
         sample.boxes.filter(class_id=names.index("person"), crowd=False).sort("area").row(-1, named=True)
     )
-    photo = photo_of(sample.images.row(largest["image_id"], named=True))
+    return photo_of(sample.images.row(largest["image_id"], named=True)), [largest[key] for key in CORNERS]
+
+
+def test_the_shipped_detector_with_real_weights_on_a_real_photo(person, capsys):
+    photo, box = person
     vocal.Detector("café, 杯子, кружка")
     assert "cannot read 杯子, кружка;" in capsys.readouterr().err
     found = vocal.Detector("person, giraffe, stapler").detect(photo)
     assert {one.name for one in found} == {"person"}
-    truth = pytest.approx([largest[corner] for corner in CORNERS], abs=0.1 * max(photo.size))
+    truth = pytest.approx(box, abs=0.1 * max(photo.size))
     assert any(list(one.box) == truth for one in found)
     assert vocal.draw(photo, found).tobytes() != photo.tobytes()
+
+
+def test_the_shipped_detector_learns_from_one_boxed_example(person):
+    photo, box = person
+    x1, y1, x2, y2 = box
+    taught = vocal.Detector("giraffe", examples={"part 7": (photo, box)})
+    found = taught.detect(ImageOps.mirror(photo))
+    assert taught._bank.networks["regions"]["model"] == OWL_VIT
+    assert {one.name for one in found} == {"part 7"}
+    mirrored = [photo.width - x2, y1, photo.width - x1, y2]
+    assert list(found[0].box) == pytest.approx(mirrored, abs=0.1 * max(photo.size))

@@ -111,7 +111,7 @@ def test_a_datasets_own_split_and_captions_are_kept(tmp_path):
 
 
 def test_a_new_project_runs_on_a_small_dataset_and_its_page_keeps_names_as_text(
-    tmp_path, siglip, dino, detr, instruct_model
+    tmp_path, siglip, dino, owl, instruct_model
 ):
     content = scenes.scenes(tmp_path / "my data", range(1, 13))
     content["categories"] = [c | {"name": f"<script>{c['name']} {{{{ 7 }}}}"} for c in content["categories"]]
@@ -124,13 +124,13 @@ def test_a_new_project_runs_on_a_small_dataset_and_its_page_keeps_names_as_text(
         "describe": {"model": instruct_model},
         "backtranslate": {"pivots": []},
         "encoder": {"model": siglip, "image_size": 64, "appearance": dino},
-        "regions": {"model": detr, "image_size": 64},
+        "regions": {"model": owl},
         "train_vision": {"steps": 2},
         "frozen": {"steps": 2},
     }
     pairs = [f"{section}.{k}={json.dumps(v)}" for section, keys in values.items() for k, v in keys.items()]
     project.run("vocal", "init", *(part for pair in pairs for part in ("-S", pair)))
-    assert len(stages_run(project.run("dvc", "repro"))) == 15
+    assert len(stages_run(project.run("dvc", "repro"))) == 16
     figures = project.metrics["shapes"]["multimodal"]
     assert figures["AP50"] == figures["AP50_base"] is not None
     assert figures["AP50_novel"] is figures["synonyms"]["mean"] is None

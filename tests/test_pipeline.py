@@ -5,21 +5,18 @@ import re
 
 import polars as pl
 import pytest
-from PIL import Image
 
-import vocal
 from tests import scenes
 from tests.projects import ROOT, Project, stages_run
 from tests.releases.running import flat
 from vocal.bank.bank import Bank
 from vocal.bank.embeddings import Embeddings
-from vocal.detectors.frozen.features import load_features
 
 AFTER_ALIGNMENT = ["train_detector", "detect", "evaluate", "report", "page"]
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory, siglip, dino, detr, instruct_model, wmt19_ports):
+def finished(tmp_path_factory, siglip, dino, owl, instruct_model, wmt19_ports):
     folder = tmp_path_factory.mktemp("frozen")
     project = Project(folder)
     values = {
@@ -29,8 +26,7 @@ def finished(tmp_path_factory, siglip, dino, detr, instruct_model, wmt19_ports):
         "encoder.model": siglip,
         "encoder.appearance": dino,
         "encoder.image_size": 64,
-        "regions.model": detr,
-        "regions.image_size": 64,
+        "regions.model": owl,
         "train_vision.steps": 5,
         "frozen.steps": 10,
     }
@@ -96,17 +92,6 @@ def test_alpha_reruns_only_alignment_and_what_follows(project):
         != difference["alignment.cost"]["new"]
     )
     assert "0.3" in project.run("dvc", "exp", "show", "--only-changed", "--csv")
-
-
-def test_a_box_head_trained_on_the_datasets_boxes_travels_in_the_detector(project):
-    def boxes():
-        detector = vocal.Detector("mug", checkpoint=project.root / "data/detector.pt")
-        return {found.box for found in detector.detect(Image.effect_noise((96, 64), 60), 0)}
-
-    before = boxes()  # the shipped head does not fit the stand-in DETR
-    project.run("dvc", "exp", "run", "-S", "regions.box_head_steps=4")
-    assert all(photo.extras for photo in load_features(project.root / "data/scored_regions.pt").values())
-    assert len(boxes()) > len(before) + 5
 
 
 def test_a_study_queues_its_experiments_then_gathers_them(project):
