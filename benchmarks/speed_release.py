@@ -53,9 +53,8 @@ def main(
         commands["-S alpha=0.3"] = ["-m", "dvc", "exp", "run", "-S", "alpha=0.3"]
     ours, theirs = timed(_ROOT, commands), timed(release, commands)
     for title, seconds in ours.items():
-        print(
-            f"{title}: {seconds:.0f} s, {seconds / theirs[title]:.2f} times the release's {theirs[title]:.0f} s"
-        )
+        ratio = seconds / theirs[title]
+        print(f"{title}: {seconds:.0f} s, {ratio:.2f} times the release's {theirs[title]:.0f} s")
 
 
 if __name__ == "__main__":

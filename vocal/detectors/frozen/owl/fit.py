@@ -12,7 +12,7 @@ from vocal.detectors.frozen.owl.evidence import ALL_CLASSES, Evidence
 from vocal.detectors.frozen.owl.head import OwlHead, OwlRegions, shape_logits
 
 _OWL_WEIGHT, _APPEARANCE_WEIGHT = 1.2, 1.2  # beside the encoder's 1
-_PENALTY, _STEPS = 0.004, 15
+_PENALTY, _STEPS = 0.004, 40
 _OTHER_OBJECT_IOU = 0.4
 # Each group's total weight, beside the examples' 1. The rest of a photo may hold unmarked objects of the
 # class, so it counts as one group however large it is.

@@ -19,7 +19,7 @@ from vocal.params import EncoderParams, RegionParams
 
 GAIN = 0.55  # the sum of two networks' logits is overconfident
 OBJECTNESS_OFFSET = 4.0  # from OWL-ViT's logit for "an object" to that of a probability
-_ANY_OBJECT_PENALTY = 1.0
+_ANY_OBJECT_PENALTY, _MOST_DISSENT = 1.0, 2.0
 _BIAS = 1.05  # by names, about one in fifty photos without any of a few classes then gets a box
 _SHAPE_WEIGHT, _SHAPE_TAILS = 1.5, 6.0
 _STARTING_CALIBRATION = (
@@ -82,10 +82,14 @@ class OwlHead(Head):
     def starting_logits(self, regions: OwlRegions, classifier: OwlClassifier) -> Tensor:
         """(N, C), before anything is fitted. Where OWL-ViT does not know a name, any object may be meant."""
         seen = regions.objectness - _ANY_OBJECT_PENALTY
+        encoded = class_logits(regions.encoded, classifier.aligned)
         if "query" in classifier.extras:
             asked = query_logits(regions.embeddings[:, len(self.centre) :], classifier.extras["query"])
-            seen = torch.where(classifier.aligned.text.any(1), asked.logaddexp(seen), seen)
-        return GAIN * (seen + class_logits(regions.encoded, classifier.aligned)) + _BIAS
+            said, shown = classifier.aligned.text.any(1), classifier.aligned.vision.any(1)
+            seen = torch.where(said, asked.logaddexp(seen), seen)
+            # SigLIP always has a better word than "person", so it may not overrule a sure OWL-ViT by much.
+            encoded = torch.where(said & ~shown, encoded.logaddexp(asked - _MOST_DISSENT), encoded)
+        return GAIN * (seen + encoded) + _BIAS
 
     def logits(self, regions: OwlRegions, shapes: Tensor, classifier: OwlClassifier) -> Tensor:
         """(N, C), for regions of these `shapes` (N, 2)."""
