@@ -20,7 +20,7 @@ from vocal.params import EncoderParams, RegionParams
 GAIN = 0.55  # the sum of two networks' logits is overconfident
 OBJECTNESS_OFFSET = 4.0  # from OWL-ViT's logit for "an object" to that of a probability
 _ANY_OBJECT_PENALTY, _MOST_DISSENT = 1.0, 2.0
-_BIAS = 1.05  # by names, about one in fifty photos without any of a few classes then gets a box
+_BIAS = 1.2  # by names, an absent class then gets a box in about one everyday photo in a hundred
 _SHAPE_WEIGHT, _SHAPE_TAILS = 1.5, 6.0
 _STARTING_CALIBRATION = (
     (40.0, -40.0, 0.0, 0.0, 2.0),
