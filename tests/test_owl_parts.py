@@ -187,6 +187,15 @@ def test_a_template_finds_each_planted_object_in_another_photo_once(examples):
     assert found[3, 4] > 2 * found[4, 4]
 
 
+def test_a_template_passes_over_blobs_of_another_look_and_needs_a_whole_token():
+    views, tokens, boxes = plantation([(6, 8), (20, 10), (14, 24)])
+    template = template_of([(views, box) for box in boxes], tokens, torch.tensor([5 / 32] * 2))
+    last, middle = tokens(views[0])
+    alike, unlike = (find_windows(views, lambda _, s=s: (s * last, middle), template) for s in (1, -1))
+    assert unlike[0, 4] < 0.05 < 0.5 < alike[0, 4]
+    assert template_of([(views, torch.tensor([50.0, 50, 55, 55]))], tokens, torch.tensor([0.01] * 2)) is None
+
+
 def test_tiles_come_with_small_examples_and_cover_the_photo():
     assert tiles_for([]) == tiles_for([2 * SMALL]) == tiles_for([SMALL / 3] + [0.3] * 20) == 1
     assert tiles_for([1.01 * SMALL / zoom_of(2)]) == 2

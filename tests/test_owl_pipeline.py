@@ -155,7 +155,7 @@ def test_templates_and_tiles_follow_their_keys():
         images.schema
     ).write_parquet("data/images.parquet")
     examples = pl.read_parquet("data/examples.parquet").head(1)
-    examples.with_columns(image_id=images["image_id"][0], x1=50, y1=50, x2=58, y2=58).cast(
+    examples.with_columns(image_id=images["image_id"][0], x1=50, y1=50, x2=63, y2=63).cast(
         examples.schema
     ).write_parquet("data/examples.parquet")
     for templates, tiles in ((True, None), (False, 1)):

@@ -61,6 +61,7 @@ class Template:
     height: float
     network: str
     basis: Tensor | None = None  # (1 + width, channels): DINOv2's tokens times rows 1 on, less row 0
+    look: Tensor | None = None  # (width,): its product with a further example's unit vector is about 1
 
     @property
     def key(self) -> str:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from vocal.detectors.training_data import TrainingData
     from vocal.encoders.protocol import TextEncoder
 
+_NOTHING = "This detector needs none.\n"  # DVC warns of an empty file
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -81,14 +83,14 @@ class Kind(ABC):
 
     def train_boxes(self, params: Params, images: Path, boxes: Path, out: Path) -> None:
         """Whatever must be trained before `find_regions`."""
-        write_text(out, "")
+        write_text(out, _NOTHING)
 
     def find_regions(self, params: Params, files: RegionFiles) -> None:
         """Store the looks at photos that no training changes, and what the examples' photos teach."""
         from vocal.bank.lesson import TemplateLesson
 
-        write_text(files.training, "")
-        write_text(files.scored, "")
+        write_text(files.training, _NOTHING)
+        write_text(files.scored, _NOTHING)
         TemplateLesson().save(files.lesson)
 
     def lesson(self, path: Path) -> "Lesson":

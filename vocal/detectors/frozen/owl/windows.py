@@ -15,6 +15,7 @@ from torchvision.ops import box_area, nms
 from vocal.bank.bank import Template
 from vocal.detectors.frozen.owl.views import SMALL, View
 from vocal.detectors.tiles import uncut
+from vocal.encoders.dense import overlap_weights
 
 Tokens = Callable[[View], tuple[Tensor, Tensor] | None]  # as `Eyes.tokens`
 
@@ -22,6 +23,8 @@ _BINS, _CONTEXT, _CHANNELS = 5, 1.15, 24
 _STEPS_ACROSS, _SHORTEST_STEP = 6, 1 / 96
 _NMS_IOU, _WINDOWS = 0.25, 300
 _LONE_EXAMPLE_SHARE, _WEAKEST_MATCH = 0.26, 0.08
+_FEWEST_TOKENS = 0.8  # across an object; a smaller one has no pattern
+_LONE_LOOK_SHARE, _ALIKE, _UNLIKE_PENALTY = 0.85, 0.75, 4.0
 _SLOPE, _MIDPOINT = 4.0, 0.87
 
 
@@ -36,7 +39,7 @@ def template_of(
     examples: Iterable[tuple[list[View], Tensor]], tokens: Tokens, size: Tensor
 ) -> Template | None:
     """From each example's views and box (4,). `size` (2,) is the class's usual one, as shares of a photo."""
-    maps, boxes = [], []
+    maps, boxes, looks = [], [], []
     for views, box in examples:
         view = min(
             _searched(views, size), key=lambda one: (one.to_shares(box).view(2, 2).mean(0) - 0.5).abs().max()
@@ -45,6 +48,9 @@ def template_of(
             return None
         maps.append(layers[1])
         boxes.append(view.to_shares(box))
+        looks.append(_looks(layers[0], boxes[-1][None])[0])
+    if torch.stack([box[2:] - box[:2] for box in boxes]).median() * len(maps[0]) < _FEWEST_TOKENS:
+        return None
     mean, axes = whitening_of(torch.cat(maps).flatten(0, 1))
     basis = torch.cat([(mean @ axes[:, :_CHANNELS])[None], axes[:, :_CHANNELS]])
     shifts = torch.cartesian_prod(*[torch.linspace(-0.7, 0.7, 7)] * 2)
@@ -53,22 +59,30 @@ def template_of(
     for middle, box in zip(maps, boxes, strict=True):
         patterns = _patterns(middle, basis, box + shifts * (box[2:] - box[:2]).repeat(2))
         contrasts.append(patterns[0] - patterns[1:].mean(0))
-    flat = torch.stack(contrasts)
-    if len(flat) > 1:
-        usual = (flat * normalize(flat.sum(0) - flat)).sum(1).mean()
+    pattern = _matcher(torch.stack(contrasts), _LONE_EXAMPLE_SHARE).view(-1, _BINS, _BINS)
+    look = _matcher(torch.stack(looks), _LONE_LOOK_SHARE)
+    return Template(pattern, float(size[0]), float(size[1]), "", basis, look)
+
+
+def _matcher(examples: Tensor, lone_share: float) -> Tensor:
+    """(K, F) -> (F,): their mean, scaled so that its product with a further example is about 1."""
+    if len(examples) > 1:
+        usual = (examples * normalize(examples.sum(0) - examples)).sum(1).mean()
     else:
-        usual = _LONE_EXAMPLE_SHARE * flat.norm()
-    pattern = normalize(flat.mean(0), dim=0) / usual.clamp(
-        min=_WEAKEST_MATCH
-    )  # a further example gives about 1
-    return Template(pattern.view(-1, _BINS, _BINS), float(size[0]), float(size[1]), "", basis)
+        usual = lone_share * examples.norm()
+    return normalize(examples.mean(0), dim=0) / usual.clamp(min=_WEAKEST_MATCH)
+
+
+def _looks(tokens: Tensor, boxes: Tensor) -> Tensor:
+    """Tokens (G, G, W) and boxes (N, 4) in [0, 1] -> (N, W), of unit length."""
+    return normalize(overlap_weights(boxes, len(tokens)) @ tokens.flatten(0, 1))
 
 
 def find_windows(views: list[View], tokens: Tokens, template: Template) -> Tensor:
     """(N, 5), best first: corners in the photo's pixels, then the score."""
     size, found = torch.tensor([template.width, template.height]), [torch.empty(0, 5)]
     for view in _searched(views, size):
-        if (layers := tokens(view)) is None or template.basis is None:
+        if (layers := tokens(view)) is None or template.basis is None or template.look is None:
             continue
         whole = view.to_shares(views[0].to_photo(torch.tensor([0.0, 0, 1, 1])))
         sides = size * (whole[2:] - whole[:2])
@@ -76,6 +90,8 @@ def find_windows(views: list[View], tokens: Tokens, template: Template) -> Tenso
         centres = torch.cartesian_prod(*(torch.arange(0, 1, step) for step in steps))
         shares = torch.cat([centres - sides / 2, centres + sides / 2], 1)
         match = _patterns(layers[1], template.basis, shares) @ template.pattern.flatten()
+        # The pattern fits any blob. Only one that also looks like the examples is of their class.
+        match -= _UNLIKE_PENALTY * (_ALIKE - _looks(layers[0], shares) @ template.look).clamp(min=0)
         boxes = view.to_photo(shares.clamp(0, 1))
         kept = uncut(boxes, view.window, views[0].window[2:]) & (box_area(boxes) > 0)
         found.append(torch.column_stack([boxes, match])[kept])
