@@ -11,7 +11,7 @@ from huggingface_hub import constants
 from tests.servers import serving
 from vocal.detectors.detectron.weights import locate_weights
 from vocal.encoders.towers import open_clip_towers
-from vocal.params import Params
+from vocal.params import DETR, Params
 from vocal.support.hub import REVISIONS, revision_of
 from vocal.support.pretrained import load_pretrained, model_key, require_model
 
@@ -56,7 +56,8 @@ def hub(tmp_path, monkeypatch, siglip):
 
 def test_the_default_models_are_pinned():
     params = Params()
-    models = {part.model for part in (params.encoder, params.regions, params.describe, params.backtranslate)}
+    models = {part.model for part in (params.encoder, params.describe, params.backtranslate)}
+    models |= {params.regions.network, DETR}
     assert models | {params.encoder.appearance, params.centernet2.backbone_weights} <= REVISIONS.keys()
 
 
