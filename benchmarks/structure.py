@@ -36,7 +36,11 @@ def looks(detector: Detector, images: pl.DataFrame) -> list[tuple[Tensor, Tensor
     for row in images.rows(named=True):
         regions = engine.regions(seen := engine.look(photo_of(row), Hints()))
         found.append(
-            (seen.boxes, regions.scores(detector._classifier).logit(1e-7), seen.embeddings[:, _DINO].float())
+            (
+                seen.boxes,
+                regions.scores(detector._finder.classifier).logit(1e-7),
+                seen.embeddings[:, _DINO].float(),
+            )
         )
     return found
 
@@ -76,7 +80,9 @@ def accuracies(dataset: Dataset) -> list[float]:
         rows = []
         for image_id, (boxes, logits, vectors) in zip(images["image_id"], scored, strict=True):
             scores = (logits + _WEIGHT * normalize(vectors - centre) @ heads.T).sigmoid()
-            kept, classes = select(detector._engine, detector._classifier, boxes, scores, 0, 1000, False)
+            kept, classes = select(
+                detector._engine, detector._finder.classifier, boxes, scores, 0, 1000, False
+            )
             found = zip(classes.tolist(), scores[kept, classes].tolist(), boxes[kept].tolist(), strict=True)
             rows += [(image_id, class_id, score, *box, None) for class_id, score, box in found]
         results.append(fmean(scorer.score(pl.LazyFrame(rows, DETECTIONS, orient="row"))["AP50"]))

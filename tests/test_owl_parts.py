@@ -212,7 +212,7 @@ def test_tiles_come_with_small_examples_and_cover_the_photo():
 
 def test_an_object_gets_one_label_and_a_part_inside_it_survives(owl_checkpoint):
     finder = vocal.Detector("car, truck, wheel", checkpoint=owl_checkpoint)
-    engine, classifier = finder._engine, finder._classifier
+    engine, classifier = finder._engine, finder._finder.classifier
     car, again, wheel = [0.0, 0, 100, 60], [1.0, 1, 101, 61], [5.0, 35, 30, 60]
     scores = torch.tensor([[0.9, 0.6, 0], [0.5, 0.8, 0], [0, 0, 0.4]])  # car, truck, wheel
 

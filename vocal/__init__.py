@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from vocal.support.errors import VocalError
 
 if TYPE_CHECKING:
-    from vocal.detector import Detection, Detector, draw
+    from vocal.detector import Detection, Detections, Detector, draw
 
-__all__ = ["Detection", "Detector", "VocalError", "draw"]
+__all__ = ["Detection", "Detections", "Detector", "VocalError", "draw"]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -78,13 +79,28 @@ def class_ids(vocabulary: Vocabulary, *, group: Group | None = None, dataset: st
     ]
 
 
+def as_typed(name: str) -> str:
+    """The label that outputs carry."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
 def tidy_name(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").split())
+    """The words that a network reads."""
+    return as_typed(name.replace("_", " "))
 
 
 def name_key(name: str) -> str:
     """What two spellings of one name have in common."""
     return tidy_name(name).casefold()
+
+
+def name_keys(*lists: Iterable[str]) -> Callable[[str], str]:
+    """A `name_key` that keeps apart the spellings which one of `lists` has side by side, such as K and k."""
+    apart = set()
+    for names in lists:
+        counts = Counter(map(name_key, set(map(as_typed, names))))
+        apart |= {key for key, count in counts.items() if count > 1}
+    return lambda name: as_typed(name) if name_key(name) in apart else name_key(name)
 
 
 def distinct_synonyms(name: str, words: Iterable[str]) -> tuple[str, ...]:
@@ -114,6 +130,7 @@ class GivenClass:
     examples: list[Example] = field(default_factory=list)
     in_words: bool = True  # False where the name is only a folder's, and so may mean nothing
     negatives: list[Example] = field(default_factory=list)  # boxes, or whole photos, that do not show it
+    declared: bool = False  # by a dataset or a bank, whose names may differ in letter case alone
 
 
 def split_list(text: str, separators: str = ",;|\uff0c\u3001") -> list[str]:
@@ -123,10 +140,13 @@ def split_list(text: str, separators: str = ",;|\uff0c\u3001") -> list[str]:
 def merged(classes: Iterable[GivenClass]) -> list[GivenClass]:
     """Entries of one name, in any letter case, are one class. It keeps the first spelling."""
     result: dict[str, GivenClass] = {}
+    classes = list(classes)
+    key_of = name_keys(given.name for given in classes if given.declared)
     for given in classes:
-        if not (key := name_key(given.name)):
+        if not name_key(given.name):
             raise VocalError("a class has an empty name")
-        known = result.setdefault(key, GivenClass(tidy_name(given.name), in_words=False))
+        known = result.setdefault(key_of(given.name), GivenClass(as_typed(given.name), in_words=False))
+        known.declared |= given.declared
         known.synonyms = list(distinct_synonyms(known.name, known.synonyms + given.synonyms))
         known.descriptions = list(dict.fromkeys(known.descriptions + given.descriptions))
         known.examples += given.examples

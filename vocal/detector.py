@@ -1,32 +1,43 @@
 """The library's public face."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import torch
 from PIL import Image
 
 from vocal.bank.bank import Bank
 from vocal.bank.build import build_bank
-from vocal.classes import MAX_EXAMPLES, Example, GivenClass, PhotoSource, merged, name_key, split_list
+from vocal.bank.examples import opened, photo_key
+from vocal.bank.extend import classes_in, extended
+from vocal.classes import Example, PhotoSource
 from vocal.detectors.checkpoints import default_engine, load_engine
+from vocal.detectors.finder import Finder, look
 from vocal.detectors.frozen.head import CALIBRATION
-from vocal.detectors.protocol import Hints
-from vocal.detectors.selection import select
-from vocal.detectors.tiles import uncut, windows
-from vocal.formats.detections import Detection
-from vocal.formats.drawing import colour_of, with_boxes
-from vocal.formats.examples import Pictures, as_examples, classes_shown
-from vocal.formats.photos import as_photo
-from vocal.formats.vocabularies.read import read_vocabulary
+from vocal.detectors.protocol import Engine
+from vocal.detectors.questions import FLOOR, answers_in, best_questions, identity_of
+from vocal.encoders.sam import SAM, shared_sam
+from vocal.evaluation.held_out import Trial, trials
+from vocal.formats.detections import Detection, MaskedDetection
+from vocal.formats.drawing import with_detections
+from vocal.formats.examples import Pictures
+from vocal.formats.given import FilePath, Given
+from vocal.formats.masks import encoded
+from vocal.formats.photos import as_photo, photos_in
+from vocal.formats.results import Detections
 from vocal.support.cache import digest
-from vocal.support.errors import VocalError, abridge, warn_of
+from vocal.support.errors import VocalError, warn_of
+from vocal.support.loading import loaded_once
+from vocal.support.memo import Memo, remembered
 from vocal.support.pretrained import model_key
+from vocal.support.progress import progress, quiet
+from vocal.support.runtime import device_named, on_device, photos_per_batch
 from vocal.support.tensor_files import require_replaceable
 
-FilePath = str | PathLike[str]
+_MEMO_BYTES = 600 * 10**6
 
 
 class Detector:
@@ -38,10 +49,13 @@ class Detector:
     of a photo and a box (x1, y1, x2, y2). `vocabulary` is a text, CSV or YAML file. These three add up.
 
     `negatives` are pictures that show none of the classes, or a dict from a name to pictures that do not
-    show that class. There, a picture without a box means all that is in the photo.
+    show that class. There, a picture without a box means all that is in the photo, besides its examples.
 
     `bank` is a file from `save`, in place of all the above. `model` names the OWL-ViT or OWLv2 that finds
-    the boxes, or DETR. `checkpoint` is a trained `frozen` or `centernet2` detector to use instead.
+    the boxes, or DETR. `checkpoint` is a trained `frozen` or `centernet2` detector to use instead. `device`
+    is "cpu", "cuda", "cuda:N" or "mps"; the default is a GPU if there is one.
+
+    A pickle holds the bank and the names of the networks, which load where it is used.
 
     Raises `VocalError` on any fault in the input.
     """
@@ -56,30 +70,21 @@ class Detector:
         bank: FilePath | None = None,
         checkpoint: FilePath | None = None,
         model: FilePath | None = None,
+        device: str | torch.device | None = None,
     ) -> None:
-        given, unwanted = _gathered(classes, examples, negatives, vocabulary)
-        if bool(given) == (bank is not None) or (unwanted and not given):
+        given = Given().plus(classes, examples, negatives, vocabulary)
+        if bool(given.classes) == (bank is not None) or (given.negatives and not given.classes):
             raise VocalError(
                 "give either a bank, or at least one class through classes, examples or vocabulary"
             )
         if model and checkpoint:
             raise VocalError("give a model or a checkpoint, not both: a checkpoint names its own model")
-        stored = None if bank is None else Bank.load(Path(bank))
-        named = str(model) if model else None
-        self._engine = load_engine(Path(checkpoint)) if checkpoint else default_engine(named, stored)
-        self._checkpoint_key = model_key(str(checkpoint or CALIBRATION))
-        self._bank = stored or build_bank(given, unwanted, self._engine)
-        self._engine.require(self._bank)
-        warn_of([] if stored else self._bank.doubts)
-        classifier = self._bank.classifiers["multimodal"]
-        self._classifier = self._engine.prepare(classifier)
-        shown = bool(classifier.vision.any()) or "weights" in classifier.extras
-        self._hints = Hints(shown, self._bank.templates, self._bank.tiles)
-
-    @cached_property
-    def _key(self) -> str:
-        """Changes whenever the detections would, so that a folder job knows what it may resume."""
-        return digest(self._checkpoint_key, self._engine.key, self._bank.key)
+        self._set_up(None if bank is None else Bank.load(Path(bank)), checkpoint, model, device)
+        if bank is None:
+            self._learn(given)
+            warn_of(self.doubts)
+        else:
+            self._finder  # noqa: B018, to refuse a bank for other networks now
 
     @property
     def names(self) -> list[str]:
@@ -98,69 +103,178 @@ class Detector:
         require_replaceable(Path(path), "classifier bank")
         self._bank.save(Path(path))
 
-    @torch.no_grad()
     def detect(
-        self, photo: PhotoSource, threshold: float | None = None, *, all_labels: bool = False
-    ) -> list[Detection]:
+        self,
+        photo: PhotoSource,
+        threshold: float | None = None,
+        *,
+        all_labels: bool = False,
+        masks: bool | FilePath = False,
+    ) -> Detections:
         """The boxes that score above `threshold`, best first.
 
         `photo` is a path, a PIL image, or an RGB array (H, W, 3). An object gets its best label alone, unless
-        `all_labels` is set or the detector is on DETR or `centernet2`.
+        `all_labels` is set or the detector is on DETR or `centernet2`. `masks` gives each a `mask` from SAM,
+        and may name the model.
         """
-        engine = self._engine
-        threshold = engine.threshold if threshold is None else threshold
-        if not 0 <= threshold <= 1:
-            raise VocalError(f"the threshold cannot be {threshold}; it accepts a number from 0 to 1")
-        photo, parts = as_photo(photo), []
-        for window in windows(*photo.size):
-            part = photo if window == (0, 0, *photo.size) else photo.crop(window)
-            regions = engine.regions(engine.look(part, self._hints))
-            moved = regions.boxes + regions.boxes.new_tensor(window[:2] * 2)
-            kept = uncut(moved, window, photo.size) & (moved[:, 2:] > moved[:, :2]).all(1)
-            parts.append((moved[kept], regions.scores(self._classifier)[kept]))
-        boxes, scores = map(torch.cat, zip(*parts, strict=True))
-        rows, classes = select(engine, self._classifier, boxes, scores, threshold, scores.numel(), all_labels)
-        boxes = engine.refined(boxes[rows], classes, self._classifier, photo.size)
-        found = zip(classes.tolist(), scores[rows, classes].tolist(), boxes.tolist(), strict=True)
-        return [Detection(self._bank.names[class_id], score, tuple(box)) for class_id, score, box in found]
+        return self._detect(photo, as_photo(photo), threshold, all_labels, masks)
+
+    def detect_many(
+        self,
+        photos: FilePath | Iterable[PhotoSource],
+        threshold: float | None = None,
+        *,
+        all_labels: bool = False,
+        masks: bool | FilePath = False,
+    ) -> Iterator[Detections]:
+        """`detect` for each photo of a folder or a stream, in order. A GPU takes them in batches."""
+        sources = iter(photos_in(photos))
+        while batch := list(islice(sources, self._batch_size)):
+            self._look_ahead(pictures := list(map(as_photo, batch)))
+            for source, photo in zip(batch, pictures, strict=True):
+                yield self._detect(source, photo, threshold, all_labels, masks)
+
+    def add(
+        self,
+        classes: str | Iterable[str] | None = None,
+        *,
+        examples: FilePath | Mapping[str, Pictures] | None = None,
+        negatives: Pictures | Mapping[str, Pictures] | None = None,
+        vocabulary: FilePath | None = None,
+    ) -> None:
+        """Learn more classes, examples or negatives. After an error, the detector is as it was.
+
+        The result is that of giving them all at once. A bank or a pickle no longer has its examples, so
+        there the stored heads are blended with new ones.
+        """
+        known = set(self.doubts)
+        with self._memo.in_use():
+            self._learn(self._given.plus(classes, examples, negatives, vocabulary))
+        warn_of([doubt for doubt in self.doubts if doubt not in known])
+
+    def questions(
+        self, photos: FilePath | Iterable[PhotoSource], count: int = 12
+    ) -> list[tuple[Any, Detection]]:
+        """The (photo, detection) pairs whose yes or no would teach the most. None is answered yet."""
+        finder, given = self._finder, self._given
+        answers = answers_in(given)
+
+        def undecided(photo: PhotoSource) -> tuple[PhotoSource, list[Detection]]:
+            return photo, answers[identity_of(photo)].open_among(_found_in(finder, Example(photo), True))
+
+        with on_device(self._device), self._memo.in_use():
+            return best_questions(map(undecided, progress(photos_in(photos), "Looking")), given, count)
+
+    def estimate(self, threshold: float | None = None) -> dict[str, dict[str, float | None]]:
+        """Each class's `precision` and `recall` in percent, on held-out boxed examples and negatives.
+
+        `objects` is how many examples were tested. A figure is None if there are too few answers to tell.
+        """
+        threshold = self._finder.threshold(threshold)
+        return {name: trial.at(threshold) for name, trial in self._trials().items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "base": self._bank,
+            "checkpoint": self._checkpoint,
+            "model": self._model,
+            "device": self._wanted,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set_up(**state)
+
+    def _set_up(
+        self,
+        base: Bank | None,
+        checkpoint: FilePath | None,
+        model: FilePath | None,
+        device: str | torch.device | None,
+    ) -> None:
+        self._base, self._model, self._wanted = base, str(model) if model else None, device
+        self._checkpoint = Path(checkpoint).absolute() if checkpoint else None
+        self._given, self._memo = Given(classes_in(base) if base else []), Memo(_MEMO_BYTES)
+        if base:
+            self._bank = base
+
+    @loaded_once
+    def _device(self) -> torch.device:
+        return device_named(self._wanted)
+
+    @loaded_once
+    def _engine(self) -> Engine:
+        with on_device(self._device):
+            return (
+                load_engine(self._checkpoint) if self._checkpoint else default_engine(self._model, self._base)
+            )
+
+    @loaded_once
+    def _finder(self) -> Finder:
+        with on_device(self._device):
+            return Finder(self._engine, self._bank)
+
+    @property
+    def _key(self) -> str:
+        """Changes whenever the detections would, so that a folder job knows what it may resume."""
+        with on_device(self._device):
+            return digest(model_key(str(self._checkpoint or CALIBRATION)), self._engine.key, self._bank.key)
+
+    @property
+    def _batch_size(self) -> int:
+        with on_device(self._device):
+            return photos_per_batch()
+
+    def _fitted(self, given: Given) -> Finder:
+        with on_device(self._device):
+            if self._base:
+                return Finder(
+                    self._engine, extended(self._base, given.classes, given.negatives, self._engine)
+                )
+            return Finder(self._engine, build_bank(given.classes, given.negatives, self._engine))
+
+    def _learn(self, given: Given) -> None:
+        self._finder = finder = self._fitted(given)
+        self._given, self._bank = given, finder.bank
+
+    def _trials(self) -> dict[str, Trial]:
+        def fit(rest: Given) -> Callable[[Example], list[Detection]]:
+            finder = self._fitted(rest)
+            return lambda example: _found_in(finder, example, False)
+
+        with on_device(self._device), self._memo.in_use(), quiet():
+            return trials(self._given, fit)
 
     def _look_ahead(self, photos: Sequence[Image.Image]) -> None:
-        self._engine.look_ahead(photos, self._hints)
+        with on_device(self._device):
+            self._engine.look_ahead(photos, self._finder.hints)
+
+    def _detect(
+        self,
+        source: PhotoSource,
+        photo: Image.Image,
+        threshold: float | None,
+        all_labels: bool,
+        masks: bool | FilePath,
+    ) -> Detections:
+        finder = self._finder
+        threshold = finder.threshold(threshold)
+        with on_device(self._device):
+            found = finder.found(look(finder.engine, photo, finder.hints), threshold, all_labels)
+            if masks:
+                sam = shared_sam(str(masks) if isinstance(masks, str | PathLike) else SAM, str(self._device))
+                pairs = zip(found, sam.masks(photo, [one.box for one in found]), strict=True)
+                found = [
+                    MaskedDetection(d.name, d.score, d.box, photo.size, encoded(mask)) for d, mask in pairs
+                ]
+        return Detections(found, finder.bank.names, source, photo)
 
 
-def _gathered(
-    classes: str | Iterable[str | GivenClass] | None,
-    examples: FilePath | Mapping[str, Pictures] | None,
-    negatives: Pictures | Mapping[str, Pictures] | None,
-    vocabulary: FilePath | None,
-) -> tuple[list[GivenClass], list[Example]]:
-    """The classes, and the negatives of them all."""
-    given = read_vocabulary(Path(vocabulary)) if vocabulary is not None else []
-    names = split_list(classes) if isinstance(classes, str) else classes
-    given += [
-        name if isinstance(name, GivenClass) else GivenClass(str(name))
-        for name in (() if names is None else names)
-    ]
-    shown, unwanted = ([], []) if examples is None else classes_shown(examples)
-    given += shown
-    known = {name_key(entry.name) for entry in given}
-    if isinstance(negatives, Mapping) and (
-        "image" not in negatives or negatives.keys() - {"image", "box"} or negatives.keys() <= known
-    ):
-        negatives = {str(name): pictures for name, pictures in negatives.items()}
-        if unknown := [name for name in negatives if name_key(name) not in known]:
-            raise VocalError(f"there are negatives for {abridge(unknown)}, but no class of that name")
-        given += [GivenClass(n, in_words=False, negatives=as_examples(p, n)) for n, p in negatives.items()]
-    elif negatives is not None:
-        unwanted += as_examples(negatives, "negatives")
-    if len(unwanted) > 2 * MAX_EXAMPLES:
-        raise VocalError(f"there are more negatives than the limit of {2 * MAX_EXAMPLES:,}")
-    return merged(given), unwanted
+def _found_in(finder: Finder, picture: Example, all_labels: bool) -> list[Detection]:
+    key = photo_key(picture), finder.hints.key
+    sight = remembered(lambda: look(finder.engine, opened(picture), finder.hints), "sight", *key)
+    return finder.found(sight, FLOOR, all_labels)
 
 
 def draw(photo: PhotoSource, detections: Iterable[Detection]) -> Image.Image:
-    """A copy of the upright photo with a labelled box for each detection."""
-    worst_first = sorted(detections, key=lambda found: found.score)
-    return with_boxes(
-        as_photo(photo), ((d.box, f"{d.name} {d.score:.2f}", colour_of(d.name)) for d in worst_first)
-    )
+    """A copy of the upright photo with each detection's box and mask, and labels where they fit."""
+    return with_detections(as_photo(photo), detections, getattr(detections, "names", ()))

@@ -15,7 +15,7 @@ from vocal.bank.text import Kind, TextInputs, text_inputs
 from vocal.bank.transport import SOLVERS, Problems
 from vocal.classes import Vocabulary
 from vocal.params import AlignParams
-from vocal.support.runtime import best_device
+from vocal.support.runtime import best_device, float64_device
 
 _TOKENS_PER_BATCH = 8192
 _EXAMPLES_PER_GROUP = 100  # the work grows with the square of a group's size
@@ -164,7 +164,7 @@ class BankBuilder:
         def directions(sets: list[Tensor], centre: Tensor) -> tuple[Tensor, Tensor]:
             # Uncentred, the gap between the modalities would swamp every distance.
             vectors, mask = padded(sets)
-            return normalize((vectors - centre).to(best_device(), torch.float64), dim=-1), mask
+            return normalize((vectors - centre).to(float64_device(), torch.float64), dim=-1), mask
 
         said, _ = directions([texts[group.class_id].vectors for group in batch], self._embeddings.text_centre)
         seen, mask = directions([group.refined for group in batch], self._image_centre)

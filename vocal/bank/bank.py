@@ -1,7 +1,7 @@
 """The classifier bank: the one artifact between the method and every detector."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -88,12 +88,26 @@ class Bank:
     networks: dict[str, Any] | None = None  # the `encoder` and `regions` parameters, if it is for OWL-ViT
     tiles: int = 1  # along each side of a photo, for the size that the examples show
     doubts: list[str] = field(default_factory=list)  # about examples, for the user
+    usual_photo: tuple[int, int] | None = None  # the (width, height) of the examples' photos
 
     @property
     def key(self) -> str:
         """Changes whenever the multimodal classifier's detections would."""
         templates = {class_id: template.key for class_id, template in self.templates.items()}
         return digest(self.names, self.classifiers["multimodal"].key, templates, self.tiles)
+
+    def only(self, class_ids: list[int], names: list[str]) -> "Bank":
+        """Some of its classes, under these names."""
+        return replace(
+            self,
+            names=names,
+            classifiers={kind: classifier[class_ids] for kind, classifier in self.classifiers.items()},
+            input_weights=[self.input_weights[i] for i in class_ids],
+            costs=[self.costs[i] for i in class_ids],
+            templates={
+                new: self.templates[old] for new, old in enumerate(class_ids) if old in self.templates
+            },
+        )
 
     def require_encoder(self, encoder: str) -> None:
         if not same_space(encoder, self.encoder):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 import polars as pl
@@ -13,12 +14,13 @@ from vocal.bank.align import BankBuilder
 from vocal.bank.bank import Bank
 from vocal.bank.embed import Wording, embed_words, with_examples
 from vocal.bank.lesson import Lesson
-from vocal.classes import Example, GivenClass, ObjectClass
+from vocal.classes import Example, GivenClass, ObjectClass, tidy_name
 from vocal.encoders.protocol import Encoder
 from vocal.language.describe import DESCRIPTIONS
 from vocal.language.elements import split_elements
 from vocal.params import AlignParams, EncoderParams, Params
-from vocal.support.errors import abridge, warn
+from vocal.support.errors import abridge, warn_once
+from vocal.support.memo import remembered
 from vocal.support.pretrained import load_pretrained
 
 _PLAIN_SUM = AlignParams(marginal_penalty=1000.0)
@@ -49,6 +51,11 @@ def build_bank(classes: Sequence[GivenClass], negatives: Sequence[Example], spac
 
     Each name is averaged with its synonyms, and no aggregator is trained.
     """
+    lesson = space.study(classes, negatives)
+    return lesson.taught(aligned_bank(classes, space))
+
+
+def aligned_bank(classes: Sequence[GivenClass], space: BankSpace) -> Bank:
     defaults, encoder = Params(), space.encoder
     words, centre = space.centres or (torch.zeros(1, encoder.width), torch.zeros(encoder.width))
     names, classes = [given.name for given in classes], _readable(classes, space.encoder_params)
@@ -56,7 +63,7 @@ def build_bank(classes: Sequence[GivenClass], negatives: Sequence[Example], spac
     rows = [
         (i, text, split_elements(text)[:1]) for i, given in enumerate(classes) for text in given.descriptions
     ]
-    lesson, examples = space.study(classes, negatives), [given.examples for given in classes]
+    examples = [given.examples for given in classes]
     said = embed_words(
         encoder,
         vocabulary,
@@ -69,19 +76,19 @@ def build_bank(classes: Sequence[GivenClass], negatives: Sequence[Example], spac
     wordless = [class_id for class_id, given in enumerate(classes) if not given.in_words]
     builder = BankBuilder(vocabulary, embeddings, mean, wordless)
     bank = builder.build(defaults.alpha, defaults.align if space.centres else _PLAIN_SUM, enriched=True)
-    return lesson.taught(
-        replace(bank, names=names, classifiers={"multimodal": bank.classifiers["multimodal"]})
-    )
+    return replace(bank, names=names, classifiers={"multimodal": bank.classifiers["multimodal"]})
 
 
 def _readable(classes: Sequence[GivenClass], encoder: EncoderParams) -> list[GivenClass]:
     """Without the texts in a script that the encoder lacks: to it they mean nothing."""
     if encoder.backend != "transformers":
         return list(classes)
-    tokenizer = load_pretrained("AutoTokenizer", encoder.model)
+    tokenizer = remembered(partial(load_pretrained, "AutoTokenizer", encoder.model), "tokenizer")
 
     def can_read(text: str) -> bool:
-        letters = "".join(character for character in text.lower() if character.isalpha() or character == " ")
+        letters = "".join(
+            character for character in tidy_name(text).lower() if character.isalpha() or character == " "
+        )
         ids = tokenizer(letters, add_special_tokens=False, verbose=False)["input_ids"]
         tokens = tokenizer.convert_ids_to_tokens(ids)
         # Some tokenizers spell what they lack as bytes: <0xE6>.
@@ -100,7 +107,7 @@ def _readable(classes: Sequence[GivenClass], encoder: EncoderParams) -> list[Giv
             lost.append(given.name)
         result.append(given)
     if lost:
-        warn(
+        warn_once(
             f"{encoder.model} cannot read {abridge(lost)}; add an English synonym, a description or examples"
         )
     return result

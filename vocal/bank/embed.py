@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import polars as pl
 import torch
 from torch import Tensor
 
 from vocal.bank.embeddings import Embeddings
-from vocal.bank.examples import by_photo
+from vocal.bank.examples import by_photo, examples_key, in_one_photo
 from vocal.classes import Example, Vocabulary
 from vocal.encoders.protocol import Encoder, TextEncoder
 from vocal.language.common_nouns import common_nouns
 from vocal.language.prompts import name_prompts
+from vocal.support.memo import remembered
+from vocal.support.progress import progress
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,15 @@ def embed_examples(
     """One (N, 1 + augmentations, D) tensor a class, in the order of its examples."""
     flat = [example for listed in examples for example in listed]
     views = torch.empty(len(flat), 1 + augmentations, encoder.width)
-    for photo, rows, boxes in by_photo(flat, "Embedding examples"):
-        views[rows, 0] = encoder.embed_regions(photo, boxes)
-        views[rows, 1:] = encoder.embed_augmented(photo, boxes, augmentations, [flat[i].seed for i in rows])
+
+    def embedded(group: list[Example]) -> Tensor:
+        photo, boxes = in_one_photo(group)
+        plain = encoder.embed_regions(photo, boxes)[:, None]
+        return torch.cat(
+            [plain, encoder.embed_augmented(photo, boxes, augmentations, [e.seed for e in group])], 1
+        )
+
+    for rows in progress(by_photo(flat), "Embedding examples") if flat else ():
+        group = [flat[row] for row in rows]
+        views[rows] = remembered(partial(embedded, group), "views", examples_key(group), augmentations)
     return [part.clone() for part in views.split(list(map(len, examples)))]

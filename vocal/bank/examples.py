@@ -1,6 +1,6 @@
 """Examples as boxes in photos."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from os import PathLike
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from vocal.classes import Example
 from vocal.formats.photos import as_photo, open_photo
 from vocal.support.errors import VocalError
-from vocal.support.progress import progress
+from vocal.support.files import stamp_of
 
 _FRAMED_SIDE, _FRAME_SIDE = 192, 384
 _LEAST_SIDE = 0.99  # a pixel, less rounding
@@ -27,14 +27,23 @@ def source_of(example: Example) -> object:
     return str(example.photo) if isinstance(example.photo, str | PathLike) else id(example.photo)
 
 
-def by_photo(examples: Sequence[Example], title: str) -> Iterator[tuple[Image.Image, list[int], Tensor]]:
-    """Each photo once, with the positions of its examples and their boxes (N, 4)."""
+def photo_key(example: Example) -> Hashable:
+    """For `remembered`. None for a picture in memory, which may change unseen."""
+    stamp = stamp_of(example.photo) if isinstance(example.photo, str | PathLike) else None
+    return stamp and (stamp, example.labelled_size)
+
+
+def examples_key(examples: Sequence[Example]) -> Hashable:
+    keys = tuple((photo_key(one), tuple(one.box or ()), one.seed) for one in examples)
+    return keys if all(key[0] for key in keys) else None
+
+
+def by_photo(examples: Sequence[Example]) -> list[list[int]]:
+    """The positions of each photo's examples."""
     groups: dict[object, list[int]] = {}
     for index, example in enumerate(examples):
         groups.setdefault((source_of(example), example.box is None), []).append(index)
-    for rows in progress(groups.values(), title) if groups else ():
-        photo, boxes = in_one_photo([examples[row] for row in rows])
-        yield photo, rows, boxes
+    return list(groups.values())
 
 
 def opened(example: Example) -> Image.Image:
@@ -50,16 +59,16 @@ def in_one_photo(examples: Sequence[Example]) -> tuple[Image.Image, Tensor]:
     if examples[0].box is None:
         photo, box = _framed(photo)
         return photo, box.expand(len(examples), 4)
-    return photo, boxes_in(photo, examples)
+    return photo, boxes_in(photo.size, examples)
 
 
-def boxes_in(photo: Image.Image, examples: Sequence[Example]) -> Tensor:
+def boxes_in(size: tuple[int, int], examples: Sequence[Example]) -> Tensor:
     """(N, 4), cut to the photo."""
     boxes = torch.tensor([example.box for example in examples], dtype=torch.float32)
-    boxes = boxes.clamp(min=0).minimum(torch.tensor(photo.size * 2))
+    boxes = boxes.clamp(min=0).minimum(torch.tensor(size * 2))
     for example, side in zip(examples, (boxes[:, 2:] - boxes[:, :2]).amin(1), strict=True):
         if side < _LEAST_SIDE:
-            sides = f"{photo.width} x {photo.height}"
+            sides = f"{size[0]} x {size[1]}"
             raise VocalError(f"{example.label}: the box covers no pixel of the photo, which is {sides}")
     return boxes
 

@@ -13,6 +13,7 @@ from vocal.params import DETR, EncoderParams, KindName, RegionParams
 from vocal.support.errors import VocalError
 from vocal.support.loading import LOADING
 from vocal.support.pretrained import model_key
+from vocal.support.runtime import best_device
 from vocal.support.tensor_files import kind_of
 
 
@@ -32,17 +33,17 @@ def default_engine(model: str | None, bank: Bank | None) -> Engine:
         encoder = sized
     with LOADING:
         named = regions.model_copy(update={"model": regions.network})
-        return shipped_engine(encoder.model_dump_json(), named.model_dump_json())
+        return shipped_engine(encoder.model_dump_json(), named.model_dump_json(), str(best_device()))
 
 
 def load_engine(path: Path) -> Engine:
     if not path.is_file():
         raise VocalError(f"{path}: no such file; it should be a detector's checkpoint")
-    return _load(path, model_key(str(path)))
+    return _load(path, model_key(str(path)), str(best_device()))
 
 
 @lru_cache(2)
-def _load(path: Path, _stamp: str) -> Engine:
+def _load(path: Path, _stamp: str, _device: str) -> Engine:
     stated = kind_of(path)
     for kind in map(kind_named, get_args(KindName)):
         if stated == kind.stored_as or (stated is None and kind.recognises(path)):

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from vocal.bank.bank import Bank, Classifier, Template
 from vocal.bank.build import BankSpace
+from vocal.support.cache import digest
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,11 @@ class Hints:
     shown: bool = True  # whether any class has examples
     templates: dict[int, Template] = field(default_factory=dict)
     tiles: int = 1
+    usual_photo: tuple[int, int] | None = None  # the (width, height) of the examples' photos
+
+    @property
+    def key(self) -> str:
+        return digest(self.shown, {i: template.key for i, template in self.templates.items()}, self.tiles)
 
 
 @dataclass(frozen=True)

@@ -15,27 +15,34 @@ from vocal.support.cache import digest, feature_cache
 from vocal.support.progress import batches
 
 _TEXT_BATCH_SIZE = 32
-_caching = ContextVar("caching", default=True)
+_at_hand: ContextVar[dict[str, Tensor] | None] = ContextVar("at hand", default=None)
 
 
 @contextmanager
 def uncached() -> Iterator[None]:
-    """For pictures that will not come again, such as a video's frames. It holds for this thread alone."""
-    token = _caching.set(False)
+    """For pictures that will not come again, such as a video's frames: their tensors last for the block.
+
+    It holds for this thread alone.
+    """
+    token = _at_hand.set({})
     try:
         yield
     finally:
-        _caching.reset(token)
+        _at_hand.reset(token)
 
 
 def _load(key: str) -> Tensor | None:
-    stored = feature_cache().get(key) if _caching.get() else None
+    if (at_hand := _at_hand.get()) is not None:
+        return at_hand.get(key)
+    stored = feature_cache().get(key)
     return None if stored is None else safetensors.torch.load(stored)["value"]
 
 
 def _store(key: str, value: Tensor) -> Tensor:
     value = value.cpu().contiguous()
-    if _caching.get():
+    if (at_hand := _at_hand.get()) is not None:
+        at_hand[key] = value
+    else:
         feature_cache().set(key, safetensors.torch.save({"value": value}))
     return value
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from torchvision.ops import box_convert
 
+from vocal.classes import tidy_name
 from vocal.encoders import int8
 from vocal.encoders.cached import cached_text_embeddings
 from vocal.language.prompts import with_article
@@ -80,7 +81,11 @@ class Owl:
 
     def queries(self, phrases: Sequence[str]) -> Tensor:
         """N names or short phrases, at least one -> (N, E), of unit length. It reads 16 tokens of each."""
-        texts = [text for phrase in phrases for text in (phrase, f"a photo of {with_article(phrase)}.")]
+        texts = [
+            text
+            for phrase in map(tidy_name, phrases)
+            for text in (phrase, f"a photo of {with_article(phrase)}.")
+        ]
         embedded = cached_text_embeddings(self._weights_key, texts, self._run_texts)
         return normalize(embedded.unflatten(0, (-1, 2)).mean(1))
 

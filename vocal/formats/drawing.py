@@ -5,28 +5,110 @@ from collections.abc import Iterable, Sequence
 
 from PIL import Image, ImageColor, ImageDraw
 
+from vocal.formats.detections import Detection
 from vocal.formats.fonts import font_at, runs
 
-_LABEL_LENGTH = 60
+Colour = tuple[int, ...]
+Rectangle = tuple[float, float, float, float]
+
+# fmt: off
+_PALETTE = (
+    "#e6232d", "#1f6fff", "#18b83c", "#ffd400", "#e52ee0", "#14d9e6", "#ff8514", "#6a2bb8", "#b4f53c",
+    "#ffa3c7", "#007a78", "#8a4b16", "#b7b1ff", "#87003f", "#b5ffd6", "#12237d", "#808000", "#ffe2b3",
+)
+# fmt: on
+_LABEL_LENGTH, _GOLDEN_ANGLE = 60, 137.5
+_LABELS_SHARE = 0.12  # of the photo; more would hide the objects
+_MASK_OPACITY = 110
 
 
-def colour_of(name: str) -> tuple[int, ...]:
-    return ImageColor.getrgb(f"hsl({zlib.crc32(name.encode()) % 360}, 80%, 32%)")
+def colour_at(index: int) -> Colour:
+    if index < len(_PALETTE):
+        return ImageColor.getrgb(_PALETTE[index])
+    return ImageColor.getrgb(f"hsl({index * _GOLDEN_ANGLE % 360:.0f}, 75%, {30 + 18 * (index % 3)}%)")
 
 
-def with_boxes(
-    photo: Image.Image, boxes: Iterable[tuple[Sequence[float], str, tuple[int, ...]]]
+def colours_of(shown: Iterable[str], names: Sequence[str]) -> dict[str, Colour]:
+    """By place in `names`, so that a class keeps its colour. Among many, those `shown` get distinct ones."""
+    places = {name: index for index, name in enumerate(names)} if len(names) <= len(_PALETTE) else {}
+    for name in sorted(set(shown) - places.keys()):
+        first = zlib.crc32(name.encode(errors="replace"))
+        free = {*range(len(_PALETTE))} - {*places.values()}
+        places[name] = min(free, key=lambda index: (index - first) % len(_PALETTE), default=len(places))
+    return {name: colour_at(index) for name, index in places.items()}
+
+
+def with_detections(
+    photo: Image.Image,
+    detections: Iterable[Detection],
+    names: Sequence[str],
+    scale: float = 1.0,
+    labels: Sequence[str] | None = None,
 ) -> Image.Image:
-    """A copy with each (corners, label, colour) on it; later ones lie on top."""
-    drawn, size = photo.copy(), max(11, min(max(photo.size), 2 * min(photo.size)) // 45)
-    pen, line, ascent = ImageDraw.Draw(drawn), max(2, size // 6), font_at(size).getmetrics()[0]
-    for (x1, y1, x2, y2), label, colour in boxes:
-        pen.rectangle((x1, y1, x2, y2), outline=colour, width=line)
-        if pieces := runs(label[-_LABEL_LENGTH:], size):
-            width, height = sum(pen.textlength(*piece) for piece in pieces) + 2 * line, 1.3 * size
-            left, top = max(0, min(x1, photo.width - width)), max(0, y1 - height)
-            pen.rectangle((left, top, left + width, top + height), fill=colour)
+    """A copy with their masks, boxes and labels. `scale` is from their pixels to the photo's."""
+    found = list(detections)
+    texts = labels or [f"{one.name} {one.score:.2f}" for one in found]
+    colours, drawn = colours_of((one.name for one in found), names), photo.copy()
+    worst_first = sorted(zip(found, texts, strict=True), key=lambda pair: pair[0].score)
+    for one, _ in worst_first:
+        if (mask := one.mask) is not None:
+            cover = Image.fromarray(mask.view("uint8") * _MASK_OPACITY).resize(photo.size)
+            drawn.paste(colours[one.name], mask=cover)
+    return _draw(
+        drawn, [([c * scale for c in one.box], text, colours[one.name]) for one, text in worst_first]
+    )
+
+
+def with_boxes(photo: Image.Image, boxes: Iterable[tuple[Sequence[float], str, Colour]]) -> Image.Image:
+    """A copy with each (corners, label, colour) on it; later ones matter more."""
+    return _draw(photo.copy(), list(boxes))
+
+
+def _draw(photo: Image.Image, boxes: list[tuple[Sequence[float], str, Colour]]) -> Image.Image:
+    size = max(11, min(max(photo.size), 2 * min(photo.size)) // 55)
+    pen, line, ascent = ImageDraw.Draw(photo), max(2, size // 7), font_at(size).getmetrics()[0]
+    for corners, _, colour in boxes:
+        pen.rectangle(tuple(corners), outline=colour, width=line)
+    # Each colour's best box goes first, so that its label explains those that find no room.
+    leaders = {colour: index for index, (_, _, colour) in enumerate(boxes)}
+    taken: list[Rectangle] = []
+    room = _LABELS_SHARE * photo.width * photo.height
+    for index in sorted(range(len(boxes)), key=lambda i: (leaders[boxes[i][2]] == i, i), reverse=True):
+        corners, label, colour = boxes[index]
+        if not (room > 0 or leaders[colour] == index) or not (pieces := runs(label[-_LABEL_LENGTH:], size)):
+            continue
+        width, height = sum(pen.textlength(*piece) for piece in pieces) + 2 * line, 1.3 * size
+        if place := free_place(corners, (width, height), photo.size, taken, leaders[colour] == index):
+            taken.append(place)
+            room -= width * height
+            pen.rectangle(place, fill=colour)
+            left, ink = place[0] + line, "black" if _brightness(colour) > 140 else "white"
             for text, font in pieces:
-                pen.text((left + line, top + (ascent - font.getmetrics()[0])), text, "white", font)
+                pen.text((left, place[1] + ascent - font.getmetrics()[0]), text, ink, font)
                 left += pen.textlength(text, font)
-    return drawn
+    return photo
+
+
+def free_place(
+    box: Sequence[float],
+    label: tuple[float, float],
+    photo: tuple[int, int],
+    taken: list[Rectangle],
+    far: bool,
+) -> Rectangle | None:
+    """Where a label touches its box and no other label. With `far`, it may stand a few rows off."""
+    (x1, y1, x2, y2), (width, height) = box, label
+    tops = [y1 - height, y2, y1, y2 - height]
+    tops += [
+        top for row in range(1, 6 * far) for top in (y1 - (row + 1) * (height + 1), y2 + row * (height + 1))
+    ]
+    for top in tops:
+        for left in (x1, x2 - width):
+            x, y = max(0, min(left, photo[0] - width)), max(0, min(top, photo[1] - height))
+            if all(x > c or x + width < a or y > d or y + height < b for a, b, c, d in taken):
+                return x, y, x + width, y + height
+    return None
+
+
+def _brightness(colour: Colour) -> float:
+    return 0.3 * colour[0] + 0.59 * colour[1] + 0.11 * colour[2]

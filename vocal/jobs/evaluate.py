@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from vocal.classes import name_key
+from vocal.classes import name_keys
 from vocal.detector import Detector
 from vocal.evaluation.average_precision import Scorer
 from vocal.evaluation.matching import matched
@@ -63,8 +63,9 @@ def _detections(
     detector: Detector, images: pl.DataFrame, names: list[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """As users get them, and with all labels."""
-    known = {name_key(name): class_id for class_id, name in enumerate(names)}
-    class_of = {name: known[name_key(name)] for name in detector.names if name_key(name) in known}
+    key_of = name_keys(names, detector.names)
+    known = {key_of(name): class_id for class_id, name in enumerate(names)}
+    class_of = {name: known[key_of(name)] for name in detector.names if key_of(name) in known}
     if not class_of:
         raise VocalError(f"the bank has none of the dataset's classes, which are {abridge(names, 20)}")
     if lacking := [name for class_id, name in enumerate(names) if class_id not in class_of.values()]:

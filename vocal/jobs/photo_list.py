@@ -11,8 +11,6 @@ from vocal.jobs.detections_folder import is_output_folder
 from vocal.support.errors import VocalError
 from vocal.support.files import files_under
 
-_PHONE_SUFFIXES = (".heic", ".heif")  # listed, so that the user hears that they cannot be read
-
 
 def list_photos(paths: Sequence[Path], out: Path) -> dict[str, Path]:
     """By name relative to the folder that holds them all. Earlier drawings are no input."""
@@ -41,4 +39,4 @@ def _photos_under(folder: Path) -> list[Path]:
         parents = path.relative_to(folder).parents
         return any(parent.name == DRAWN and is_output(folder / parent.parent) for parent in parents)
 
-    return [path for path in files_under(folder, PHOTO_SUFFIXES + _PHONE_SUFFIXES) if not is_drawing(path)]
+    return [path for path in files_under(folder, PHOTO_SUFFIXES) if not is_drawing(path)]

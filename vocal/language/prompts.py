@@ -1,5 +1,7 @@
 """The sentences that a class's name is put into."""
 
+from vocal.classes import tidy_name
+
 _NAME_TEMPLATES = (
     "a photo of {}.",
     "a close-up photo of {}.",
@@ -23,6 +25,7 @@ _QUESTIONS = (
 
 
 def with_article(name: str) -> str:
+    name = tidy_name(name)
     return f"{'an' if name[:1].lower() in 'aeiou' else 'a'} {name}"
 
 
@@ -32,6 +35,7 @@ def name_prompts(name: str) -> list[str]:
 
 def vild_prompts(name: str) -> list[str]:
     """The 63 prompts of ViLD (Gu et al., 2022), which BARON uses."""
+    name = tidy_name(name)
     one, the = with_article(name), f"the {name}"
 
     def qualified(adjectives: str) -> list[str]:

@@ -118,3 +118,12 @@ def parquet_bytes(table: pl.DataFrame) -> bytes:
 
 def write_table(path: Path, table: pl.DataFrame) -> None:
     write_bytes(path, parquet_bytes(table))  # Polars would report a full disk as an error of its own
+
+
+def stamp_of(path: str | os.PathLike[str]) -> tuple[str, int, int] | None:
+    """Changes when the file does. None if it is not there."""
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return str(Path(path).absolute()), status.st_size, status.st_mtime_ns

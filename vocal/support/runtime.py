@@ -1,14 +1,45 @@
 """Where networks run, and in which number format."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 
 from vocal.params import Precision
+from vocal.support.errors import VocalError
+
+_chosen: ContextVar[torch.device | None] = ContextVar("device", default=None)
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """The one in use. Training never chooses Apple's MPS, which lacks operators that it needs."""
+    return _chosen.get() or torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def float64_device() -> torch.device:
+    return torch.device("cpu") if best_device().type == "mps" else best_device()
+
+
+def device_named(name: str | torch.device | None) -> torch.device:
+    """Without a name: CUDA, or else MPS, or else the CPU."""
+    present = ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    present += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    wanted = present[0] if name is None else str(name).strip().lower()
+    if wanted not in present:
+        raise VocalError(f"the device cannot be {wanted!r}; this machine has {', '.join(present)}")
+    return torch.device(wanted)
+
+
+@contextmanager
+def on_device(device: torch.device) -> Iterator[None]:
+    """It holds for this thread alone."""
+    token = _chosen.set(device)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
 
 
 def photos_per_batch() -> int:
@@ -19,10 +50,10 @@ def photos_per_batch() -> int:
 def network_dtype(precision: Precision) -> torch.dtype:
     """`auto` is bfloat16 where the hardware computes it natively: emulated, it is slower than float32."""
     if precision == "auto":
-        if torch.cuda.is_available():
+        if best_device().type == "cuda":
             native = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
-            native = torch.cpu._is_avx512_bf16_supported()
+            native = best_device().type == "cpu" and torch.cpu._is_avx512_bf16_supported()
         return torch.bfloat16 if native else torch.float32
     return getattr(torch, precision)
 
@@ -43,7 +74,7 @@ def backbone_dtype(precision: Precision) -> torch.dtype:
     dtype = network_dtype(precision)
     return (
         torch.float16
-        if precision == "auto" and dtype == torch.float32 and torch.cuda.is_available()
+        if precision == "auto" and dtype == torch.float32 and best_device().type == "cuda"
         else dtype
     )
 

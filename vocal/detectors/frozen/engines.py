@@ -17,7 +17,7 @@ def engine_in(checkpoint: Path, precision: Precision) -> Engine:
 
 
 @lru_cache(2)
-def shipped_engine(encoder_json: str, regions_json: str) -> Engine:
+def shipped_engine(encoder_json: str, regions_json: str, _device: str) -> Engine:
     """With these `EncoderParams`, which are the default ones at some size, and these `RegionParams`."""
     encoder = EncoderParams.model_validate_json(encoder_json)
     regions = RegionParams.model_validate_json(regions_json)

@@ -43,7 +43,7 @@ def classes_of(dataset: Dataset, shots: int | None, seed: int) -> tuple[list[Giv
         )
     examples = examples_by_class(images, pl.concat(drawn), len(names), seed)
     classes = [
-        GivenClass(entry.name, list(entry.synonyms), examples=shown)
+        GivenClass(entry.name, list(entry.synonyms), examples=shown, declared=True)
         for entry, shown in zip(dataset.vocabulary, examples, strict=True)
     ]
     empty = images.join(dataset.boxes, on="image_id", how="anti").head(MAX_EXAMPLES if shots is None else 0)

@@ -69,8 +69,14 @@ class Fitter:
         weights, bias = torch.zeros(count, len(mean)), torch.zeros(count)
         barred = self.evidence.negatives[:, 1]
         taught = members.any(0) | torch.isin(torch.arange(count), barred) | (barred == ALL_CLASSES).any()
+        headed = classifier.extras.get("weights", weights).any(1)
+        taught |= headed  # the new classes' examples are negatives to those of a stored bank
         for ids in torch.nonzero(taught)[:, 0].split(_CLASSES_PER_BATCH) if taught.any() else ():
-            start = self.starting_logits(classifier[ids.tolist()])
+            prepared = self._head.prepare_classifier(classifier[ids.tolist()])
+            start = self._head.starting_logits(self.regions, prepared)
+            if headed.any():  # without new examples, a stored head is corrected and not fitted anew
+                stored = self._head.logits(self.regions, self.evidence.shapes, prepared)
+                start = start.where(members[:, ids].any(0), stored)
             wanted, unwanted = self._targets(ids, start, labels, members[:, ids])
             offsets = start + shape_logits(self.evidence.shapes, usual[ids], precision[ids])
             found, bias[ids] = _regression(self.features, offsets, wanted, unwanted)
@@ -111,6 +117,26 @@ class Fitter:
         alone = ~shown.any(0)
         wanted = torch.where(alone, anchors * start.sigmoid(), _shares(shown))
         return wanted, denied + torch.where(alone, anchors * (-start).sigmoid(), unwanted)
+
+
+def continued(stored: Classifier, fitted: Fitted, counts: Tensor) -> Fitted:
+    """A stored bank's heads, moved towards those that were fitted on `counts` (C,) new examples.
+
+    The earlier examples are gone, but heads are linear, so a mean of two serves both sets.
+    """
+    old, new = stored.extras, counts.sqrt()
+    earlier = ((counts if stored.examples is None else stored.examples) - counts).clamp(min=0).sqrt()
+    share = (new / (new + earlier).clamp(min=1e-6))[:, None]
+    sized, was_sized = (part["shape_precision"].any(1, keepdim=True) for part in (fitted, old))
+    shape_share = share.where(was_sized, 1.0) * sized
+    kept, added = 1 - share, share.where(share > 0, 1.0)
+    return Fitted(
+        weights=kept * old["weights"] + added * fitted["weights"],
+        bias=kept[:, 0] * old["bias"] + added[:, 0] * fitted["bias"],
+        usual_shape=old["usual_shape"].lerp(fitted["usual_shape"], shape_share),
+        shape_precision=old["shape_precision"].lerp(fitted["shape_precision"], shape_share),
+        margins=old["margins"].lerp(fitted["margins"], shape_share),
+    )
 
 
 def _shares(weights: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 from vocal.bank.bank import Bank, Classifier, InputWeights, Template
 from vocal.detectors.frozen.owl.doubts import likelier_classes
 from vocal.detectors.frozen.owl.evidence import Evidence
-from vocal.detectors.frozen.owl.fit import Fitter
+from vocal.detectors.frozen.owl.fit import Fitter, continued
 from vocal.detectors.frozen.owl.head import OwlHead
 from vocal.detectors.protocol import Hints
 from vocal.support.tensor_files import load_tensors, save_tensors
@@ -55,6 +55,8 @@ class OwlLesson:
             searched = list(course.hints.templates)
             fitted["bias"][searched] -= _TEMPLATE_CLASS_PENALTY
             fitted["margins"][searched] = 0  # a window has the user's size already
+            if "weights" in fused.extras:
+                fitted = continued(fused[ids], fitted, fitter.evidence.classes.bincount(minlength=len(ids)))
             for name, part in cast(dict[str, Tensor], fitted).items():
                 extras.setdefault(name, part.new_zeros(len(vision), *part.shape[1:]))[ids] = part
         return replace(
@@ -65,6 +67,7 @@ class OwlLesson:
             networks=self.head.networks,
             tiles=self.courses[0].hints.tiles,
             doubts=doubts,
+            usual_photo=self.courses[0].hints.usual_photo,
         )
 
     def save(self, path: Path) -> None:
@@ -73,6 +76,7 @@ class OwlLesson:
                 "class_ids": course.class_ids,
                 "evidence": course.evidence and vars(course.evidence),
                 "tiles": course.hints.tiles,
+                "usual_photo": course.hints.usual_photo,
                 "templates": {i: vars(template) for i, template in course.hints.templates.items()},
             }
             for course in self.courses
@@ -83,7 +87,12 @@ class OwlLesson:
     def load(cls, path: Path) -> "OwlLesson":
         content, courses = load_tensors(path, KIND, _VERSION), []
         for part in content["courses"]:
-            hints = Hints(True, {i: Template(**t) for i, t in part["templates"].items()}, part["tiles"])
+            hints = Hints(
+                True,
+                {i: Template(**t) for i, t in part["templates"].items()},
+                part["tiles"],
+                part["usual_photo"],
+            )
             courses.append(
                 Course(part["class_ids"], part["evidence"] and Evidence(**part["evidence"]), hints)
             )

@@ -4,18 +4,18 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from statistics import median
 
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.nn.functional import normalize
 from torchvision.ops import box_iou
 
 from vocal.bank.bank import Template
-from vocal.bank.examples import boxes_in, in_one_photo, opened, placed, source_of
+from vocal.bank.examples import boxes_in, examples_key, in_one_photo, opened, photo_key, placed, source_of
 from vocal.classes import Example, GivenClass
 from vocal.detectors.frozen.features import PhotoFeatures
 from vocal.detectors.frozen.owl.evidence import ALL_CLASSES, SAME_OBJECT_IOU, Evidence
@@ -26,12 +26,14 @@ from vocal.detectors.frozen.owl.windows import template_of, whitening_of
 from vocal.detectors.protocol import Hints
 from vocal.formats.photos import upright_size
 from vocal.params import OWL_VIT
-from vocal.support.errors import warn
+from vocal.support.errors import warn_once
+from vocal.support.memo import remembered
 from vocal.support.progress import progress
 from vocal.support.tensor_files import load_tensors
 
 BACKGROUND, BACKGROUND_KIND = Path(__file__).with_name("background.pt"), "background boxes"
 _BACKGROUND_BOXES, _NEAR_BOXES, _TOKENS = 12_000, 30_000, 5000  # in all, so that a fit's time is bounded
+_TOKENS_A_PHOTO = 1024
 _TOUCHING_IOU, _MEASURED_IOU = 0.1, 0.4
 _FAINTEST_OBJECT = 0.04  # boxes that fall on an example by chance stay below it
 _SHARPNESS = 4  # a box stands for an example by this power of their IoU
@@ -73,9 +75,11 @@ def study(
     for class_id, size in sizes.items() if eyes.regions.templates else ():
         boxed = (labels == class_id) & evidence.example_shapes[:, 0].isfinite()
         missed = notes.noticed[boxed].float().mean() < 0.5
-        if missed and (template := _template(eyes, classes[class_id], size, tiles)):
+        merged = [example for example in classes[class_id].examples if example.box][:_EXAMPLES_MERGED]
+        key = examples_key(merged), tuple(size.tolist()), tiles
+        if missed and (template := remembered(partial(_template, eyes, merged, size, tiles), *key)):
             templates[class_id] = template
-    return evidence, Hints(True, templates, tiles)
+    return evidence, Hints(True, templates, tiles, notes.usual_photo)
 
 
 def _cut_sides(boxes: Tensor, size: tuple[int, int]) -> Tensor:
@@ -94,20 +98,31 @@ def _usual_size(examples: Sequence[Example]) -> Tensor | None:
     """(2,): the median width and height of the boxed examples, as shares of their photos'."""
     shares = []
     for example in [example for example in examples if example.box][:_EXAMPLES_MEASURED]:
-        on_disk = isinstance(example.photo, str | PathLike)
-        size = example.labelled_size or (
-            upright_size(str(example.photo)) if on_disk else opened(example).size
-        )
+        size = example.labelled_size or remembered(partial(_photo_size, example), "size", photo_key(example))
         box = torch.tensor(example.box, dtype=torch.float32).clamp(min=0).minimum(torch.tensor(size * 2))
         shares.append((_completed(box, size).view(2, 2).diff(dim=0)[0] / torch.tensor(size)).tolist())
     return torch.tensor([median(sides) for sides in zip(*shares, strict=True)]) if shares else None
 
 
-def _template(eyes: Eyes, given: GivenClass, size: Tensor, tiles: int) -> Template | None:
-    boxed = map(placed, [example for example in given.examples if example.box][:_EXAMPLES_MERGED])
+def _photo_size(example: Example) -> tuple[int, int]:
+    return upright_size(example.photo) if isinstance(example.photo, str | PathLike) else opened(example).size
+
+
+def _template(eyes: Eyes, examples: list[Example], size: Tensor, tiles: int) -> Template | None:
+    boxed = map(placed, examples)
     return template_of(
         ((views_of(photo, tiles), _completed(box, photo.size)) for photo, box in boxed), eyes.tokens, size
     )
+
+
+def _glance(eyes: Eyes, picture: Example, tiles: int) -> tuple[tuple[int, int], PhotoFeatures, Tensor | None]:
+    """A photo's size, its boxes, and some of DINOv2's tokens in a random order."""
+    photo, tokens = opened(picture), None
+    seen, layers = eyes.look(photo, Hints(tiles=tiles)), map(eyes.tokens, views_of(photo, tiles))
+    if found := [last.flatten(0, 1) for last, _ in filter(None, layers)]:
+        drawn = torch.randperm(sum(map(len, found)), generator=torch.Generator().manual_seed(0))
+        tokens = torch.cat(found)[drawn[:_TOKENS_A_PHOTO]].half()
+    return photo.size, seen, tokens
 
 
 class _Notes:
@@ -119,6 +134,7 @@ class _Notes:
             max(4, _BACKGROUND_BOXES // photos),
             max(2, _NEAR_BOXES // max(1, examples)),
         )
+        self._sizes: list[tuple[int, int]] = []
         self._tokens_a_photo = math.ceil(_TOKENS / photos)
         self._parts: defaultdict[str, list[Tensor]] = defaultdict(list)
         self._shapes, self._margins = (
@@ -127,14 +143,22 @@ class _Notes:
         )
         self.noticed = torch.zeros(examples, dtype=torch.bool)  # by OWL-ViT, as an object
 
+    @property
+    def usual_photo(self) -> tuple[int, int] | None:
+        return sorted(self._sizes, key=math.prod)[len(self._sizes) // 2] if self._sizes else None
+
     def add(self, said: _Photo, examples: list[Example], tiles: int) -> None:
-        photo, boxes = (
-            in_one_photo(examples) if examples else (opened(said.negatives[0][1]), torch.empty(0, 4))
-        )
-        framed = bool(examples) and examples[0].box is None
-        seen = self._eyes.look(photo, Hints(tiles=1 if framed else tiles))
+        first = examples[0] if examples else said.negatives[0][1]
+        if framed := bool(examples) and first.box is None:
+            photo, boxes = in_one_photo(examples)
+            size, seen, tokens = photo.size, self._eyes.look(photo, Hints()), None
+        else:
+            glance = partial(_glance, self._eyes, first, tiles)
+            size, seen, tokens = remembered(glance, "glance", photo_key(first), tiles)
+            boxes = boxes_in(size, examples) if examples else torch.empty(0, 4)
+            self._sizes.append(size)
         overlaps = box_iou(seen.boxes, boxes)
-        barred = _barred(seen, said.negatives, photo)
+        barred = _barred(seen, said.negatives, size)
         kept = self._chosen(seen, overlaps, barred, [bool(negative.box) for _, negative in said.negatives])
         found, overlaps, ids = seen.boxes[kept], overlaps[kept], torch.tensor(said.examples, dtype=torch.long)
 
@@ -149,7 +173,9 @@ class _Notes:
             margins = (boxes - theirs) / (theirs[:, 2:] - theirs[:, :2]).clamp(min=1).repeat(1, 2)
             self._margins[ids] = margins.where(best[:, None] > _MEASURED_IOU, torch.nan)
             self._shapes[ids] = shapes_of(boxes, seen.side)
-            self._note_tokens(photo, tiles)
+        if tokens is not None:
+            drawn = torch.randperm(len(tokens), generator=self._random)[: self._tokens_a_photo]
+            self._extend(tokens=normalize(tokens[drawn].float()))
 
         rows, columns = (overlaps >= _TOUCHING_IOU).nonzero().T
         wrong, negative = barred[kept].nonzero().T
@@ -184,12 +210,6 @@ class _Notes:
         kept[race.argsort()[: self._background]] = True
         return kept
 
-    def _note_tokens(self, photo: Image.Image, tiles: int) -> None:
-        layers = [self._eyes.tokens(view) for view in views_of(photo, tiles)]
-        if tokens := [last.flatten(0, 1) for last, _ in filter(None, layers)]:
-            drawn = torch.randperm(sum(map(len, tokens)), generator=self._random)[: self._tokens_a_photo]
-            self._extend(tokens=normalize(torch.cat(tokens)[drawn]))
-
     def _add_rows(self, embeddings: Tensor, objectness: Tensor, shapes: Tensor, foreign: bool) -> None:
         self._extend(embeddings=embeddings, objectness=objectness, shapes=shapes)
         self._extend(foreign=torch.full((len(shapes),), foreign))
@@ -200,15 +220,15 @@ class _Notes:
             self._parts[name].append(part)
 
 
-def _barred(seen: PhotoFeatures, negatives: list[tuple[int, Example]], photo: Image.Image) -> Tensor:
+def _barred(seen: PhotoFeatures, negatives: list[tuple[int, Example]], size: tuple[int, int]) -> Tensor:
     """(N, L): whether each box is what each negative means. One without a box means the whole photo."""
     barred = torch.ones(len(seen.boxes), len(negatives), dtype=torch.bool)
     for column, (_, negative) in enumerate(negatives):
         if negative.box and len(seen.boxes):
-            overlaps = box_iou(seen.boxes, boxes_in(photo, [negative]))[:, 0]
+            overlaps = box_iou(seen.boxes, boxes_in(size, [negative]))[:, 0]
             barred[:, column] = overlaps >= overlaps.max().clamp(_TOUCHING_IOU, SAME_OBJECT_IOU)
             if not barred[:, column].any():
-                warn(
+                warn_once(
                     f"the negative {negative.label} lies on no box that the detector sees, and has no effect"
                 )
     return barred

@@ -1,0 +1,48 @@
+"""All that a user says about the classes, gathered from its several forms."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+
+from vocal.classes import MAX_EXAMPLES, Example, GivenClass, merged, name_key, split_list
+from vocal.formats.examples import Pictures, as_examples, classes_shown
+from vocal.formats.vocabularies.read import read_vocabulary
+from vocal.support.errors import VocalError, abridge
+
+FilePath = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Given:
+    classes: list[GivenClass] = field(default_factory=list)
+    negatives: list[Example] = field(default_factory=list)  # of them all
+
+    def plus(
+        self,
+        classes: str | Iterable[str | GivenClass] | None,
+        examples: FilePath | Mapping[str, Pictures] | None,
+        negatives: Pictures | Mapping[str, Pictures] | None,
+        vocabulary: FilePath | None,
+    ) -> "Given":
+        """The arguments are `Detector`'s."""
+        given = self.classes + (read_vocabulary(Path(vocabulary)) if vocabulary is not None else [])
+        names = split_list(classes) if isinstance(classes, str) else () if classes is None else classes
+        given += [name if isinstance(name, GivenClass) else GivenClass(str(name)) for name in names]
+        shown, unwanted = ([], []) if examples is None else classes_shown(examples)
+        given, unwanted = given + shown, self.negatives + unwanted
+        known = {name_key(entry.name) for entry in given}
+        if isinstance(negatives, Mapping) and (
+            "image" not in negatives or negatives.keys() - {"image", "box"} or negatives.keys() <= known
+        ):
+            negatives = {str(name): pictures for name, pictures in negatives.items()}
+            if unknown := [name for name in negatives if name_key(name) not in known]:
+                raise VocalError(f"there are negatives for {abridge(unknown)}, but no class of that name")
+            given += [
+                GivenClass(n, in_words=False, negatives=as_examples(p, n)) for n, p in negatives.items()
+            ]
+        elif negatives is not None:
+            unwanted += as_examples(negatives, "negatives")
+        if len(unwanted) > 2 * MAX_EXAMPLES:
+            raise VocalError(f"there are more negatives than the limit of {2 * MAX_EXAMPLES:,}")
+        return Given(merged(given), unwanted)

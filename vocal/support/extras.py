@@ -1,0 +1,30 @@
+"""Packages that only some features need."""
+
+import importlib
+import json
+import shlex
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from vocal.support.errors import VocalError
+
+
+def extra(module: str, name: str) -> Any:
+    """Import a module of the extra `name`, or say how to install that."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise VocalError(f"this needs {error.name or module}; install it with: {_command(name)}") from None
+
+
+def _command(name: str) -> str:
+    """It names the packages, since the project's own name means another one on PyPI."""
+    try:
+        listed = metadata.requires("vocal") or []
+    except metadata.PackageNotFoundError:
+        listed = []
+    wanted = [
+        line.partition(";")[0].strip() for line in listed if line.replace("'", '"').endswith(json.dumps(name))
+    ]
+    return shlex.join(["pip", "install", *(wanted or [f"{Path(__file__).parents[2]}[{name}]"])])

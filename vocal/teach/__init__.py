@@ -1,0 +1,1 @@
+"""`vocal teach`: a local page on which a person teaches a detector their own classes."""
