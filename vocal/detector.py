@@ -1,6 +1,6 @@
 """The library's public face."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -10,17 +10,15 @@ import torch
 from PIL import Image
 
 from vocal.bank.bank import Bank
-from vocal.bank.build import build_bank
-from vocal.bank.examples import opened, photo_key
-from vocal.bank.extend import classes_in, extended
+from vocal.bank.extend import classes_in
 from vocal.classes import Example, PhotoSource
 from vocal.detectors.checkpoints import default_engine, load_engine
-from vocal.detectors.finder import Finder, look
+from vocal.detectors.finder import Finder, look, remembered_look
 from vocal.detectors.frozen.head import CALIBRATION
 from vocal.detectors.protocol import Engine
 from vocal.detectors.questions import FLOOR, answers_in, best_questions, identity_of
 from vocal.encoders.sam import SAM, shared_sam
-from vocal.evaluation.held_out import Trial, trials
+from vocal.evaluation.held_out import trials
 from vocal.formats.detections import Detection, MaskedDetection
 from vocal.formats.drawing import with_detections
 from vocal.formats.examples import Pictures
@@ -31,7 +29,7 @@ from vocal.formats.results import Detections
 from vocal.support.cache import digest
 from vocal.support.errors import VocalError, warn_of
 from vocal.support.loading import loaded_once
-from vocal.support.memo import Memo, remembered
+from vocal.support.memo import Memo
 from vocal.support.pretrained import model_key
 from vocal.support.progress import progress, quiet
 from vocal.support.runtime import device_named, on_device, photos_per_batch
@@ -160,7 +158,8 @@ class Detector:
         answers = answers_in(given)
 
         def undecided(photo: PhotoSource) -> tuple[PhotoSource, list[Detection]]:
-            return photo, answers[identity_of(photo)].open_among(_found_in(finder, Example(photo), True))
+            found = finder.found(remembered_look(finder.engine, Example(photo), finder.hints), FLOOR, True)
+            return photo, answers[identity_of(photo)].open_among(found)
 
         with on_device(self._device), self._memo.in_use():
             return best_questions(map(undecided, progress(photos_in(photos), "Looking")), given, count)
@@ -171,7 +170,9 @@ class Detector:
         `objects` is how many examples were tested. A figure is None if there are too few answers to tell.
         """
         threshold = self._finder.threshold(threshold)
-        return {name: trial.at(threshold) for name, trial in self._trials().items()}
+        with on_device(self._device), self._memo.in_use(), quiet():
+            tried = trials(self._engine, self._base, self._given)
+        return {name: trial.at(threshold) for name, trial in tried.items()}
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -224,25 +225,10 @@ class Detector:
         with on_device(self._device):
             return photos_per_batch()
 
-    def _fitted(self, given: Given) -> Finder:
-        with on_device(self._device):
-            if self._base:
-                return Finder(
-                    self._engine, extended(self._base, given.classes, given.negatives, self._engine)
-                )
-            return Finder(self._engine, build_bank(given.classes, given.negatives, self._engine))
-
     def _learn(self, given: Given) -> None:
-        self._finder = finder = self._fitted(given)
+        with on_device(self._device):
+            self._finder = finder = Finder.fitted(self._engine, self._base, given)
         self._given, self._bank = given, finder.bank
-
-    def _trials(self) -> dict[str, Trial]:
-        def fit(rest: Given) -> Callable[[Example], list[Detection]]:
-            finder = self._fitted(rest)
-            return lambda example: _found_in(finder, example, False)
-
-        with on_device(self._device), self._memo.in_use(), quiet():
-            return trials(self._given, fit)
 
     def _look_ahead(self, photos: Sequence[Image.Image]) -> None:
         with on_device(self._device):
@@ -267,12 +253,6 @@ class Detector:
                     MaskedDetection(d.name, d.score, d.box, photo.size, encoded(mask)) for d, mask in pairs
                 ]
         return Detections(found, finder.bank.names, source, photo)
-
-
-def _found_in(finder: Finder, picture: Example, all_labels: bool) -> list[Detection]:
-    key = photo_key(picture), finder.hints.key
-    sight = remembered(lambda: look(finder.engine, opened(picture), finder.hints), "sight", *key)
-    return finder.found(sight, FLOOR, all_labels)
 
 
 def draw(photo: PhotoSource, detections: Iterable[Detection]) -> Image.Image:

@@ -8,11 +8,17 @@ from PIL import Image
 from torch import Tensor
 
 from vocal.bank.bank import Bank
+from vocal.bank.build import build_bank
+from vocal.bank.examples import opened, photo_key
+from vocal.bank.extend import extended
+from vocal.classes import Example
 from vocal.detectors.protocol import Engine, Hints
 from vocal.detectors.selection import select
 from vocal.detectors.tiles import uncut, windows
 from vocal.formats.detections import Detection
+from vocal.formats.given import Given
 from vocal.support.errors import VocalError
+from vocal.support.memo import remembered
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,10 @@ def look(engine: Engine, photo: Image.Image, hints: Hints) -> Sight:
     return Sight(photo.size, [engine.look(part, hints) for part in (photo, *map(photo.crop, others))])
 
 
+def remembered_look(engine: Engine, picture: Example, hints: Hints) -> Sight:
+    return remembered(lambda: look(engine, opened(picture), hints), "sight", photo_key(picture), hints.key)
+
+
 class Finder:
     """It never changes, so threads may share it."""
 
@@ -38,6 +48,13 @@ class Finder:
         self.engine, self.bank, self.classifier = engine, bank, engine.prepare(classifier)
         shown = bool(classifier.vision.any()) or "weights" in classifier.extras
         self.hints = Hints(shown, bank.templates, bank.tiles)
+
+    @classmethod
+    def fitted(cls, engine: Engine, base: Bank | None, given: Given) -> "Finder":
+        """With a `base`, `given` starts with that bank's classes and holds only what is new."""
+        if base:
+            return cls(engine, extended(base, given.classes, given.negatives, engine))
+        return cls(engine, build_bank(given.classes, given.negatives, engine))
 
     def threshold(self, wanted: float | None) -> float:
         if wanted is not None and not 0 <= wanted <= 1:

@@ -1,13 +1,15 @@
 """How good each class is, judged on the user's own answers by detectors that were fitted without them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import torch
 from torchvision.ops import box_iou
 
+from vocal.bank.bank import Bank
 from vocal.classes import Example
-from vocal.detectors.questions import Answered, Boxes, answers_in, identity_of
+from vocal.detectors.finder import Finder, remembered_look
+from vocal.detectors.protocol import Engine
+from vocal.detectors.questions import FLOOR, Answered, Boxes, answers_in, identity_of
 from vocal.formats.detections import Detection
 from vocal.formats.given import Given
 
@@ -34,7 +36,7 @@ class Trial:
         }
 
 
-def trials(given: Given, fit: Callable[[Given], Callable[[Example], list[Detection]]]) -> dict[str, Trial]:
+def trials(engine: Engine, base: Bank | None, given: Given) -> dict[str, Trial]:
     """Cross-validation by photo, since the objects of one photo are too alike to test each other."""
     result, answers = {entry.name: Trial() for entry in given.classes}, answers_in(given)
     pictures = given.negatives + [one for entry in given.classes for one in entry.negatives + entry.examples]
@@ -46,9 +48,10 @@ def trials(given: Given, fit: Callable[[Given], Callable[[Example], list[Detecti
         rest = _without(given, set(held))
         if not rest.classes:
             continue
-        detect = fit(rest)
+        finder = Finder.fitted(engine, base, rest)
         for photo in held[:: 1 + len(photos) // _MOST_PHOTOS]:
-            _judge(detect(source[photo]), answers[photo], result)
+            sight = remembered_look(engine, source[photo], finder.hints)
+            _judge(finder.found(sight, FLOOR), answers[photo], result)
     return result
 
 
