@@ -50,7 +50,7 @@ def test_supervision_reads_the_exports_back(command, expected, form):
     if form == "coco":
         dataset = supervision.DetectionDataset.from_coco("photos", "out/detections.json")
     else:
-        dataset = supervision.DetectionDataset.from_yolo("photos", "out/labels", "out/data.yaml")
+        dataset = supervision.DetectionDataset.from_yolo("out/images", "out/labels", "out/data.yaml")
     assert dataset.classes == NAMES
     for name, found in expected.items():
         (read,) = (labels for path, labels in dataset.annotations.items() if path.endswith(f"/{name}"))

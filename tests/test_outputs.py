@@ -61,6 +61,9 @@ def full_disk(room=2000):
         ("yolo", "labels/wide.txt"),
         ("yolo", "data.yaml"),
         ("yolo", "labels"),
+        ("yolo", "images/wide.png"),
+        ("yolo", "val.txt"),
+        ("csv", "counts.csv"),
         ("coco", "detections.json"),
         ("coco", "drawn/wide.png.jpg"),
         ("parquet", "detections.parquet"),
@@ -86,7 +89,7 @@ def test_edited_labels_are_neither_replaced_nor_parted_from_their_names(detect, 
 
 def test_a_moved_folder_is_used_again_and_keeps_nothing_stale(detect, tmp_path, monkeypatch):
     assert detect("yolo") == detect("parquet") == detect("coco") == 0
-    assert {"data.yaml", "detections.parquet"} < contents("out").keys()
+    assert {"data.yaml", "images/wide.png", "detections.parquet"} < contents("out").keys()
     Path("out").rename("moved")
     monkeypatch.setenv("VOCAL_CACHE", str(tmp_path / "empty"))
     Path("photos/wide.png").unlink()
@@ -144,6 +147,8 @@ def test_a_record_reaches_nothing_outside_its_folder(tmp_path):
 def test_a_folder_without_a_record_is_accepted_only_untouched(detect, edited):
     assert detect() == 0
     Path("out/.vocal-detect.jsonl").unlink()
+    text = Path("out/detections.json").read_text()  # back to the release's form
+    put("out/detections.json", text.replace('"licenses": [], ', "").replace(', "segmentation": []', ""))
     for name in contents("out"):
         os.utime(f"out/{name}", (1000, 1060 if name == edited else 1000))
     ended = detect(classes="cup")
@@ -158,6 +163,27 @@ def test_drawings_of_another_output_folder_are_no_photos(detect, form):
     noise(3).save("photos/drawn/sketch.png")
     assert detect(out="photos/second") == 0
     assert len(json.loads(Path("photos/second/detections.json").read_text())["images"]) == 3
+
+
+def test_photos_that_are_in_images_already_stay_as_they_are(vocal_command):
+    Path("set").mkdir()
+    Path("photos").rename("set/images")
+    noise(3).save("set/images/old.gif")
+    before = contents("set/images")
+    for _ in range(2):
+        assert (
+            vocal_command("detect", "set/images", "--classes", "mug", "--format", "yolo", "--out", "set") == 0
+        )
+        assert contents("set/images").keys() - before.keys() == {"old.jpg"}
+    assert vocal_command("detect", "set/images", "--classes", "cup", "--out", "set") == 0
+    assert contents("set/images") == before
+
+
+def test_copies_that_are_given_as_photos_are_not_removed(detect, vocal_command):
+    assert detect("yolo") == 0
+    before = contents("out/images")
+    assert vocal_command("detect", "out/images", "--classes", "cup", "--out", "out") == 0
+    assert contents("out/images") == before != {}
 
 
 def test_only_a_bank_is_replaced_by_a_bank(vocal_command, checkpoint, monkeypatch):

@@ -14,6 +14,7 @@ class Export(StrEnum):
     COCO = "coco"
     YOLO = "yolo"
     PARQUET = "parquet"
+    CSV = "csv"
 
 
 def detect(
@@ -53,7 +54,7 @@ def detect(
         model=model,
     )
     results = detect_photos(detector, photos, threshold, all_labels, folder)
-    detections_folder.export(folder, results, detector.names, export)
+    detections_folder.export(folder, photos, results, detector.names, export)
     count, skipped = sum(len(photo.detections) for photo in results), len(photos) - len(results)
     print(f"{count} detections in {len(results)} photos: {out / MAIN_FILES[export]}, drawn in {out / DRAWN}")
     if skipped:

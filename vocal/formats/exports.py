@@ -1,99 +1,177 @@
-"""Detections as COCO JSON, YOLO labels or Parquet. Each export is the bytes of its files, by name."""
+"""Detections as COCO JSON, YOLO labels, Parquet or CSV. Each export is the bytes of its files, by name."""
 
+import csv
+import io
 import json
+import zlib
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from vocal.formats.datasets.tables import CORNERS
-from vocal.formats.detections import PhotoResult
+from vocal.formats.detections import Detection, MaskedDetection, PhotoResult
+from vocal.formats.masks import area, outline, segmentation
+from vocal.formats.yolo_images import IMAGES, image_file
 from vocal.support.errors import VocalError
 from vocal.support.files import parquet_bytes
 
 DRAWN, LABELS = "drawn", "labels"
-COCO_FILE, YOLO_NAMES, PARQUET_FILE = "detections.json", "data.yaml", "detections.parquet"
+COCO_FILE, PARQUET_FILE, COUNTS_FILE = "detections.json", "detections.parquet", "counts.csv"
+YOLO_NAMES, TRAIN_LIST, VAL_LIST = "data.yaml", "train.txt", "val.txt"
+# Without `path`, ultralytics starts from the folder of data.yaml, wherever that has been moved.
+YOLO_SPLITS = f"train: {TRAIN_LIST}\nval: {VAL_LIST}\n"
 MARK = "Model-labelled by VOCAL"
-MAIN_FILES = {"coco": COCO_FILE, "yolo": LABELS, "parquet": PARQUET_FILE}
+MAIN_FILES = {"coco": COCO_FILE, "yolo": YOLO_NAMES, "parquet": PARQUET_FILE, "csv": COUNTS_FILE}
+DETECTION_COLUMNS = {"name": pl.String()} | dict.fromkeys(["score", *CORNERS], pl.Float64())
+_PHOTOS_PER_VAL = 5
 
 
 def drawing_file(photo_name: str) -> str:
     return f"{DRAWN}/{photo_name}" + ("" if photo_name.lower().endswith((".jpg", ".jpeg")) else ".jpg")
 
 
-def coco_files(results: Sequence[PhotoResult], names: list[str]) -> dict[str, bytes]:
+def coco_content(results: Sequence[PhotoResult], names: list[str]) -> dict[str, Any]:
     category_of = {name: number for number, name in enumerate(names, start=1)}
     images, annotations = [], []
     for image_id, photo in enumerate(results, start=1):
         images.append({"id": image_id, "file_name": photo.name, "width": photo.width, "height": photo.height})
         for found in photo.detections:
             x1, y1, x2, y2 = (round(corner, 2) for corner in found.box)
+            mask = segmentation(found.runs, found.photo_size) if isinstance(found, MaskedDetection) else None
             annotations.append(
                 {
                     "image_id": image_id,
                     "category_id": category_of[found.name],
                     "bbox": [x1, y1, round(x2 - x1, 2), round(y2 - y1, 2)],
-                    "area": round((x2 - x1) * (y2 - y1), 2),
+                    "area": area(mask) if mask else round((x2 - x1) * (y2 - y1), 2),
                     "iscrowd": 0,
                     "score": round(found.score, 5),
+                    "segmentation": mask or [],
                 }
             )
-    content = {
+    return {
         "info": {"description": MARK},
+        "licenses": [],
         "images": images,
         "categories": [{"id": number, "name": name} for name, number in category_of.items()],
         "annotations": [{"id": number} | row for number, row in enumerate(annotations, start=1)],
     }
+
+
+def coco_files(results: Sequence[PhotoResult], names: list[str]) -> dict[str, bytes]:
     # ASCII, because pycocotools reads with the system's encoding.
-    return {COCO_FILE: (json.dumps(content) + "\n").encode()}
+    return {COCO_FILE: (json.dumps(coco_content(results, names)) + "\n").encode()}
 
 
-def label_files(photo_names: Iterable[str]) -> dict[str, str]:
-    """YOLO's file for each photo."""
-    files = {name: str(PurePosixPath(LABELS, name).with_suffix(".txt")) for name in photo_names}
+def label_files(photo_names: Iterable[str]) -> dict[str, list[str]]:
+    """YOLO's file for each photo.
+
+    Trainers find it by replacing the last `images` in the photo's path, so a photo from a subfolder of that
+    name has a second one.
+    """
+    files: dict[str, list[str]] = {}
     owners: dict[str, str] = {}
-    for name, file in files.items():
+    for name in photo_names:
+        if len(name.splitlines()) > 1:
+            raise VocalError(f"{name!r} has a line break, which YOLO's lists cannot hold; rename it")
+        file = str(PurePosixPath(name).with_suffix(".txt"))
         if owners.setdefault(file, name) != name:
             raise VocalError(f"{owners[file]} and {name} would share one YOLO label file; rename one")
+        sought = f"/{LABELS}/".join(f"/{IMAGES}/{file}".rsplit(f"/{IMAGES}/", 1))[1:]
+        files[name] = list(dict.fromkeys([f"{LABELS}/{file}", sought]))
     return files
 
 
 def yolo_files(results: Sequence[PhotoResult], names: list[str]) -> dict[str, bytes]:
-    """Without scores, which the format has no place for."""
+    """All but the photos, which `yolo_images.image_files` gives. The format has no place for scores."""
     index_of, files = {name: i for i, name in enumerate(names)}, label_files(photo.name for photo in results)
     contents = {}
     for photo in results:
-        lines = []
-        for found in photo.detections:
-            x1, y1, x2, y2 = (
-                c / side for c, side in zip(found.box, (photo.width, photo.height) * 2, strict=True)
-            )
-            shares = (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1
-            lines.append(f"{index_of[found.name]} {' '.join(f'{share:.6f}' for share in shares)}\n")
-        contents[files[photo.name]] = "".join(lines).encode()
+        lines = "".join(
+            f"{index_of[found.name]} {' '.join(f'{share:.6f}' for share in _shares(found, photo))}\n"
+            for found in photo.detections
+        )
+        contents |= dict.fromkeys(files[photo.name], lines)
+    for file, listed in zip((TRAIN_LIST, VAL_LIST), _split(results), strict=True):
+        contents[file] = "".join(f"./{image_file(name)}\n" for name in sorted(listed))
     # A JSON list is YAML too, and keeps any name text.
-    listed = f"nc: {len(names)}\nnames: {json.dumps(names, ensure_ascii=False)}\n"
-    return contents | {YOLO_NAMES: listed.encode()}
+    contents[YOLO_NAMES] = f"nc: {len(names)}\nnames: {json.dumps(names, ensure_ascii=False)}\n{YOLO_SPLITS}"
+    return {file: text.encode() for file, text in contents.items()}
+
+
+def _shares(found: Detection, photo: PhotoResult) -> Iterable[float]:
+    """The box's middle and size, or the mask's outline. An empty mask gives its box's outline."""
+    (x1, y1, x2, y2), size = found.box, (photo.width, photo.height)
+    if (mask := found.mask) is None:
+        points = np.array([[(x1 + x2) / 2, (y1 + y2) / 2], [x2 - x1, y2 - y1]])
+    elif not len(points := outline(mask)):
+        points = np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2]])
+    return (points / size).flatten().tolist()
+
+
+def _split(results: Sequence[PhotoResult]) -> tuple[list[str], list[str]]:
+    """Photos with detections are dealt out first, so that both parts get some. A lone photo is in both."""
+    order = sorted(results, key=lambda photo: (not photo.detections, zlib.crc32(photo.name.encode())))
+    train = [photo.name for place, photo in enumerate(order) if place % _PHOTOS_PER_VAL != 1]
+    return train, [photo.name for photo in order[1::_PHOTOS_PER_VAL]] or train
+
+
+def detection_row(found: Detection) -> tuple[Any, ...]:
+    """The cells of `DETECTION_COLUMNS`, and then any mask."""
+    return found.name, found.score, *found.box, *([found.runs] if isinstance(found, MaskedDetection) else [])
+
+
+def photos_table(results: Sequence[PhotoResult], masks: bool) -> pl.DataFrame:
+    photo = {"file_name": pl.String(), "width": pl.Int64(), "height": pl.Int64()}
+    rows = [(p.name, p.width, p.height, *detection_row(d)) for p in results for d in p.detections]
+    return pl.DataFrame(
+        rows, photo | DETECTION_COLUMNS | ({"mask": pl.String()} if masks else {}), orient="row"
+    )
 
 
 def parquet_files(results: Sequence[PhotoResult], names: list[str]) -> dict[str, bytes]:
-    schema = pl.Schema(
-        {"file_name": pl.String(), "width": pl.Int64(), "height": pl.Int64(), "name": pl.String()}
-        | dict.fromkeys(["score", *CORNERS], pl.Float64())
-    )
-    rows = [(p.name, p.width, p.height, d.name, d.score, *d.box) for p in results for d in p.detections]
-    return {PARQUET_FILE: parquet_bytes(pl.DataFrame(rows, schema, orient="row"))}
+    masks = any(isinstance(found, MaskedDetection) for photo in results for found in photo.detections)
+    return {PARQUET_FILE: parquet_bytes(photos_table(results, masks))}
 
 
-EXPORTS = {"coco": coco_files, "yolo": yolo_files, "parquet": parquet_files}
+def counts_csv(counts: Iterable[tuple[str, Counter[str]]], names: list[str]) -> bytes:
+    """A row a file and a column a class. The byte order mark tells Excel that it is UTF-8."""
+    writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(["file_name", *map(_as_text, names)])
+    writer.writerows([_as_text(file), *(count[name] for name in names)] for file, count in counts)
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run it as a formula, even in quotes."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def csv_files(results: Sequence[PhotoResult], names: list[str]) -> dict[str, bytes]:
+    counts = ((photo.name, Counter(found.name for found in photo.detections)) for photo in results)
+    return {COUNTS_FILE: counts_csv(counts, names)}
+
+
+EXPORTS = {"coco": coco_files, "yolo": yolo_files, "parquet": parquet_files, "csv": csv_files}
 
 
 def export_names(form: str, photo_names: Iterable[str]) -> list[str]:
-    """The files that an export will have, before there are any detections."""
-    return [*label_files(photo_names).values(), YOLO_NAMES] if form == "yolo" else [MAIN_FILES[form]]
+    """The files that `EXPORTS[form]` will give, before there are any detections."""
+    if form != "yolo":
+        return [MAIN_FILES[form]]
+    return [
+        *(file for files in label_files(photo_names).values() for file in files),
+        TRAIN_LIST,
+        VAL_LIST,
+        YOLO_NAMES,
+    ]
 
 
 def format_of(name: str) -> str | None:
     """The export that a file belongs to."""
-    forms = {file: form for form, file in MAIN_FILES.items()} | {YOLO_NAMES: "yolo"}
-    return forms.get(name.partition("/")[0])
+    forms = {file: form for form, file in MAIN_FILES.items()}
+    return (forms | dict.fromkeys([LABELS, IMAGES, TRAIN_LIST, VAL_LIST], "yolo")).get(name.partition("/")[0])

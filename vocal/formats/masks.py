@@ -1,5 +1,7 @@
 """Masks as COCO's run lengths, and as outlines."""
 
+from typing import Any
+
 import numpy as np
 from hotcoco import mask as rle
 
@@ -11,9 +13,18 @@ def encoded(mask: np.ndarray) -> str:
     return counts if isinstance(counts, str) else counts.decode()
 
 
+def segmentation(runs: str, size: tuple[int, int]) -> dict[str, Any]:
+    """As a COCO file has it, for a photo of `size` (width, height)."""
+    return {"size": [size[1], size[0]], "counts": runs}
+
+
+def area(mask: dict[str, Any]) -> int:
+    return int(rle.area(mask))
+
+
 def decoded(runs: str, size: tuple[int, int]) -> np.ndarray:
-    """(H, W) booleans, for a photo of `size` (width, height)."""
-    return rle.decode({"size": [size[1], size[0]], "counts": runs}).astype(bool)
+    """(H, W) booleans."""
+    return rle.decode(segmentation(runs, size)).astype(bool)
 
 
 def outline(mask: np.ndarray) -> np.ndarray:

@@ -1,34 +1,46 @@
 """The folder that `vocal detect` fills: drawings and exports, which all tell of one run."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from vocal.formats.detections import PhotoResult
 from vocal.formats.exports import EXPORTS, drawing_file, export_names, format_of
-from vocal.jobs.unrecorded import looks_like_output, untouched_files
+from vocal.formats.photos import PHOTO_SUFFIXES
+from vocal.formats.yolo_images import IMAGES, image_file, image_files, is_in_place
+from vocal.jobs.unrecorded import has_yolo_images, looks_like_output, untouched_files
 from vocal.support.errors import VocalError, warn
+from vocal.support.files import files_under
 from vocal.support.outputs import OutputFolder, hash_of
 
 _COMMAND = "detect"
 
 
-def claim_folder(root: Path, photos: Collection[str], form: str) -> OutputFolder:
+def claim_folder(root: Path, photos: Mapping[str, Path], form: str) -> OutputFolder:
     """Refuses now, and not after the last photo, if the run would replace a file of the user's."""
     out = OutputFolder(root, _COMMAND)
     if not out.recorded:
         for name in untouched_files(root):
             out.adopt(name)
-    out.claim([*export_names(form, photos), *map(drawing_file, photos)])
+    copied = [name for name, path in photos.items() if form == "yolo" and not is_in_place(name, path, root)]
+    out.claim([*export_names(form, photos), *map(image_file, copied), *map(drawing_file, photos)])
     return out
 
 
-def export(out: OutputFolder, results: Sequence[PhotoResult], names: list[str], form: str) -> None:
+def export(
+    out: OutputFolder, photos: Mapping[str, Path], results: Sequence[PhotoResult], names: list[str], form: str
+) -> None:
     """Write one format, and remove what earlier runs left that does not fit this one."""
     files = EXPORTS[form](results, names)
     out.claim(files)
+    for photo in results if form == "yolo" else ():
+        for name, content in image_files(photo.name, photos[photo.name], out.root).items():
+            out.write(name, content)
     for name, content in files.items():
         out.write(name, content)
     keep = [drawing_file(photo.name) for photo in results]
+    inputs = {path.resolve() for path in photos.values()}  # they may be the copies of an earlier run
+    keep += [name for name in out.recorded if (out.root / name).resolve() in inputs]
     for other in EXPORTS.keys() - {form}:
         earlier = sorted(name for name in out.recorded if format_of(name) == other)
         if edited := next(filter(out.is_users, earlier), None):
@@ -46,6 +58,14 @@ def is_output_folder(root: Path) -> bool:
         return True
 
 
+def copies_in(root: Path) -> set[Path]:
+    """The photos that a YOLO export put into the folder."""
+    with suppress(VocalError):
+        if recorded := OutputFolder(root, _COMMAND).recorded:
+            return {root / name for name in recorded}
+    return set(files_under(root / IMAGES, PHOTO_SUFFIXES)) if has_yolo_images(root) else set()
+
+
 def _still_holds(
     out: OutputFolder, earlier: list[str], results: Sequence[PhotoResult], names: list[str], form: str
 ) -> bool:
@@ -53,4 +73,6 @@ def _still_holds(
         wanted = {name: hash_of(content) for name, content in EXPORTS[form](results, names).items()}
     except VocalError:
         return False
-    return wanted == {name: out.own_hash(name) for name in earlier}
+    return wanted == {
+        name: out.own_hash(name) for name in earlier if not name.lower().endswith(PHOTO_SUFFIXES)
+    }

@@ -9,7 +9,7 @@ from pathlib import Path
 from PIL import Image
 
 from vocal.detector import Detector, draw
-from vocal.formats.detections import Detection, PhotoResult
+from vocal.formats.detections import PhotoResult, detection_of
 from vocal.formats.exports import drawing_file
 from vocal.formats.fonts import installed_fonts
 from vocal.formats.photos import open_photo
@@ -65,4 +65,4 @@ def _readable(name: str, path: Path) -> Image.Image | None:
 
 def _result(name: str, entry: bytes) -> PhotoResult:
     width, height, rows = json.loads(entry)
-    return PhotoResult(name, width, height, [Detection(n, score, tuple(box)) for n, score, box in rows])
+    return PhotoResult(name, width, height, list(map(detection_of, rows)))

@@ -1,19 +1,21 @@
 """The photos that a command's paths stand for."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 from vocal.formats.exports import DRAWN
 from vocal.formats.photos import PHOTO_SUFFIXES
-from vocal.jobs.detections_folder import is_output_folder
+from vocal.formats.yolo_images import IMAGES
+from vocal.jobs.detections_folder import copies_in, is_output_folder
 from vocal.support.errors import VocalError
 from vocal.support.files import files_under
 
 
 def list_photos(paths: Sequence[Path], out: Path) -> dict[str, Path]:
-    """By name relative to the folder that holds them all. Earlier drawings are no input."""
+    """By name relative to the folder that holds them all. Earlier drawings and copies are no input."""
     paths, drawn = [Path(os.path.normpath(path.absolute())) for path in paths], (out / DRAWN).resolve()
     found = []
     for path in paths:
@@ -32,11 +34,23 @@ def list_photos(paths: Sequence[Path], out: Path) -> dict[str, Path]:
 
 
 def _photos_under(folder: Path) -> list[Path]:
-    """Without the drawings of any output folder in it, or of itself."""
-    is_output = cache(is_output_folder)
+    """Without the drawings of any output folder in it, or of itself, and without the copies in its images/.
+
+    Asked for images/ itself, it leaves out only a copy that stands beside its original.
+    """
+    is_output, copies, found = cache(is_output_folder), cache(copies_in), files_under(folder, PHOTO_SUFFIXES)
+    stems = Counter(path.with_suffix("") for path in found)
+
+    def is_copy(path: Path) -> bool:
+        return any(
+            parent.name == IMAGES
+            and (parent.parent.is_relative_to(folder) or stems[path.with_suffix("")] > 1)
+            and path in copies(parent.parent)
+            for parent in path.parents
+        )
 
     def is_drawing(path: Path) -> bool:
         parents = path.relative_to(folder).parents
         return any(parent.name == DRAWN and is_output(folder / parent.parent) for parent in parents)
 
-    return [path for path in files_under(folder, PHOTO_SUFFIXES) if not is_drawing(path)]
+    return [path for path in found if not is_drawing(path) and not is_copy(path)]

@@ -6,7 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from vocal.formats.detections import Detection, PhotoResult
-from vocal.formats.exports import COCO_FILE, MARK, PARQUET_FILE, YOLO_NAMES, coco_files, drawing_file
+from vocal.formats.exports import (
+    COCO_FILE,
+    MARK,
+    PARQUET_FILE,
+    YOLO_NAMES,
+    YOLO_SPLITS,
+    coco_content,
+    drawing_file,
+)
 
 _EXPORT_SECONDS = 2  # from the last drawing to the export
 
@@ -18,6 +26,13 @@ def looks_like_output(folder: Path) -> bool:
         or (folder / PARQUET_FILE).is_file()
         or bool(re.match(rb'nc: \d+\nnames: \["', _start(folder / YOLO_NAMES)))
     )
+
+
+def has_yolo_images(folder: Path) -> bool:
+    """Whether it is a later YOLO export, copied without its hidden record."""
+    with suppress(OSError):
+        return looks_like_output(folder) and (folder / YOLO_NAMES).read_bytes().endswith(YOLO_SPLITS.encode())
+    return False
 
 
 def untouched_files(folder: Path) -> list[str]:
@@ -39,9 +54,17 @@ def untouched_files(folder: Path) -> list[str]:
             photos[row["image_id"] - 1].detections.append(found)
         drawings = [drawing_file(photo.name) for photo in photos]
         delay = export.stat().st_mtime - max((folder / name).stat().st_mtime for name in drawings)
-        if 0 <= delay <= _EXPORT_SECONDS and coco_files(photos, names)[COCO_FILE] == stored:
+        if 0 <= delay <= _EXPORT_SECONDS and _as_released(photos, names) == stored:
             return [COCO_FILE, *drawings]
     return []
+
+
+def _as_released(photos: list[PhotoResult], names: list[str]) -> bytes:
+    content = coco_content(photos, names)
+    del content["licenses"]
+    for row in content["annotations"]:
+        del row["segmentation"]
+    return (json.dumps(content) + "\n").encode()
 
 
 def _start(path: Path) -> bytes:
