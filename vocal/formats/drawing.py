@@ -51,7 +51,7 @@ def with_detections(
     colours, drawn = colours_of((one.name for one in found), names), photo.copy()
     worst_first = sorted(zip(found, texts, strict=True), key=lambda pair: pair[0].score)
     for one, _ in worst_first:
-        if (mask := one.mask) is not None:
+        if (mask := getattr(one, "mask", None)) is not None:  # a caller's own type may lack it
             cover = Image.fromarray(mask.view("uint8") * _MASK_OPACITY).resize(photo.size)
             drawn.paste(colours[one.name], mask=cover)
     return _draw(
@@ -75,7 +75,7 @@ def _draw(photo: Image.Image, boxes: list[tuple[Sequence[float], str, Colour]]) 
     room = _LABELS_SHARE * photo.width * photo.height
     for index in sorted(range(len(boxes)), key=lambda i: (leaders[boxes[i][2]] == i, i), reverse=True):
         corners, label, colour = boxes[index]
-        if not (room > 0 or leaders[colour] == index) or not (pieces := runs(label[-_LABEL_LENGTH:], size)):
+        if not (room > 0 or leaders[colour] == index) or not (pieces := runs(_shortened(label), size)):
             continue
         width, height = sum(pen.textlength(*piece) for piece in pieces) + 2 * line, 1.3 * size
         if place := free_place(corners, (width, height), photo.size, taken, leaders[colour] == index):
@@ -108,6 +108,11 @@ def free_place(
             if all(x > c or x + width < a or y > d or y + height < b for a, b, c, d in taken):
                 return x, y, x + width, y + height
     return None
+
+
+def _shortened(label: str) -> str:
+    """Its end has the score."""
+    return label if len(label) <= _LABEL_LENGTH else f"{label[: _LABEL_LENGTH - 15]}...{label[-12:]}"
 
 
 def _brightness(colour: Colour) -> float:

@@ -1,6 +1,8 @@
 """One photo's detections, as other libraries and notebooks take them."""
 
 import io
+import weakref
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -15,33 +17,40 @@ from vocal.formats.datasets.tables import CORNERS
 from vocal.formats.detections import Detection
 from vocal.formats.drawing import with_detections
 from vocal.formats.photos import as_photo
+from vocal.support.errors import VocalError
 from vocal.support.extras import extra
 
 _PREVIEW_SIDE = 960
+# Of photos that have no file. Only the latest stay, or a list of results would hold a whole video.
+_previews: deque[io.BytesIO] = deque(maxlen=200)
 
 
 class Detections(list[Detection]):
     """A list of one photo's `Detection`s, best first. A notebook shows it as a picture.
 
     `names` are all the detector's classes, `size` is the upright photo's (width, height), and `path` its file
-    if it came from one.
+    if it came from one. A slice or a sum is a plain list.
     """
 
     def __init__(
-        self, found: Iterable[Detection], names: Sequence[str], source: PhotoSource, photo: Image.Image
+        self,
+        found: Iterable[Detection] = (),
+        names: Sequence[str] = (),
+        source: PhotoSource | None = None,
+        photo: Image.Image | None = None,
     ) -> None:
+        """It also takes an iterable alone, as `dataclasses.asdict` and the like expect of a list's type."""
         super().__init__(found)
-        self.names, self.size = names, photo.size
+        self.names, self.size = list(names), photo.size if photo else None
         self.path = Path(source) if isinstance(source, str | PathLike) else None
-        # Small, or a list of results would keep every frame of a stream in memory.
-        self._preview = None if self.path else _jpeg(photo)
+        self._preview: weakref.ref[io.BytesIO] | None = None
+        if photo and not self.path:
+            _previews.append(preview := _jpeg(photo))
+            self._preview = weakref.ref(preview)
 
     def counts(self) -> dict[str, int]:
         """By class, with zeros."""
-        counts = dict.fromkeys(self.names, 0)
-        for found in self:
-            counts[found.name] += 1
-        return counts
+        return dict.fromkeys(self.names, 0) | Counter(found.name for found in self)
 
     def to_polars(self) -> pl.DataFrame:
         """With the columns name, score, x1, y1, x2 and y2."""
@@ -50,21 +59,32 @@ class Detections(list[Detection]):
 
     def to_supervision(self) -> Any:
         """A `supervision.Detections`, whose `class_id` is the place in `names`."""
-        id_of, masks = {name: i for i, name in enumerate(self.names)}, [found.mask for found in self]
+        id_of, masks = {name: i for i, name in enumerate(self.counts())}, [found.mask for found in self]
         return extra("supervision", "supervision").Detections(
             xyxy=np.array([found.box for found in self], np.float32).reshape(-1, 4),
-            mask=np.array(masks) if masks and masks[0] is not None else None,
+            mask=np.array(masks) if masks and all(mask is not None for mask in masks) else None,
             confidence=np.array([found.score for found in self], np.float32),
             class_id=np.array([id_of[found.name] for found in self], int),
             data={"class_name": np.array([found.name for found in self], str)},
         )
 
-    def _repr_jpeg_(self) -> bytes:
-        photo = as_photo(self.path or Image.open(io.BytesIO(self._preview or b"")))
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_preview": None}
+
+    def _repr_jpeg_(self) -> bytes | None:
+        """None, for which a notebook shows the list, once the photo is gone."""
+        preview = self._preview and self._preview()
+        source = Image.open(io.BytesIO(preview.getvalue())) if preview else self.path
+        if not source or not self.size:
+            return None
+        try:
+            photo = as_photo(source)
+        except VocalError:
+            return None
         photo.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
-        return _jpeg(with_detections(photo, self, self.names, photo.width / self.size[0]))
+        return _jpeg(with_detections(photo, self, self.names, photo.width / self.size[0])).getvalue()
 
 
-def _jpeg(photo: Image.Image) -> bytes:
+def _jpeg(photo: Image.Image) -> io.BytesIO:
     photo.reduce(-(-max(photo.size) // _PREVIEW_SIDE)).save(content := io.BytesIO(), "JPEG", quality=85)
-    return content.getvalue()
+    return content

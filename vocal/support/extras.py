@@ -3,6 +3,7 @@
 import importlib
 import json
 import shlex
+import sys
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -27,4 +28,6 @@ def _command(name: str) -> str:
     wanted = [
         line.partition(";")[0].strip() for line in listed if line.replace("'", '"').endswith(json.dumps(name))
     ]
-    return shlex.join(["pip", "install", *(wanted or [f"{Path(__file__).parents[2]}[{name}]"])])
+    return shlex.join(
+        [sys.executable, "-m", "pip", "install", *(wanted or [f"{Path(__file__).parents[2]}[{name}]"])]
+    )
