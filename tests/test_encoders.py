@@ -8,7 +8,7 @@ from PIL import Image
 from torch.nn.functional import normalize
 
 from vocal.encoders.appearance import Dino, for_words_alone
-from vocal.encoders.build import build_encoder
+from vocal.encoders.build import build_encoder, encoder_key
 from vocal.encoders.cached import cached_outputs, uncached
 from vocal.encoders.dense import overlap_weights
 from vocal.encoders.identity import identity_of, params_of_identity, same_space
@@ -106,6 +106,21 @@ def test_openai_weights_with_the_wrong_activation_are_refused():
     check_open_clip("ViT-B-32-quickgelu", "openai")
     with pytest.raises(VocalError, match="ViT-B-32-quickgelu"):
         check_open_clip("ViT-B-32", "openai")
+
+
+def test_a_tags_key_changes_with_its_revision_on_the_hub(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    folder, keys = tmp_path / "models--timm--vit_base_patch32_clip_224.openai", []
+    (folder / "refs").mkdir(parents=True)
+    for revision in ("a" * 40, "b" * 40, "a" * 40):
+        (folder / "snapshots" / revision).mkdir(parents=True, exist_ok=True)
+        (folder / "snapshots" / revision / "open_clip_model.safetensors").touch()
+        (folder / "refs/main").write_text(revision)
+        params = EncoderParams(
+            backend="open_clip", model="ViT-B-32-quickgelu", pretrained="openai", appearance=None
+        )
+        keys.append(encoder_key(params, "float32"))
+    assert keys[0] == keys[2] != keys[1]
 
 
 def test_real_words_read_as_open_clip_reads_them(clip):

@@ -2,7 +2,7 @@
 
 from vocal.encoders import appearance, crops, dense, int8, towers
 from vocal.encoders.appearance import Dino, WithAppearance
-from vocal.encoders.identity import paired_identity
+from vocal.encoders.identity import paired_identity, weights_key
 from vocal.encoders.protocol import Encoder
 from vocal.params import EncoderParams, Precision
 from vocal.support.cache import code_digest, digest
@@ -20,9 +20,9 @@ def build_encoder(params: EncoderParams, precision: Precision, lean: bool = Fals
 
 def encoder_key(params: EncoderParams, precision: Precision) -> str:
     """Changes with the weights or the number format, and loads neither."""
-    models = params.pretrained or params.model.removeprefix("local-dir:"), params.appearance or ""
+    models = [weights_key(params), model_key(params.appearance or "")]
     code = code_digest(*(str(module.__file__) for module in (appearance, crops, dense, int8, towers)))
-    return digest(params, list(map(model_key, models)), network_dtype(precision), uses_int8(precision), code)
+    return digest(params, models, network_dtype(precision), uses_int8(precision), code)
 
 
 def _paired(params: EncoderParams, precision: Precision, lean: bool) -> Encoder:
@@ -35,7 +35,7 @@ def _paired(params: EncoderParams, precision: Precision, lean: bool) -> Encoder:
     dtype = network_dtype(precision)
     cache_key = digest(
         identity,
-        model_key(params.pretrained or params.model.removeprefix("local-dir:")),
+        weights_key(params),
         dtype,
         code_digest(crops.__file__, dense.__file__, towers.__file__),
     )

@@ -1,8 +1,12 @@
-"""The name of an embedding space: `backend:model[:pretrained][@how boxes are read][|appearance]`."""
+"""An embedding space's name, `backend:model[:pretrained][@how boxes are read][|appearance]`, and weights."""
 
 import re
+from contextlib import suppress
+from pathlib import Path
 
 from vocal.params import EncoderParams
+from vocal.support.hub import offline_first
+from vocal.support.pretrained import model_key
 
 JOINER = "|"
 _READING = re.compile(r"@(\d+|crops)(?=\||$)")
@@ -37,3 +41,15 @@ def params_of_identity(identity: str) -> EncoderParams:
     if reading := _READING.search(identity):
         values |= {"regions": "crops"} if reading[1] == "crops" else {"image_size": int(reading[1])}
     return EncoderParams.model_validate(values)
+
+
+def weights_key(params: EncoderParams) -> str:
+    """For cache keys: it changes with the paired network's weights, and does not load them."""
+    if params.pretrained:
+        import open_clip
+
+        if tag := open_clip.get_pretrained_cfg(params.model, params.pretrained):
+            with suppress(OSError):  # loading reports it
+                file = Path(offline_first(lambda: open_clip.download_pretrained(tag)))
+                return f"{params.pretrained}@{file.parent.name}"  # the hub names that folder by its revision
+    return model_key(params.pretrained or params.model.removeprefix("local-dir:"))

@@ -9,9 +9,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from vocal.encoders import text_stacks
 from vocal.encoders.cached import cached_text_embeddings
+from vocal.encoders.identity import weights_key
 from vocal.params import EncoderParams, Precision
 from vocal.support.cache import code_digest, digest
-from vocal.support.pretrained import model_key
 from vocal.support.runtime import autocast, network_dtype
 
 
@@ -33,7 +33,7 @@ class WordReader:
         self.identity = ":".join(filter(None, [params.backend, params.model, params.pretrained, space]))
         self._cache_key = digest(
             self.identity,
-            model_key(params.pretrained or params.model.removeprefix("local-dir:")),
+            weights_key(params),
             self._dtype,
             code_digest(__file__, text_stacks.__file__),
         )
