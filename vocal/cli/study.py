@@ -6,7 +6,9 @@ import typer
 
 
 def study(
-    name: Annotated[str, typer.Argument(help="classifiers (the first paper) or synonyms (the second).")],
+    name: Annotated[
+        str, typer.Argument(help="classifiers or examples (the first paper), or synonyms (the second).")
+    ],
     repeats: Annotated[int | None, typer.Option(min=1, help="Trainings for each row.")] = None,
     queue: Annotated[bool, typer.Option("--queue", help="Only queue them, for `dvc queue start`.")] = False,
 ) -> None:

@@ -7,8 +7,9 @@ from typing import Any
 from vocal.detectors.kinds import kind_for, trained_classifier
 from vocal.params import Params
 from vocal.project.studies.experiments import Result
-from vocal.project.studies.tables import classifier_tables, strategy_tables
+from vocal.project.studies.tables import classifier_tables, example_tables, strategy_tables
 from vocal.report.paper import LVIS
+from vocal.support.errors import VocalError
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,22 @@ def _classifier_rows(params: Params) -> dict[tuple[str, bool], dict[str, Any]]:
         | ({"centernet2.image_label_steps": 0} if has_imagenet and not imagenet else {})
         for name, imagenet in LVIS
         if (has_imagenet or not imagenet) and (name == "text" or kind_for(params).uses_pictures)
+    }
+
+
+def _example_rows(params: Params) -> dict[tuple[str, str], dict[str, Any]]:
+    """(classifier, examples a class), without ImageNet's labels."""
+    kind = kind_for(params)
+    if not kind.uses_pictures:
+        raise VocalError(
+            f"this study varies the examples, and detector.kind {params.detector.kind} uses none"
+        )
+    shared = {"centernet2.image_label_steps": 0} if kind.uses_image_labels(params) else {}
+    return {
+        (name, str(count)): shared
+        | {"data.examples_per_class": count, "detector.classifier": name, "detect.classifiers": [name]}
+        for count in range(1, 11)
+        for name in ("vision", "vision_mean")
     }
 
 
@@ -48,5 +65,6 @@ def _strategy_rows(params: Params) -> dict[tuple[str, str], dict[str, Any]]:
 
 STUDIES = {
     "classifiers": Study(_classifier_rows, classifier_tables, repeats=1),
+    "examples": Study(_example_rows, example_tables, repeats=1),
     "synonyms": Study(_strategy_rows, strategy_tables, repeats=3),
 }

@@ -11,6 +11,10 @@ from vocal.report.paper import SYNONYMS, lvis_table, transfer_table
 from vocal.report.words import FAILING_WORDS, failing_words_table, gains_table
 
 _BASELINE = ("names", "none")
+_FIGURE_3 = (
+    "The aggregator beats the mean at every number, by 2.5 mask APr with one example and 3.6 with five, "
+    "and is best with five."
+)
 
 
 def classifier_tables(results: Mapping[tuple[str, bool], list[Result]], params: Params) -> str:
@@ -30,6 +34,35 @@ def classifier_tables(results: Mapping[tuple[str, bool], list[Result]], params: 
         parts += ["## Beside the paper", lvis_table(figures)]
         parts += [transfer_table(result.metrics, "multimodal") for result in fused[-1:]]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def example_tables(results: Mapping[tuple[str, str], list[Result]], params: Params) -> str:
+    dataset, counts = params.data.dataset, dict.fromkeys(count for _, count in results)
+    figures: dict[str, tuple[str, ...]] = {
+        "Box AP50 on the novel classes": ("AP50_novel",),
+        "Box AP50 on all classes": ("AP50",),
+    }
+    if dataset == "lvis":
+        (name, _), runs = next(iter(results.items()))
+        has_masks = "mask" in runs[0].metrics[dataset][name]
+        figures = ({"Mask APr": ("mask", "APr")} if has_masks else {"Box APr": ("APr",)}) | figures
+    parts = [
+        f"# The number of examples on {dataset}",
+        f"In percent, from one `{params.detector.kind}` detector trained for each classifier and number. "
+        "`gain` is the aggregator's (`vision`) over the plain mean (`vision_mean`).",
+    ]
+    for title, path in figures.items():
+        rows = []
+        for count in counts:
+            ours, plain = (
+                _values(results[name, count], dataset, name, *path) for name in ("vision", "vision_mean")
+            )
+            rows.append(
+                [count, _spread(ours), _spread(plain), fmean(ours) - fmean(plain) if ours and plain else None]
+            )
+        parts += [f"## {title}", markdown_table(["examples a class", "vision", "vision_mean", "gain"], rows)]
+    parts += ["## The paper's Figure 3, for CenterNet2 on LVIS (not ours)", _FIGURE_3]
+    return "\n\n".join(parts) + "\n"
 
 
 def strategy_tables(results: Mapping[tuple[str, str], list[Result]], params: Params) -> str:
