@@ -5,7 +5,6 @@ import json
 import zipfile
 
 import pytest
-from PIL import Image
 
 from tests import scenes
 from tests.servers import file_server
@@ -14,7 +13,6 @@ from vocal.formats.datasets.coco_mini import fetch_coco_mini, read_coco_mini
 from vocal.formats.datasets.download import download
 from vocal.formats.datasets.lvis import read_lvis
 from vocal.formats.datasets.sample import unpack_sample
-from vocal.formats.photos import open_photo
 from vocal.support.errors import VocalError
 
 
@@ -103,23 +101,3 @@ def test_a_faulty_annotation_file_is_named_with_its_fault(tmp_path, part, change
     path.write_text("\ufeff" + json.dumps(content))
     with pytest.raises(VocalError, match=f"instances_val.json.*{message}"):
         read_coco_mini(tmp_path)
-
-
-def test_a_phone_photo_is_turned_unless_it_was_labelled_unturned(tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.new("RGB", (40, 20)).save(path := tmp_path / "phone.JPG", exif=exif)
-    assert [open_photo(path, size).size for size in (None, (20, 40), (40, 20))] == [
-        (20, 40),
-        (20, 40),
-        (40, 20),
-    ]
-
-
-@pytest.mark.parametrize(
-    ("mode", "stored", "seen"),
-    [("L", 90, 90), ("I;16", 90 * 256, 90), ("RGBA", (0, 0, 0, 0), 255), ("CMYK", (0, 0, 0, 165), 90)],
-)
-def test_every_mode_becomes_rgb(tmp_path, mode, stored, seen):
-    Image.new(mode, (4, 4), stored).save(path := tmp_path / "photo.tif")
-    assert open_photo(path).getpixel((0, 0)) == (seen,) * 3

@@ -38,6 +38,7 @@ LISTED = """classes:
 @pytest.fixture
 def read(tmp_path):
     (tmp_path / "my photos").mkdir()
+    (tmp_path / "empty").mkdir()
     for name in ("a.jpg", "b.jpg"):
         Image.new("RGB", (50, 50)).save(tmp_path / "my photos" / name)
 
@@ -105,6 +106,21 @@ def test_names_and_synonyms(read, name, text):
         ("v.yaml", "mug: {synonims: [cup]}", "synonims is not a key"),
         ("v.yaml", "mug:\nnegatives: [my photos/a.jpg]", "`negatives` belongs under a class"),
         ("v.yaml", "classes: [mug]\nnegatives: my photos", "`negatives` belongs under a class"),
+        ("v.yaml", "classes: [mug]\nexamples: [my photos/a.jpg]", "`examples` belongs under a class"),
+        ("v.yaml", "name: mug\nsynonyms: [cup]", "`synonyms` belongs under a class"),
+        ("v.yaml", "classes: [mug]\ncup: {synonyms: [beaker]}", "`cup` is beside `classes`"),
+        ("v.yaml", "- {name: mug, category: kitchen}", "`name` and `category` each give one"),
+        ("v.yaml", "mug: {examples: empty}", "no photo is in"),
+        ("v.json", '["mug \\ud83c"]', "not valid YAML"),
+        ("v.csv", 'name,description\nmug,Tall.\n"12 inch pizza,Round.\ncup,Low.\n', "line 3 opens a quote"),
+        ("v.csv", 'name,description\npizza,"Round.\nmug,"A cup."\n', "line 2 opens a quote"),
+        ("v.csv", 'name,description\n"pizza,Round.\nruler 12",Flat.\n', "line 2 opens a quote"),
+        ("v.csv", 'name;description\nmug;Tall.\n"pizza;Round.', "line 3 opens a quote"),
+        ("v.csv", 'mug\n"pizza\ncup', "line 2 opens a quote"),
+        ("v.csv", "box,carton\nlabel,sticker", "no header row"),
+        ("v.csv", "name,image\nmug,~nobody.jpg", r"line 2: the example .*~nobody\.jpg is not a file"),
+        ("v.csv", "name,image\nmug," + "a" * 300, "is not a file"),
+        ("v.csv", "name,image,box 1,box 2\nmug,my photos/a.jpg,1 1 9 9,2 2 9 9", "several boxes"),
         ("v.yaml", "[" * 5000, "not valid YAML"),
         ("v.xlsx", "", "save the sheet as CSV"),
         pytest.param("v.txt", "a" * 5_000_001, "larger than the limit of 5 MB", id="large"),
@@ -114,3 +130,71 @@ def test_names_and_synonyms(read, name, text):
 def test_a_fault_names_the_file_and_the_cause(read, name, text, message):
     with pytest.raises(VocalError, match=f"{name}: .*{message}"):
         read(name, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "names", "warning"),
+    [
+        ("v.csv", "category,name\nkitchen,mug\nkitchen,pan", ["mug", "pan"], "skipped the columns category"),
+        ("v.csv", "Category;Label\nkitchen;mug\nkitchen;pan", ["mug", "pan"], "skipped the columns Category"),
+        ("v.csv", "class,label\n0,mug\n1,pan", ["mug", "pan"], "skipped the columns class"),
+        ("v.csv", "id,name,notes\n1,mug,for example an image\n2,label,", ["mug", "label"], "id, notes"),
+        ("v.csv", "box\npallet\nlabel\nbarcode", ["box", "pallet", "label", "barcode"], ""),
+        ("v.csv", "date\nname\nsignature", ["date", "name", "signature"], ""),
+        ("v.csv", "label\nbox\nlabel", ["box", "label"], "not classes: label"),
+        ("v.csv", "My classes\n\nName\nmug", ["mug"], "not classes: My classes"),
+        ("v.csv", "Classes\nname,synonyms\nmug,cup", ["mug"], ""),
+        ("v.csv", "name\nimage\nexample", ["image", "example"], ""),
+        ("v.csv", 'name,description\npizza 12","Round,\nand flat." \nmug,', ['pizza 12"', "mug"], ""),
+        (
+            "v.txt",
+            'pizza 12"\n"mug"\nred_blood_cell\nRed blood cell',
+            ['pizza 12"', "mug", "red_blood_cell"],
+            "",
+        ),
+        ("v.txt", "K: white king\nk: black king", ["K", "k"], ""),
+        ("v.json", '[\n\t"mug \\ud83c\\udf75",\n\t7\n]', ["mug 🍵", "7"], ""),
+        ("v.json", '[{"label": "mug"}, {"label": "pan"}]', ["mug", "pan"], ""),
+        ("v.yaml", "- label: sticker\n- box", ["label", "box"], ""),
+        ("v.yaml", "path: .\ntrain: images\nnc: 2\nnames: {0: mug, 1: pan}", ["mug", "pan"], ""),
+        ("v.yaml", "description: Mine\nclasses: [mug]", ["mug"], "skipped the keys description"),
+    ],
+)
+def test_no_class_is_lost_without_a_word(read, capsys, name, text, names, warning):
+    assert [given.name for given in read(name, text)] == names
+    said = capsys.readouterr().err
+    assert warning in said if warning else not said
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mug: {description: Tall., descriptions: [Round.], "
+        "image: my photos/a.jpg, examples: [my photos/b.jpg]}",
+        "classes: [mug]\nexamples: {mug: my photos}\ndescriptions: {Mug: [Tall., Round.]}",
+    ],
+)
+def test_keys_of_one_meaning_add_up(read, tmp_path, text):
+    examples = [Example(tmp_path / "my photos" / name) for name in ("a.jpg", "b.jpg")]
+    assert read("v.yaml", text) == [GivenClass("mug", [], ["Tall.", "Round."], examples)]
+
+
+def test_tensorflows_table_gives_boxed_examples(read, tmp_path):
+    text = "filename,width,height,class,xmin,ymin,xmax,ymax\nmy photos/a.jpg,50,50,mug,1,2,30,40"
+    assert read("v.csv", text) == [
+        GivenClass("mug", examples=[Example(tmp_path / "my photos/a.jpg", [1, 2, 30, 40])])
+    ]
+
+
+def test_a_tilde_is_the_home_folder_only_before_a_slash(read, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "my photos"))
+    Image.new("RGB", (9, 9)).save(tmp_path / "~mug.jpg")
+    (mug,) = read("v.csv", "name,image\nmug,~mug.jpg\nmug,~/a.jpg")
+    assert mug.examples == [Example(tmp_path / "~mug.jpg"), Example(tmp_path / "my photos/a.jpg")]
+
+
+def test_a_folder_of_examples_gives_its_heic_photos_and_names_what_it_skips(read, tmp_path, capsys):
+    Image.new("RGB", (16, 16)).save(tmp_path / "empty/phone.HEIC")
+    (tmp_path / "empty/camera.CR2").touch()
+    assert read("v.yaml", "mug: {examples: empty}")[0].examples == [Example(tmp_path / "empty/phone.HEIC")]
+    assert "camera.CR2" in capsys.readouterr().err

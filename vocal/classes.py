@@ -103,6 +103,11 @@ def name_keys(*lists: Iterable[str]) -> Callable[[str], str]:
     return lambda name: as_typed(name) if name_key(name) in apart else name_key(name)
 
 
+def short_names(names: Iterable[str]) -> list[str]:
+    """Those in which letter case has a meaning, as with K and k in chess, or Co and CO."""
+    return [name for name in names if len(as_typed(name)) <= 2]
+
+
 def distinct_synonyms(name: str, words: Iterable[str]) -> tuple[str, ...]:
     """`words` without blanks, repeats and the name itself."""
     spellings = {name_key(word): tidy_name(word) for word in words}

@@ -12,10 +12,9 @@ from vocal.classes import Example, GivenClass, PhotoSource
 from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import find_dataset
 from vocal.formats.datasets.own.read import read_own_dataset
-from vocal.formats.photos import PHOTO_SUFFIXES
+from vocal.formats.photos import example_photos
 from vocal.formats.vocabularies.fields import checked_box
 from vocal.support.errors import VocalError, abridge, warn
-from vocal.support.files import files_under
 
 Boxed = tuple[PhotoSource, Sequence[float]] | Mapping[str, Any]
 Pictures = PhotoSource | Boxed | Sequence[PhotoSource | Boxed]
@@ -50,9 +49,7 @@ def as_examples(pictures: Pictures, place: str) -> list[Example]:
         if _is_pair(item):
             examples.append(Example(photo, checked_box(item[1], place)))
         elif isinstance(item, str | PathLike) and Path(item).is_dir():
-            if not (found := files_under(Path(item), PHOTO_SUFFIXES)):
-                raise VocalError(f"{place}: no photo is in {item}")
-            examples += map(Example, found)
+            examples += map(Example, example_photos(Path(item), place))
         else:
             examples.append(item if isinstance(item, Example) else Example(item))
     return examples
@@ -75,10 +72,8 @@ def _is_picture(item: Any) -> bool:
 
 
 def _classes_in_folders(root: Path) -> list[GivenClass]:
-    if not root.is_dir():
-        raise VocalError(f"{root} is not a folder")
     pictures: dict[str, list[Example]] = {}
-    for path in files_under(root, PHOTO_SUFFIXES):
+    for path in example_photos(root, "examples"):
         pictures.setdefault("" if path.parent == root else path.relative_to(root).parts[0], []).append(
             Example(path)
         )

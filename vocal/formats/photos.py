@@ -1,6 +1,7 @@
 """Opening photos as upright 8-bit RGB."""
 
 import io
+import re
 import struct
 import warnings
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,7 @@ from pillow_heif import register_heif_opener
 
 from vocal.classes import PhotoSource
 from vocal.support.cache import digest
-from vocal.support.errors import VocalError, warn_once
+from vocal.support.errors import VocalError, abridge, warn_once
 from vocal.support.files import files_under
 
 PHOTO_SUFFIXES = (
@@ -30,6 +31,26 @@ PHOTO_SUFFIXES = (
     ".avif",
     ".heic",
     ".heif",
+)
+_OTHER_PICTURES = tuple(
+    f".{end}"
+    for end in [
+        "arw",
+        "cr2",
+        "cr3",
+        "dcm",
+        "dng",
+        "jp2",
+        "jxl",
+        "nef",
+        "orf",
+        "pgm",
+        "ppm",
+        "psd",
+        "raf",
+        "rw2",
+        "svg",
+    ]
 )
 MAX_PIXELS = 150_000_000
 _UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, struct.error)
@@ -80,23 +101,25 @@ def open_photo(path: str | PathLike[str], labelled_size: tuple[int, int] | None 
 
 
 def _pixels(path: str | PathLike[str], stored: Image.Image) -> Image.Image:
-    if stored.mode in ("RGB", "RGBA") and any(
-        ";16" in str(tile.args) for tile in getattr(stored, "tile", ())
-    ):
+    if _is_deep_colour(stored):
         return _from_array(_deep_colour(path, stored))
     try:
         stored.load()
     except OSError:
         if stored.format not in ("JPEG", "MPO"):
             raise
-        with _opened(path, _JPEG_END) as mended:
-            # The decoder fills what a cut-off file lacks with grey.
-            last_row = np.asarray(mended.convert("RGB").crop((0, mended.height - 1, *mended.size)))
-            if (last_row[0, -8:] == 128).all():
+        # Only in a file that was cut off does the decoder take further bytes for pixels.
+        with _opened(path, _JPEG_END) as mended, _opened(path, bytes(range(255)) + _JPEG_END) as padded:
+            if mended.tobytes() != padded.tobytes():
                 raise
-            warn_once(f"{path}: the JPEG lacks its end marker, but its pixels are whole")
+            warn_once(f"{path}: the JPEG lacks its end marker, but no part of the picture is missing")
             return mended.copy()
     return stored
+
+
+def _is_deep_colour(stored: Image.Image) -> bool:
+    """Known only until the pixels are loaded."""
+    return any(re.search(r"RGB[AX]?;16[BLN]", str(tile.args)) for tile in getattr(stored, "tile", ()))
 
 
 def _deep_colour(path: str | PathLike[str], stored: Image.Image) -> np.ndarray:
@@ -141,15 +164,20 @@ def upright_size(path: str | PathLike[str]) -> tuple[int, int]:
 def is_plain(path: str | PathLike[str]) -> bool:
     """Whether every tool sees in the file what `open_photo` does."""
     with _opened(path) as stored:
-        deep = any(";16" in str(tile.args) for tile in getattr(stored, "tile", ()))
         usual = stored.format in ("JPEG", "PNG") and stored.mode in ("RGB", "L")
-        return usual and not deep and _orientation(stored) not in _TURNS
+        return usual and not _is_deep_colour(stored) and _orientation(stored) not in _TURNS
 
 
 def as_photo(source: PhotoSource) -> Image.Image:
     """A path, a PIL image, or an array (H, W), (H, W, 3) or (H, W, 4) of integers, or floats up to 1."""
     if isinstance(source, str | PathLike):
         return open_photo(source)
+    if (
+        isinstance(source, Image.Image)
+        and _is_deep_colour(source)
+        and (file := getattr(source, "filename", ""))
+    ):
+        return open_photo(file)
     photo = source if isinstance(source, Image.Image) else _from_array(np.asarray(source))
     _require_size(photo, "the image")
     return _turned(_to_rgb(photo), _orientation(photo))
@@ -161,6 +189,15 @@ def photos_in(photos: str | PathLike[str] | Iterable[PhotoSource]) -> Iterable[P
         return photos
     if not (found := [Path(photos)] if Path(photos).is_file() else files_under(Path(photos), PHOTO_SUFFIXES)):
         raise VocalError(f"no photo is in {photos}")
+    return found
+
+
+def example_photos(folder: Path, place: str) -> list[Path]:
+    """Those of a folder of examples, none of which may vanish without a word."""
+    if others := [path.name for path in files_under(folder, _OTHER_PICTURES)]:
+        warn_once(f"{folder}: skipped pictures in a format that is not read: {abridge(others)}")
+    if not (found := files_under(folder, PHOTO_SUFFIXES)):
+        raise VocalError(f"{place}: no photo is in {folder}")
     return found
 
 
@@ -177,8 +214,9 @@ def _from_array(array: np.ndarray) -> Image.Image:
 
 
 def _in_range(floats: np.ndarray) -> bool:
-    white = 1 if floats.max() <= _OVERSHOOT else 255
-    return (1 - _OVERSHOOT) * white / 2 <= floats.min() <= floats.max() <= _OVERSHOOT * white
+    """A peak from 1.5 to 4 fits neither 0 to 1 nor 0 to 255, as with standardised values."""
+    low, high = floats.min(), floats.max()
+    return low >= -max(high, 1) / 4 and (high <= _OVERSHOOT or 4 <= high <= _OVERSHOOT * 255)
 
 
 def _eight_bits(values: np.ndarray) -> np.ndarray:

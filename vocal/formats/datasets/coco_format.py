@@ -78,7 +78,11 @@ def in_folder(folder: Path) -> Callable[[Photo], Path]:
     return lambda photo: folder / photo.file_name.replace("\\", "/")
 
 
-def read_coco_format(parts: Sequence[Part], make_class: Callable[[Category], ObjectClass]) -> Dataset:
+def read_coco_format(
+    parts: Sequence[Part],
+    make_class: Callable[[Category], ObjectClass],
+    key_of: Callable[[str], str] = name_key,
+) -> Dataset:
     """Join annotation files. Classes are matched by name, since exports number them differently."""
     vocabulary: list[ObjectClass] = []
     positions: dict[str, int] = {}
@@ -86,15 +90,15 @@ def read_coco_format(parts: Sequence[Part], make_class: Callable[[Category], Obj
     first_image_id = 0
     for part in parts:
         content = part.content or read_json(part.instances, Instances)
-        _refuse_repeats(part.instances, "image", [photo.id for photo in content.images])
-        _refuse_repeats(part.instances, "category", [category.id for category in content.categories])
+        refuse_repeats(part.instances, "image", [photo.id for photo in content.images])
+        refuse_repeats(part.instances, "category", [category.id for category in content.categories])
         if not content.images:
             raise VocalError(f"{part.instances}: lists no image")
         class_of = {}
         for category in sorted(content.categories, key=lambda category: category.id):
-            if not (key := name_key(category.name)):
+            if not name_key(category.name):
                 raise VocalError(f"{part.instances}: category {category.id} has no name")
-            if key not in positions:
+            if (key := key_of(category.name)) not in positions:
                 positions[key] = len(vocabulary)
                 vocabulary.append(make_class(category))
             class_of[category.id] = positions[key]
@@ -119,7 +123,7 @@ def read_coco_format(parts: Sequence[Part], make_class: Callable[[Category], Obj
     return Dataset(vocabulary, all_images, pl.concat(boxes), pl.concat(captions))
 
 
-def _refuse_repeats(path: Path, kind: str, ids: list[int]) -> None:
+def refuse_repeats(path: Path, kind: str, ids: Sequence[int | str]) -> None:
     if repeated := [str(id_) for id_, count in Counter(ids).items() if count > 1]:
         raise VocalError(f"{path}: more than one {kind} has the id {abridge(repeated)}")
 
@@ -190,8 +194,11 @@ def _box_table(
     # Empty boxes stay, as they do in the publishers' evaluators; the split keeps them from training.
     valid = (width >= 0) & (height >= 0) & (x + y + width + height).is_finite()
     if not valid.all():
-        bbox = list(annotations[(~valid).arg_true()[0]].bbox)
-        raise VocalError(f"{path}: bbox {bbox} is not [x, y, width, height] with sides of 0 or more")
+        bad = annotations[(~valid).arg_true()[0]]
+        raise VocalError(
+            f"{path}: image {bad.image_id}: bbox {list(bad.bbox)} is not [x, y, width, height] "
+            "with sides of 0 or more"
+        )
     return table
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from vocal.classes import MAX_EXAMPLES, Example, GivenClass
+from vocal.classes import MAX_EXAMPLES, Example, GivenClass, tidy_name
 from vocal.formats.datasets.tables import CORNERS, Dataset
 from vocal.support.errors import abridge, warn
 from vocal.support.seeds import seed_for
@@ -34,12 +34,18 @@ def classes_of(dataset: Dataset, shots: int | None, seed: int) -> tuple[list[Giv
     )
     drawn, capped = [boxes.clear()], []
     for (class_id,), rows in boxes.group_by("class_id", maintain_order=True):
-        order = np.random.default_rng(seed_for(seed, "shots", names[class_id])).permutation(len(rows))
+        rng = np.random.default_rng(seed_for(seed, "shots", tidy_name(names[class_id])))
+        order = rng.permutation(len(rows))
         drawn.append(rows[order[: MAX_EXAMPLES if shots is None else shots]])
         capped += [names[class_id]] * (shots is None and len(rows) > MAX_EXAMPLES)
     if capped:
         warn(
             f"{abridge(capped)}: more boxes than the limit, so {MAX_EXAMPLES:,} of each are drawn as examples"
+        )
+    crowded = set(dataset.boxes.join(images, on="image_id", how="semi")["class_id"]) - set(boxes["class_id"])
+    if crowded and shots != 0:
+        warn(
+            f"{abridge([names[i] for i in sorted(crowded)])}: no example, since every training box is a crowd"
         )
     examples = examples_by_class(images, pl.concat(drawn), len(names), seed)
     classes = [

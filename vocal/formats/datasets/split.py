@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from vocal.classes import ObjectClass, class_ids
+from vocal.classes import ObjectClass, class_ids, tidy_name
 from vocal.formats.datasets.tables import BOXES, Dataset
 from vocal.support.seeds import seed_for
 
@@ -42,7 +42,8 @@ def split_boxes(dataset: Dataset, examples_per_class: int, seed: int) -> Split:
     candidates = in_training.filter(~pl.col("crowd")).drop("segmentation")
     for (class_id,), rows in candidates.group_by("class_id", maintain_order=True):
         count = min(examples_per_class, len(rows) // 2) if by_box else examples_per_class
-        chosen += _draw_examples(rows, count, seed_for(seed, "examples", dataset.vocabulary[class_id].name))
+        name = tidy_name(dataset.vocabulary[class_id].name)
+        chosen += _draw_examples(rows, count, seed_for(seed, "examples", name))
 
     is_example = pl.col("box_id").is_in(chosen)
     is_base = pl.col("class_id").is_in(class_ids(dataset.vocabulary, group="base"))

@@ -1,1 +1,1 @@
-"""Vocabulary files: text, CSV or YAML. docs/detect.md shows each."""
+"""Vocabulary files: text, CSV or YAML. docs/datasets.md shows each."""

@@ -1,19 +1,32 @@
 """What a column or key may be called, and the example that it points to."""
 
 import math
+import os
 import re
 from pathlib import Path
 from typing import Any
 
 from vocal.classes import Example
-from vocal.formats.photos import PHOTO_SUFFIXES
+from vocal.formats.photos import example_photos
 from vocal.support.errors import VocalError
-from vocal.support.files import files_under, read_text
+from vocal.support.files import read_text
 
 CORNERS = ("x1", "y1", "x2", "y2")
+_NAMES = (
+    "name",
+    "classname",
+    "labelname",
+    "categoryname",
+    "class",
+    "classe",
+    "label",
+    "category",
+)  # best first
+_PICTURES = ("example", "exampleimage", "image", "img", "photo", "picture", "file")
 _FIELDS = {
-    **dict.fromkeys(["name", "class", "classe", "classname", "label", "category"], "name"),
-    **dict.fromkeys(["example", "exampleimage", "image", "photo", "picture", "file", "path"], "examples"),
+    **dict.fromkeys(_NAMES, "name"),
+    **{word + end: "examples" for word in _PICTURES for end in ("", "name", "path", "file")},
+    "path": "examples",
     **{"synonym": "synonyms", "description": "descriptions", "box": "box", "boxe": "box"},
     **dict.fromkeys(["negative", "negativeimage", "negativeexample", "counterexample"], "negatives"),
     **dict(zip([*CORNERS, "xmin", "ymin", "xmax", "ymax"], 2 * CORNERS, strict=True)),
@@ -25,16 +38,39 @@ def read_unfenced(path: Path) -> str:
     return re.sub(r"(?m)^```.*", "", read_text(path))
 
 
-def field_of(title: str) -> str | None:
+def unquoted(text: str) -> str:
+    """The inch mark of `pizza 12"` is part of the name."""
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text
+
+
+def _known_title(title: str) -> str | None:
     key = re.sub(r"[\W_]", "", title.casefold())
-    return _FIELDS.get(key) or _FIELDS.get(key.removesuffix("s")) or _FIELDS.get(re.sub(r"\d+$", "", key))
+    return next(
+        (form for form in (key, key.removesuffix("s"), key.rstrip("0123456789")) if form in _FIELDS), None
+    )
+
+
+def field_of(title: str) -> str | None:
+    return _FIELDS.get(_known_title(title) or "")
+
+
+def name_rank(title: str) -> int:
+    """Among titles of the field `name`, the lowest is the likeliest: `name` goes before `category`."""
+    return _NAMES.index(_known_title(title))
+
+
+def is_only_a_title(title: str) -> bool:
+    """`name` and `class` are hardly objects, as `label` is."""
+    return field_of(title) == "name" and name_rank(title) < _NAMES.index("label")
 
 
 def examples_at(file: str, box: Any, path: Path, place: str) -> list[Example]:
-    photo = path.parent / Path(file.replace("\\", "/")).expanduser()
-    if photo.is_dir() and not box:
-        return list(map(Example, files_under(photo, PHOTO_SUFFIXES)))
-    if not photo.is_file():
+    file = file.replace("\\", "/")
+    photo = path.parent / (Path.home() / file[2:] if file.startswith("~/") else file)
+    # Unlike `Path`'s methods, these do not fail on a name that is too long.
+    if os.path.isdir(photo) and not box:  # noqa: PTH112
+        return list(map(Example, example_photos(photo, place)))
+    if not os.path.isfile(photo):  # noqa: PTH113
         raise VocalError(f"{place}: the example {photo} is not a file")
     if not box:
         return [Example(photo)]

@@ -1,11 +1,12 @@
 """Choosing the reader by the file's suffix; any other file is plain text."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from vocal.classes import GivenClass, merged, split_list
-from vocal.formats.vocabularies.fields import read_unfenced
+from vocal.classes import GivenClass, as_typed, merged, name_key, short_names, split_list
+from vocal.formats.vocabularies.fields import read_unfenced, unquoted
 from vocal.formats.vocabularies.from_csv import from_csv
 from vocal.formats.vocabularies.from_yaml import from_yaml
 from vocal.support.errors import VocalError
@@ -16,9 +17,12 @@ def read_vocabulary(path: Path) -> list[GivenClass]:
     readers = {".csv": from_csv, ".tsv": from_csv, ".yaml": from_yaml, ".yml": from_yaml, ".json": from_yaml}
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise VocalError(f"{path}: save the sheet as CSV (UTF-8)")
-    if not (classes := merged(readers.get(path.suffix.lower(), _from_text)(path))):
+    if not (classes := list(readers.get(path.suffix.lower(), _from_text)(path))):
         raise VocalError(f"{path}: names no class")
-    return classes
+    cased = Counter(map(name_key, set(map(as_typed, short_names(given.name for given in classes)))))
+    for given in classes:
+        given.declared = cased[name_key(given.name)] > 1
+    return merged(classes)
 
 
 def _from_text(path: Path) -> Iterator[GivenClass]:
@@ -29,5 +33,5 @@ def _from_text(path: Path) -> Iterator[GivenClass]:
             "write one class a line, as `name: synonym, synonym`"
         )
     for line in lines:
-        if words := [word.strip('"') for word in split_list(re.sub(r"[:\t]", ",", line))]:
+        if words := [unquoted(word) for word in split_list(re.sub(r"[:\t]", ",", line))]:
             yield GivenClass(words[0], words[1:])

@@ -1,13 +1,14 @@
 """Telling from a path's content whether it is a labelled dataset, and in which format."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from vocal.formats.datasets.own.coco import lists_images
-from vocal.formats.datasets.own.photo_index import stem_key
+from vocal.formats.datasets.own.photo_index import PhotoIndex, parts_of
 from vocal.formats.datasets.own.read import read_own_dataset
-from vocal.formats.datasets.own.voc import is_annotation
-from vocal.formats.datasets.own.yolo import class_names
+from vocal.formats.datasets.own.voc import root_tag
+from vocal.formats.datasets.own.yolo_settings import NAME_LISTS, YAML, read_settings
 from vocal.formats.datasets.tables import Dataset
 from vocal.formats.photos import PHOTO_SUFFIXES
 from vocal.params import DataParams
@@ -23,10 +24,12 @@ def find_dataset(
     """`path` is the dataset's folder, its COCO file or its `data.yaml`. None for a folder without labels."""
     root = path
     if path.is_file():
-        if path.suffix.lower() not in (".json", ".yaml", ".yml"):
+        if path.suffix.lower() not in (".json", *YAML):
             raise VocalError(f"{path}: a dataset is a folder, a COCO file or a data.yaml")
         root, form = path.absolute().parent, "coco" if path.suffix.lower() == ".json" else "yolo"
-        annotations = path.absolute() if form == "coco" else annotations
+        annotations = path.absolute() if form == "coco" else annotations or path.absolute()
+        if form == "yolo":
+            root = read_settings(path.absolute()).dataset_root()
         if not files_under(root, PHOTO_SUFFIXES):  # as in annotations/train.json
             root = root.parent
     elif not path.is_dir():
@@ -59,17 +62,23 @@ def read_for_scoring(
 
 def _formats_in(scope: Path, root: Path) -> list[Format]:
     if scope.is_file():
-        return ["coco"]
-    stems = {stem_key(photo.name) for photo in files_under(root, PHOTO_SUFFIXES)}
-    beside = {
-        suffix: [p for p in files_under(scope, (suffix,)) if stem_key(p.stem) in stems]
-        for suffix in (".txt", ".xml")
-    }
+        return ["yolo" if scope.suffix.lower() in YAML else "coco"]
+    photos, tags = PhotoIndex(root), set()
+    for path in files_under(scope, (".xml",)):
+        with suppress(() if photos.knows(path.name) else VocalError):  # type: ignore[arg-type]
+            tags.add(root_tag(path))
+        if "annotation" in tags:
+            break
+    texts = [path for path in files_under(scope, (".txt",)) if photos.knows(path.name)]
     found: dict[Format, bool] = {
         "coco": any(map(lists_images, files_under(scope, (".json",)))),
-        "yolo": bool(
-            beside[".txt"] and (class_names(root) or "labels" in beside[".txt"][0].relative_to(root).parts)
+        "yolo": bool(texts)
+        and (
+            any("labels" in parts_of(path)[len(parts_of(root)) :] for path in texts)
+            or any(read_settings(path).names for path in files_under(root, YAML + NAME_LISTS))
         ),
-        "voc": any(map(is_annotation, beside[".xml"])),
+        "voc": "annotation" in tags,
     }
+    if "annotations" in tags and not any(found.values()):
+        raise VocalError(f"{scope} has labels in CVAT's own XML; export them as COCO, YOLO or Pascal VOC")
     return [form for form, present in found.items() if present]

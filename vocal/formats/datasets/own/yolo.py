@@ -2,77 +2,181 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from vocal.formats.datasets.coco_format import Part
-from vocal.formats.datasets.own.converted import Converted, numbers
-from vocal.formats.datasets.own.photo_index import PhotoIndex
+from vocal.formats.datasets.own.labels import Labels, numbers
+from vocal.formats.datasets.own.photo_index import PhotoIndex, mirrors, parts_of, stem_key
+from vocal.formats.datasets.own.roles import listed_photos, named_roles, role_named, split_lists
+from vocal.formats.datasets.own.yolo_settings import Settings, SettingsFiles, read_settings
 from vocal.formats.photos import upright_size
 from vocal.support.errors import VocalError, abridge, warn
-from vocal.support.files import files_under, read_text
-from vocal.support.yaml_text import read_yaml_text
+from vocal.support.files import files_under, read_bytes, read_text
 
-_NAME_LISTS = (".names", "classes.txt")
+Row = tuple[str, str, list[float]]  # its place, its class, and the numbers after that
 
 
-def yolo_parts(folder: Path, root: Path, photos: PhotoIndex) -> list[Part]:
-    """A photo without a label file shows nothing, if others in its folder have one."""
-    found = {path: photos.find(path.stem, path) for path in files_under(folder, (".txt",))}
-    labels: dict[Path, Path] = {}
-    for path, photo in found.items():
-        if photo and labels.setdefault(photo, path) != path:
-            raise VocalError(f"{labels[photo]} and {path} label one photo; choose with data.annotations")
-    if not labels:
-        return []
-    label_folders, photo_folders = (
-        {path.parent for path in labels.values()},
-        {photo.parent for photo in labels},
+def read_yolo(scope: Path, photos: PhotoIndex) -> Labels:
+    """`scope` is a folder of labels, or the data.yaml to follow."""
+    folder, chosen = (photos.root, read_settings(scope)) if scope.is_file() else (scope, None)
+    if chosen and not chosen.names:
+        raise VocalError(f"{scope} has no list of class names under `names`")
+    lists, texts = SettingsFiles(photos), files_under(folder, (".txt",))
+    guesses = _suggestions(folder, texts)
+    texts = [path for path in texts if path not in guesses and path not in lists.paths]
+    if not (named := [path.parent for path in (*texts, *guesses) if photos.knows(path.name)]):
+        return Labels()
+    settings = {place: chosen or lists.of(place) for place in dict.fromkeys(named)}
+    labels = Labels()
+    stated = {
+        photo: role for one in dict.fromkeys(settings.values()) for photo, role in one.roles(photos).items()
+    }
+    labels.splits, labels.file_of = stated, _pair(folder, texts, photos, stated=bool(stated))
+    used = dict.fromkeys(settings[path.parent] for path in labels.file_of.values())
+    labels.name_lists = [list(one.names.values()) for one in used]
+    rows = {photo: list(_rows(path, settings[path.parent])) for photo, path in labels.file_of.items()}
+    guessed = {photos.paired(path) for path in guesses if read_text(path).strip()}
+    rows |= {photo: [] for photo in _backgrounds(folder, labels, photos, guessed)}
+    if guessed:
+        if not any(rows.values()):
+            raise VocalError(f"{folder}: none of its boxes is confirmed; suggested/ has a model's guesses")
+        warn(f"{folder}: left out the guesses in suggested/, and the photos that have no confirmed box")
+        rows = {photo: listed for photo, listed in rows.items() if listed or photo not in guessed}
+    # Without `kpt_shape`, keypoints show in a visibility of 2, or in a count that no polygon has.
+    every = [values for listed in rows.values() for _, _, values in listed]
+    posed = {len(values) for values in every if _has_flags(values) and (2 in values[6::3] or len(values) % 2)}
+    sizes = {photo: upright_size(photo) for photo in photos.paths if photo in rows}
+    labels.add_photos(
+        scope, ((p, size, [_box(row, size, posed) for row in rows[p]]) for p, size in sizes.items())
     )
-    orphans = [path.name for path, photo in found.items() if not photo and path.parent in label_folders]
-    if orphans := [name for name in orphans if not name.lower().endswith(_NAME_LISTS)]:
-        warn(f"{folder}: skipped text files that have no photo: {abridge(orphans)}")
-    names = class_names(folder) or class_names(root)
-    if not names:
-        raise VocalError(f"{root} has no list of class names: data.yaml with `names`, classes.txt or *.names")
-    converted = Converted(folder, names.values())
-    for photo in (photo for photo in photos.paths if photo.parent in photo_folders):
-        size = upright_size(photo)
-        converted.add(photo, size, _boxes(labels[photo], names, size) if photo in labels else ())
-    return [converted.part()]
+    return labels
 
 
-def class_names(folder: Path) -> dict[int, str]:
-    for path in files_under(folder, (".yaml", ".yml")):
-        content = read_yaml_text(path)
-        if isinstance(content, dict) and (names := content.get("names")):
-            pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
-            if isinstance(names, str) or not all(str(i).isdecimal() and isinstance(n, str) for i, n in pairs):
-                raise VocalError(f"{path}: `names` must be a list of names, or `number: name` lines")
-            return {int(number): name for number, name in pairs}
-    for path in files_under(folder, _NAME_LISTS):
-        return dict(enumerate(filter(None, map(str.strip, read_text(path).splitlines()))))
-    return {}
+def _suggestions(folder: Path, texts: list[Path]) -> set[Path]:
+    """The label files under the `suggested/` of `vocal teach`."""
+    places = {above for place in {path.parent for path in texts} for above in (place, *place.parents)}
+    tops = {
+        place
+        for place in places
+        if place.name == "suggested" and folder in place.parents
+        if (place.parent / "labels").is_dir() or (place.parent / "data.yaml").is_file()
+    }
+    return {path for path in texts if tops and not tops.isdisjoint(path.parents)}
 
 
-def _boxes(path: Path, names: dict[int, str], size: tuple[int, int]) -> Iterator[tuple[str, list[float]]]:
+def _pair(folder: Path, texts: list[Path], photos: PhotoIndex, stated: bool) -> dict[Path, Path]:
+    """Each photo's label file: where trainers look for it, or else by name.
+
+    If a data.yaml has `stated` the photos, labels anywhere else are another version.
+    """
+    paired = {path: photo for path in texts if (photo := photos.paired(path))}
+    usual = {path.parent for path, photo in paired.items() if path.parent != photo.parent}
+    beside = {path.parent for path in paired} - usual
+    file_of: dict[Path, Path] = {}
+    skipped = []
+    for path in sorted(texts, key=lambda path: (path.parent not in usual, path not in paired)):
+        photo = paired.get(path)
+        if stated and usual and path.parent not in usual:
+            photo = None if photo in file_of else photo
+        elif not photo and path.parent in usual:  # its photo may be in a subfolder, but not in another's
+            with suppress(VocalError):
+                found = photos.find(path.name, path)
+                homes = mirrors(parts_of(path.parent))
+                if found not in file_of and any(parts_of(found or "")[: len(home)] == home for home in homes):
+                    photo = found
+        elif not photo:
+            photo = photos.find(path.name, path)
+        if (
+            photo
+            and (first := file_of.setdefault(photo, path)) != path
+            and read_bytes(first) != read_bytes(path)
+        ):
+            raise VocalError(
+                f"{first} and {path} label one photo; --annotations or data.annotations chooses one"
+            )
+        skipped += [path] * (not photo)
+    homes_of_labels = beside | {path.parent for path in file_of.values()}
+    if names := [
+        str(path.relative_to(folder))
+        for path in skipped
+        if photos.knows(path.name)
+        or (
+            (path.parent in homes_of_labels or "labels" in parts_of(path.parent.relative_to(folder)))
+            and not role_named(path.stem)
+        )
+    ]:
+        warn(f"{folder}: skipped text files that are no photo's labels: {abridge(names)}")
+    return file_of
+
+
+def _backgrounds(folder: Path, labels: Labels, photos: PhotoIndex, guessed: set[Path | None]) -> set[Path]:
+    """The photos without a label file that are part of the dataset, and so show nothing."""
+    labelled = labels.file_of
+    if not (rest := {photo for photo in photos.paths if photo not in labelled and photo not in guessed}):
+        return rest
+    roles = named_roles({photo: photo.parent for photo in photos.paths}, photos.root, ())
+    members = dict(labels.splits)
+    for role, path in () if members else split_lists(photos):
+        with suppress(VocalError):
+            members |= {photo: role for photo in listed_photos(path, photos).values() if photo}
+    roles |= members
+    folders = {photo.parent for photo in labelled}
+    trees = {
+        above
+        for place in {photo.parent for photo, path in labelled.items() if photo.parent != path.parent}
+        for above in (place, *place.parents)
+        if above.name.lower() == "images" and folder in above.parents and not labels.splits
+    }
+    # A split without any label file is unlabelled, as is a second format of a labelled photo.
+    labelled_roles = {None, *map(roles.get, labelled)}
+    taken = {(photo.parent, stem_key(photo.name)) for photo in labelled}
+    kept = {
+        photo
+        for photo in rest
+        if photo in members or photo.parent in folders or not trees.isdisjoint(photo.parents)
+        if roles.get(photo) in labelled_roles and (photo.parent, stem_key(photo.name)) not in taken
+    }
+    left = [p for p in sorted(rest - kept) if folder in p.parents and (p in members or not labels.splits)]
+    if left:
+        names = abridge([str(photo.relative_to(folder)) for photo in left], 3)
+        warn(f"{folder}: left out {names}, for lack of labels; an empty label file marks a background photo")
+    return kept
+
+
+def _rows(path: Path, settings: Settings) -> Iterator[Row]:
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         place, cells = f"{path}: line {number}", re.split(r",?[\s;]+", line.partition("#")[0].strip())
         cells = list(filter(None, cells[0].split(",") if len(cells) == 1 else cells))
         if not cells:
             continue
         index, *values = numbers(cells, place)
-        if index not in names:
+        if index not in settings.names:
             raise VocalError(
-                f"{place}: class {cells[0]} is not among the {len(names)} names, which count from 0"
+                f"{place}: class {cells[0]} is not among the {len(settings.names)} names of "
+                f"{settings.path.name}, which count from 0"
             )
-        if len(values) in (4, 5):  # a fifth is a detector's confidence
-            x, y, width, height = values[:4]
-            values = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-        elif len(values) < 6 or len(values) % 2:
-            raise VocalError(f"{place} is neither `class x y width height` nor a class and its polygon")
-        if max(map(abs, values)) > 2:
-            raise VocalError(
-                f"{place}: the numbers must be shares of the photo's size, from 0 to 1, not pixels"
-            )
-        xs, ys = ([value * size[axis] for value in values[axis::2]] for axis in (0, 1))
-        yield names[int(index)], [min(xs), min(ys), max(xs), max(ys)]
+        if extra := settings.keypoint_values:
+            if len(values) not in (4, 5, 4 + extra, 5 + extra):
+                raise VocalError(f"{place} is not a class, a box and the {extra} numbers of `kpt_shape`")
+            values = values[:4]
+        yield place, settings.names[int(index)], values
+
+
+def _has_flags(values: list[float]) -> bool:
+    return len(values) > 4 and len(values) % 3 == 1 and set(values[6::3]) <= {0, 1, 2}
+
+
+def _box(row: Row, size: tuple[int, int], posed: set[int]) -> tuple[str, list[float]]:
+    place, name, values = row
+    if len(values) in (4, 5) or (len(values) in posed and _has_flags(values)):  # a fifth is a confidence
+        x, y, width, height = values[:4]
+        values = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+    elif len(values) < 6 or len(values) % 2:
+        raise VocalError(
+            f"{place} is neither `class x y width height` nor a class and its polygon; "
+            "for keypoints, data.yaml needs `kpt_shape`"
+        )
+    if max(map(abs, values)) > 2:
+        raise VocalError(f"{place}: the numbers must be shares of the photo's size, from 0 to 1, not pixels")
+    xs, ys = ([value * size[axis] for value in values[axis::2]] for axis in (0, 1))
+    return name, [min(xs), min(ys), max(xs), max(ys)]
