@@ -34,6 +34,11 @@ class Memo:
                 self._free += self._values.popitem(last=False)[1][1]
         return value
 
+    def peek(self, key: Hashable) -> Any:
+        """None if it is not there."""
+        with self._lock:
+            return self._values.get(key, (None, 0))[0]
+
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """By `remembered`, in this thread."""

@@ -1,0 +1,115 @@
+"""What the user can do, each as one `Change` that is checked against the answers so far."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from vocal.classes import MAX_TEXTS, as_typed, distinct_synonyms, name_key
+from vocal.support.errors import VocalError
+from vocal.teach.answers import Answers
+from vocal.teach.records import Box, Change, Class, Complete, Corners, Size
+
+MAX_CLASSES, MAX_BOXES = 200, 500_000
+_LONGEST_NAME, _LONGEST_TEXT = 100, 1000
+_GONE = "was removed, perhaps in another tab"
+
+
+def add_classes(answers: Answers, classes: Sequence[Class]) -> Change:
+    """A name that is there already, in this very spelling, is left as it is."""
+    known, new = {entry.name for entry in answers.said.classes.values()}, {}
+    for entry in map(_checked, classes):
+        if entry.name not in known:
+            known.add(entry.name)
+            new[answers.new_id("classes")] = entry
+    if len(known) > MAX_CLASSES:
+        raise VocalError(f"the page takes at most {MAX_CLASSES} classes; for more, use `vocal build`")
+    return Change(f"add {_listed([entry.name for entry in new.values()])}", classes=dict(new))
+
+
+def edit_class(answers: Answers, class_id: int, **values: Any) -> Change:
+    old = _class(answers, class_id)
+    new = _checked(replace(old, **values))
+    if replace(new, pictures=old.pictures) != old:
+        new = replace(new, in_words=True)
+    if new.name != old.name and any(entry.name == new.name for entry in answers.said.classes.values()):
+        raise VocalError(f"there is a class named {new.name} already")
+    return Change(f"edit {old.name}", classes={} if new == old else {class_id: new})
+
+
+def remove_class(answers: Answers, class_id: int) -> Change:
+    boxes = [box_id for box_id, box in answers.said.boxes.items() if box.class_id == class_id]
+    name = _class(answers, class_id).name
+    return Change(f"remove {name}", classes={class_id: None}, boxes=dict.fromkeys(boxes))
+
+
+def add_boxes(answers: Answers, boxes: Iterable[Box]) -> Change:
+    """A second answer about the same box and class, as from another tab, replaces the first."""
+    changed: dict[int, Box] = {}
+    for box in boxes:
+        _class(answers, box.class_id)
+        box = _clipped(box)
+        earlier = answers.said.by_photo.get(box.photo, {}).items()
+        same = next((i for i, old in earlier if (old.class_id, old.box) == (box.class_id, box.box)), None)
+        if same is None or answers.said.boxes[same] != box:
+            changed[same or answers.new_id("boxes")] = box
+    if len(answers.said.boxes) + len(changed) > MAX_BOXES:
+        raise VocalError(f"a project holds at most {MAX_BOXES:,} boxes")
+    said = [f"{'yes' if b.yes else 'no'} to {answers.said.classes[b.class_id].name}" for b in changed.values()]
+    return Change(said[0] if len(said) == 1 else f"{len(said)} answers", boxes=dict(changed))
+
+
+def edit_box(answers: Answers, box_id: int, **values: Any) -> Change:
+    new = _clipped(replace(old := _box(answers, box_id), **values))
+    return Change(f"change a box of {_class(answers, new.class_id).name}", boxes={} if new == old else {box_id: new})
+
+
+def remove_box(answers: Answers, box_id: int) -> Change:
+    return Change(f"delete a box of {_class(answers, _box(answers, box_id).class_id).name}", boxes={box_id: None})
+
+
+def mark_complete(answers: Answers, photo: str, size: Size, complete: bool) -> Change:
+    if not answers.said.classes:
+        raise VocalError("name a class first")
+    mark = Complete(size, tuple(answers.said.classes)) if complete else None
+    changed = {} if mark == answers.said.complete.get(photo) else {photo: mark}
+    return Change(f"mark {photo} as {'complete' if complete else 'open'}", complete=changed)
+
+
+def corners_in(size: Size, corners: Sequence[float]) -> Corners | None:
+    """Cut to the photo; None if no pixel is left."""
+    x1, y1, x2, y2 = (round(min(max(c, 0.0), side), 2) for c, side in zip(corners, size * 2, strict=True))
+    return (x1, y1, x2, y2) if x2 - x1 >= 1 and y2 - y1 >= 1 else None
+
+
+def _clipped(box: Box) -> Box:
+    if not (corners := corners_in(box.size, box.box)):
+        raise VocalError("the box covers no pixel of the photo")
+    return replace(box, box=corners)
+
+
+def _checked(entry: Class) -> Class:
+    name, descriptions = as_typed(entry.name), tuple(filter(None, map(as_typed, entry.descriptions)))
+    if not name_key(name):
+        raise VocalError("a class needs a name")
+    if max(map(len, (name, *entry.synonyms))) > _LONGEST_NAME:
+        raise VocalError(f"{name[:20]}: a name or a synonym has at most {_LONGEST_NAME} characters")
+    if len(entry.synonyms + descriptions) > MAX_TEXTS or max(map(len, descriptions), default=0) > _LONGEST_TEXT:
+        raise VocalError(f"{name}: at most {MAX_TEXTS} synonyms and descriptions, of {_LONGEST_TEXT:,} characters")
+    return replace(entry, name=name, synonyms=distinct_synonyms(name, entry.synonyms), descriptions=descriptions)
+
+
+def _class(answers: Answers, class_id: int) -> Class:
+    if class_id not in answers.said.classes:
+        raise VocalError(f"that class {_GONE}")
+    return answers.said.classes[class_id]
+
+
+def _box(answers: Answers, box_id: int) -> Box:
+    if box_id not in answers.said.boxes:
+        raise VocalError(f"that box {_GONE}")
+    return answers.said.boxes[box_id]
+
+
+def _listed(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else f"{len(names)} classes"

@@ -1,0 +1,73 @@
+"""From a project's answers to what a `Detector` is given."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from vocal.bank.bank import Bank
+from vocal.classes import MAX_EXAMPLES, Example, GivenClass
+from vocal.detectors.questions import Answered
+from vocal.formats.given import Given
+from vocal.support.files import stamp_of
+from vocal.teach.album import Album
+from vocal.teach.answers import Said
+from vocal.teach.records import Box
+
+MAX_PHOTOS_LEARNED = 500  # what is known of each stays in memory, so that the next fit is quick
+
+
+@dataclass(frozen=True)
+class Lesson:
+    class_ids: list[int]  # in the order of `given`
+    given: Given
+    base: Bank | None
+    box_ids: dict[tuple[int, int], int]  # by the places of a class and of its example
+    notices: list[str]
+
+
+def photos_to_learn(said: Said) -> list[str]:
+    """The latest first."""
+    return list(reversed(said.by_photo))[:MAX_PHOTOS_LEARNED]
+
+
+def lesson_of(said: Said, album: Album, photos: Collection[str], start: Bank | None) -> Lesson:
+    """From the answers about `photos`, if those are still as they were."""
+    order = sorted(said.classes, key=lambda class_id: said.classes[class_id].from_bank is None)
+    classes, notices, box_ids = {}, [], {}
+    for class_id in order:
+        entry = said.classes[class_id]
+        pictures = [Example(one.path, one.box) for one in entry.pictures if stamp_of(one.path)]
+        notices += [f"{entry.name}: {one.path} is gone" for one in entry.pictures if not stamp_of(one.path)]
+        words = list(entry.synonyms), list(entry.descriptions)
+        classes[class_id] = GivenClass(entry.name, *words, pictures, entry.in_words or not pictures, declared=True)
+    sizes, too_many = {name: album.size(name) for name in photos}, set()
+    for box_id, box in said.boxes.items():
+        if sizes.get(box.photo) == box.size:
+            given = classes[box.class_id]
+            if len(listed := given.examples if box.yes else given.negatives) == MAX_EXAMPLES:
+                too_many.add(given.name)
+                continue
+            if box.yes:
+                box_ids[order.index(box.class_id), len(listed)] = box_id
+            listed.append(Example(album.path(box.photo), box.box))
+    negatives: list[Example] = []
+    for name, mark in said.complete.items():
+        if sizes.get(name) == mark.size:
+            whole = said.is_complete(name)
+            for listed in [negatives] if whole else [classes[i].negatives for i in said.closed(name)]:
+                listed.append(Example(album.path(name)))
+    notices += [f"{name} learns from its first {MAX_EXAMPLES:,} answers alone" for name in sorted(too_many)]
+    if len(said.by_photo) > MAX_PHOTOS_LEARNED:
+        notices.append(f"The detector learns from the {MAX_PHOTOS_LEARNED} photos answered last; exports hold all")
+    stored = {c.name: c.from_bank for c in map(said.classes.__getitem__, order) if c.from_bank is not None}
+    base = start.only(list(stored.values()), list(stored)) if start and stored else None
+    return Lesson(order, Given(list(classes.values()), negatives), base, box_ids, notices)
+
+
+def answered(said: Said, photo: str, names: dict[int, str]) -> Answered:
+    """`names` are the classes' at the time of a fit, by id."""
+
+    def named(boxes: list[Box]) -> list:
+        return [(names.get(box.class_id, ""), box.box) for box in boxes]
+
+    boxes = said.by_photo.get(photo, {}).values()
+    return Answered(named([box for box in boxes if box.yes]), named([box for box in boxes if not box.yes]))

@@ -1,0 +1,61 @@
+"""A folder of photos, and the folder with what was said about them."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vocal.support.errors import VocalError
+from vocal.teach.album import Album
+from vocal.teach.answers import Answers
+from vocal.teach.journal import Journal
+from vocal.teach.records import Change
+
+BANK_FILE, START_FILE = "bank.pt", "start.pt"
+
+
+@dataclass(frozen=True)
+class Networks:
+    """As `Detector` takes them."""
+
+    checkpoint: Path | None = None
+    model: str | None = None
+    device: str | None = None
+
+
+class Project:
+    def __init__(self, photos: Path, folder: Path | None) -> None:
+        self.album = Album(photos)
+        root = self.album.root
+        self.folder = Path(os.path.normpath(folder.absolute())) if folder else root.parent / f"{root.name}-taught"
+        if self.folder.resolve().is_relative_to(root.resolve()):
+            raise VocalError(f"{self.folder} is in the photos' folder, which is never changed; give another --project")
+        self._journal = Journal(self.folder)
+        try:
+            self.answers = Answers(self._journal)
+        except VocalError:
+            self.close()
+            raise
+
+    def edit(self, edit: Callable[..., Change], *arguments: Any, **values: Any) -> Change:
+        """Carry out one of `edits`."""
+        with self.answers.lock:
+            self.answers.commit(change := edit(self.answers, *arguments, **values))
+        return change
+
+    def problems(self) -> dict[str, str]:
+        """By photo. The answers about these are kept, but teach nothing."""
+        said, album = self.answers.said, self.album
+        for name in said.by_photo.keys() - album.index_of.keys():
+            album.size(name)
+        found = dict(album.faults)
+        for name, size in [(b.photo, b.size) for b in said.boxes.values()] + [
+            (name, mark.size) for name, mark in said.complete.items()
+        ]:
+            if (now := album.known_size(name)) and now != size:
+                found[name] = "has another size than when it was answered ({} x {})".format(*size)
+        return found
+
+    def close(self) -> None:
+        self._journal.close()

@@ -1,0 +1,54 @@
+"""What a project stores. docs/teach.md describes the file."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+Corners = tuple[float, float, float, float]  # (x1, y1, x2, y2) in the upright photo's pixels
+Size = tuple[int, int]  # (width, height)
+
+
+class Picture(Struct, frozen=True, omit_defaults=True):
+    """An example from a vocabulary file, which need not be among the project's photos."""
+
+    path: str
+    box: Corners | None = None
+
+
+class Class(Struct, frozen=True, omit_defaults=True):
+    name: str
+    synonyms: tuple[str, ...] = ()
+    descriptions: tuple[str, ...] = ()
+    pictures: tuple[Picture, ...] = ()
+    in_words: bool = True
+    from_bank: int | None = None  # its place in the bank that the project started from
+
+
+class Box(Struct, frozen=True):
+    photo: str
+    size: Size  # of the photo then, so that a photo that was replaced is noticed
+    class_id: int = field(name="class")
+    box: Corners
+    yes: bool  # whether it shows the class
+
+
+class Complete(Struct, frozen=True):
+    """A photo in which every object of these classes has its box. A later class may still hide in it."""
+
+    size: Size
+    classes: tuple[int, ...]
+
+
+class Change(Struct, frozen=True, omit_defaults=True):
+    """One line of the file: new values by id or by photo, and None for what goes."""
+
+    what: str
+    step: Literal["do", "undo", "redo"] = "do"
+    classes: dict[int, Class | None] = {}
+    boxes: dict[int, Box | None] = {}
+    complete: dict[str, Complete | None] = {}
+    threshold: float | None = None
+
+    @property
+    def teaches(self) -> bool:
+        return bool(self.classes or self.boxes or self.complete)

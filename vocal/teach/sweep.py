@@ -1,0 +1,96 @@
+"""The background thread: it looks at every photo, counts, estimates accuracy and saves the bank."""
+
+import random
+import time
+from collections import deque
+from contextlib import suppress
+
+from vocal.evaluation.held_out import trials
+from vocal.support.errors import VocalError
+from vocal.teach.export import save_bank
+from vocal.teach.fit import Fit
+from vocal.teach.priority import Stopped
+from vocal.teach.pupil import Pupil
+from vocal.teach.tally import STEPS
+
+_AHEAD = 3  # photos after the open one, which the user may turn to next
+_CALM_SECONDS = 1.5  # without an answer, before the three more fits of an estimate
+
+
+class Sweep:
+    def __init__(self, pupil: Pupil) -> None:
+        self._pupil, self._album = pupil, pupil.project.album
+        self.estimates: dict[int, list[dict[str, float | None]]] = {}  # by class id, for each threshold
+        self.judged: Fit | None = None
+        self._fit: Fit | None = None
+        self._since, self._tiles = time.monotonic(), 0
+        self._unseen: deque[str] = deque()
+        self._seen: deque[str] = deque()  # the one that was counted longest ago first
+        self._stale = 0  # so many of those were counted by an earlier fit
+        self._lead = 0.0  # seconds by which counting again has had more time than new photos
+
+    @property
+    def counting(self) -> bool:
+        return bool(self._stale) or self._fit is not self._pupil.fit
+
+    def keep_up(self) -> None:
+        with suppress(Stopped):
+            while not self._pupil.priority.stopping:
+                if not self.step():
+                    time.sleep(0.1)
+
+    def step(self) -> bool:
+        """Do one thing. False if there is none for now."""
+        pupil = self._pupil
+        if pupil.behind or pupil.backlog:  # the tiles are not settled yet
+            return False
+        fit, hints, start = pupil.fit, pupil.hints, time.monotonic()
+        if fit is not self._fit:
+            self._fit, self._since, self._stale = fit, start, len(self._seen) if fit else 0
+        if hints.tiles != self._tiles:  # in a random order, so that the review soon draws on all the folder
+            self._unseen = deque(random.Random(0).sample(self._album.names, len(self._album.names)))
+            self._tiles, self._seen, self._stale = hints.tiles, deque(), 0
+        with pupil.at_work(), pupil.priority.giving_way(), pupil.reporting():
+            if fit and fit is not self.judged and start > self._since + _CALM_SECONDS:
+                self._judge(fit)
+            elif self._stale and (self._lead <= 0 or not self._unseen):
+                self._stale -= 1
+                self._count(self._seen.popleft(), fit)
+                self._lead = min(1.0, self._lead + time.monotonic() - start)
+            elif self._unseen:
+                self._count(self._next_unseen(), fit)
+                self._lead = max(-1.0, self._lead - (time.monotonic() - start))
+            else:
+                return False
+        return True
+
+    def _next_unseen(self) -> str:
+        first = self._album.index_of[self._pupil.open_photo]
+        for name in self._album.names[first : first + 1 + _AHEAD]:
+            if not self._pupil.sights.is_cheap(name, self._pupil.hints) and name in self._unseen:
+                self._unseen.remove(name)
+                return name
+        return self._unseen.popleft()
+
+    def _count(self, photo: str, fit: Fit | None) -> None:
+        pupil = self._pupil
+        self._seen.append(photo)
+        try:
+            sight = pupil.sights.get(photo, fit.finder.hints if fit else pupil.hints)
+        except VocalError:
+            pupil.tally.put(photo, [])
+            if photo not in self._album.faults:
+                raise
+        else:
+            found = [(fit.id_of[d.name], d.score) for d in fit.undecided(photo, sight, fit.said)] if fit else []
+            pupil.tally.put(photo, found)
+
+    def _judge(self, fit: Fit) -> None:
+        try:
+            tried = trials(self._pupil.engine, fit.lesson.base, fit.lesson.given)
+            self.estimates = {
+                fit.id_of[name]: [trial.at(step / STEPS) for step in range(STEPS)] for name, trial in tried.items()
+            }
+            save_bank(self._pupil.project, fit.finder.bank)
+        finally:
+            self.judged = fit
