@@ -22,13 +22,17 @@ class Album:
         self.root = Path(os.path.normpath(root.absolute()))
         names = [path.relative_to(self.root).as_posix() for path in files_under(self.root, PHOTO_SUFFIXES)]
         if unnamed := [name for name in names if name.encode(errors="replace").decode() != name]:
-            warn(f"skipped photos whose names are not UTF-8; rename them: {abridge(list(map(ascii, unnamed)))}")
+            warn(
+                f"skipped photos whose names are not UTF-8; rename them: {abridge(list(map(ascii, unnamed)))}"
+            )
         self.names = sorted(set(names) - set(unnamed), key=_natural)
         if not 0 < len(self.names) <= MAX_PHOTOS:
             raise VocalError(f"{root} has {len(self.names):,} photos; it needs from 1 to {MAX_PHOTOS:,}")
         self.index_of = {name: index for index, name in enumerate(self.names)}
         self.faults: dict[str, str] = {}
-        self._sizes: dict[str, tuple[object, Size | None]] = {}  # of those that were decoded, with their stamps
+        self._sizes: dict[
+            str, tuple[object, Size | None]
+        ] = {}  # of those that were decoded, with their stamps
 
     def path(self, name: str) -> Path:
         return self.root / name
@@ -64,7 +68,9 @@ class Album:
     def stated_size(self, name: str) -> Size | None:
         """The same from the file's header alone, which is far quicker."""
         try:
-            return upright_size(self.path(name)) if name in self.index_of and name not in self.faults else None
+            return (
+                upright_size(self.path(name)) if name in self.index_of and name not in self.faults else None
+            )
         except VocalError:
             return None
 

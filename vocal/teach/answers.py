@@ -46,6 +46,7 @@ class Answers:
     def __init__(self, journal: Journal) -> None:
         self.lock, self._journal = threading.RLock(), journal
         self.threshold: float | None = None
+        self.changes = 0
         self._tables: dict[str, dict[Any, Any]] = {name: {} for name in _TABLES}
         self._stacks: dict[str, list[Change]] = {"undo": [], "redo": []}
         self._last_ids = {"classes": 0, "boxes": 0}
@@ -69,6 +70,7 @@ class Answers:
                 self._apply(change)
             if change.teaches:
                 self._publish()
+            self.changes += 1
 
     def next_to(self, step: str) -> str | None:
         """What an "undo" or a "redo" would concern."""

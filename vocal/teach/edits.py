@@ -55,17 +55,23 @@ def add_boxes(answers: Answers, boxes: Iterable[Box]) -> Change:
             changed[same or answers.new_id("boxes")] = box
     if len(answers.said.boxes) + len(changed) > MAX_BOXES:
         raise VocalError(f"a project holds at most {MAX_BOXES:,} boxes")
-    said = [f"{'yes' if b.yes else 'no'} to {answers.said.classes[b.class_id].name}" for b in changed.values()]
+    said = [
+        f"{'yes' if b.yes else 'no'} to {answers.said.classes[b.class_id].name}" for b in changed.values()
+    ]
     return Change(said[0] if len(said) == 1 else f"{len(said)} answers", boxes=dict(changed))
 
 
 def edit_box(answers: Answers, box_id: int, **values: Any) -> Change:
     new = _clipped(replace(old := _box(answers, box_id), **values))
-    return Change(f"change a box of {_class(answers, new.class_id).name}", boxes={} if new == old else {box_id: new})
+    return Change(
+        f"change a box of {_class(answers, new.class_id).name}", boxes={} if new == old else {box_id: new}
+    )
 
 
 def remove_box(answers: Answers, box_id: int) -> Change:
-    return Change(f"delete a box of {_class(answers, _box(answers, box_id).class_id).name}", boxes={box_id: None})
+    return Change(
+        f"delete a box of {_class(answers, _box(answers, box_id).class_id).name}", boxes={box_id: None}
+    )
 
 
 def mark_complete(answers: Answers, photo: str, size: Size, complete: bool) -> Change:
@@ -94,9 +100,16 @@ def _checked(entry: Class) -> Class:
         raise VocalError("a class needs a name")
     if max(map(len, (name, *entry.synonyms))) > _LONGEST_NAME:
         raise VocalError(f"{name[:20]}: a name or a synonym has at most {_LONGEST_NAME} characters")
-    if len(entry.synonyms + descriptions) > MAX_TEXTS or max(map(len, descriptions), default=0) > _LONGEST_TEXT:
-        raise VocalError(f"{name}: at most {MAX_TEXTS} synonyms and descriptions, of {_LONGEST_TEXT:,} characters")
-    return replace(entry, name=name, synonyms=distinct_synonyms(name, entry.synonyms), descriptions=descriptions)
+    if (
+        len(entry.synonyms + descriptions) > MAX_TEXTS
+        or max(map(len, descriptions), default=0) > _LONGEST_TEXT
+    ):
+        raise VocalError(
+            f"{name}: at most {MAX_TEXTS} synonyms and descriptions, of {_LONGEST_TEXT:,} characters"
+        )
+    return replace(
+        entry, name=name, synonyms=distinct_synonyms(name, entry.synonyms), descriptions=descriptions
+    )
 
 
 def _class(answers: Answers, class_id: int) -> Class:

@@ -16,7 +16,6 @@ class Fit:
     said: Said
     lesson: Lesson
     finder: Finder
-    whole: bool  # False while answered photos still wait for their first look
 
     @cached_property
     def id_of(self) -> dict[str, int]:

@@ -31,7 +31,9 @@ class Journal:
             project.mkdir(parents=True, exist_ok=True)
             self._lock.acquire()
         except filelock.Timeout:
-            raise VocalError(f"{project} is open in another `vocal teach`; use that one's page, or stop it") from None
+            raise VocalError(
+                f"{project} is open in another `vocal teach`; use that one's page, or stop it"
+            ) from None
         except OSError as error:
             raise VocalError(f"{project}: {error.strerror}; choose another folder with --project") from None
 
@@ -48,7 +50,9 @@ class Journal:
                 changes += [msgspec.json.decode(line, type=Change)] if line.strip() else []
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
                 if number <= len(lines) or isinstance(error, msgspec.ValidationError):
-                    raise VocalError(f"{self.path}, line {number}: {error}; mend or delete that line") from None
+                    raise VocalError(
+                        f"{self.path}, line {number}: {error}; mend or delete that line"
+                    ) from None
                 warn(f"{self.path}: its last line is cut short, so it was never acknowledged, and is dropped")
                 self._end, self._lead = len(content) - len(line), b""
         return changes
@@ -80,7 +84,9 @@ class Journal:
         if header.kind != _KIND:
             raise VocalError(f"{self.path} is not a file of VOCAL's answers; choose another --project")
         if header.version != _VERSION:
-            raise VocalError(f"{self.path}: format {header.version}, but this VOCAL reads {_VERSION}; upgrade it")
+            raise VocalError(
+                f"{self.path}: format {header.version}, but this VOCAL reads {_VERSION}; upgrade it"
+            )
 
 
 def _sync_folder(folder: Path) -> None:

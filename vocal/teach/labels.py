@@ -27,19 +27,25 @@ def take_labels(project: Project, labels: Path | None) -> None:
     answers, album = project.answers, project.album
     if (not labels and answers.ever_answered) or not (dataset := _dataset(album, labels)):
         return
-    photos = {i: photo for i, photo in _placed(dataset, album).items() if photo[0] not in answers.ever_answered}
+    photos = {
+        i: photo for i, photo in _placed(dataset, album).items() if photo[0] not in answers.ever_answered
+    }
     if not photos:
         return
     names, present = [entry.name for entry in dataset.vocabulary], answers.said.classes
     key_of = name_keys(names, [entry.name for entry in present.values()])
     known = {key_of(entry.name): class_id for class_id, entry in present.items()}
-    new = [Class(entry.name, entry.synonyms) for entry in dataset.vocabulary if key_of(entry.name) not in known]
+    new = [
+        Class(entry.name, entry.synonyms) for entry in dataset.vocabulary if key_of(entry.name) not in known
+    ]
     added = edits.add_classes(answers, new).classes
     known |= {key_of(entry.name): class_id for class_id, entry in added.items() if entry}
     ids = tuple(known[key_of(name)] for name in names)
 
     boxes: dict[int, Box | None] = {}
-    rows = [row for row in dataset.boxes["image_id", "class_id", "crowd", *CORNERS].rows() if row[0] in photos]
+    rows = [
+        row for row in dataset.boxes["image_id", "class_id", "crowd", *CORNERS].rows() if row[0] in photos
+    ]
     for image_id, class_id, crowd, *corners in rows:
         name, size, labelled = photos[image_id]
         if not crowd and (box := edits.corners_in(size, _upright(corners, labelled, size, album.path(name)))):
@@ -61,7 +67,9 @@ def _dataset(album: Album, labels: Path | None) -> Dataset | None:
             pass
     if (dataset := _read(labels or album.root, None, None)) or not labels:
         return dataset
-    raise VocalError(f"{labels} is no COCO, YOLO or VOC dataset; name the folder that holds photos and labels")
+    raise VocalError(
+        f"{labels} is no COCO, YOLO or VOC dataset; name the folder that holds photos and labels"
+    )
 
 
 def _read(path: Path, form: Format | None, annotations: Path | None) -> Dataset | None:
@@ -81,7 +89,9 @@ def _placed(dataset: Dataset, album: Album) -> dict[int, tuple[str, Size, Size]]
     if not placed:
         raise VocalError(f"none of the labelled photos is in {album.root}: {abridge(strangers)}")
     if strangers:
-        warn(f"left out the labels of photos that are unreadable or not in {album.root}: {abridge(strangers)}")
+        warn(
+            f"left out the labels of photos that are unreadable or not in {album.root}: {abridge(strangers)}"
+        )
     return placed
 
 
@@ -98,6 +108,9 @@ def _upright(corners: list[float], labelled: Size, size: Size, path: Path) -> li
         with Image.open(path) as stored:
             turn = stored.getexif().get(ExifTags.Base.Orientation)
         if turn in (5, 6, 7, 8):
-            across, down = (1 - y2, 1 - y1) if turn in (6, 7) else (y1, y2), (1 - x2, 1 - x1) if turn > 6 else (x1, x2)
+            across, down = (
+                (1 - y2, 1 - y1) if turn in (6, 7) else (y1, y2),
+                (1 - x2, 1 - x1) if turn > 6 else (x1, x2),
+            )
             (x1, x2), (y1, y2) = across, down
     return [share * side for share, side in zip((x1, y1, x2, y2), size * 2, strict=True)]

@@ -38,7 +38,9 @@ def lesson_of(said: Said, album: Album, photos: Collection[str], start: Bank | N
         pictures = [Example(one.path, one.box) for one in entry.pictures if stamp_of(one.path)]
         notices += [f"{entry.name}: {one.path} is gone" for one in entry.pictures if not stamp_of(one.path)]
         words = list(entry.synonyms), list(entry.descriptions)
-        classes[class_id] = GivenClass(entry.name, *words, pictures, entry.in_words or not pictures, declared=True)
+        classes[class_id] = GivenClass(
+            entry.name, *words, pictures, entry.in_words or not pictures, declared=True
+        )
     sizes, too_many = {name: album.size(name) for name in photos}, set()
     for box_id, box in said.boxes.items():
         if sizes.get(box.photo) == box.size:
@@ -57,7 +59,9 @@ def lesson_of(said: Said, album: Album, photos: Collection[str], start: Bank | N
                 listed.append(Example(album.path(name)))
     notices += [f"{name} learns from its first {MAX_EXAMPLES:,} answers alone" for name in sorted(too_many)]
     if len(said.by_photo) > MAX_PHOTOS_LEARNED:
-        notices.append(f"The detector learns from the {MAX_PHOTOS_LEARNED} photos answered last; exports hold all")
+        notices.append(
+            f"The detector learns from the {MAX_PHOTOS_LEARNED} photos answered last; exports hold all"
+        )
     stored = {c.name: c.from_bank for c in map(said.classes.__getitem__, order) if c.from_bank is not None}
     base = start.only(list(stored.values()), list(stored)) if start and stored else None
     return Lesson(order, Given(list(classes.values()), negatives), base, box_ids, notices)

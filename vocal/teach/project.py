@@ -1,16 +1,22 @@
 """A folder of photos, and the folder with what was said about them."""
 
 import os
+import tempfile
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vocal.support.errors import VocalError
+from vocal.support.outputs import OutputFolder
 from vocal.teach.album import Album
 from vocal.teach.answers import Answers
 from vocal.teach.journal import Journal
 from vocal.teach.records import Change
+
+if TYPE_CHECKING:
+    from vocal.bank.bank import Bank
 
 BANK_FILE, START_FILE = "bank.pt", "start.pt"
 
@@ -28,12 +34,20 @@ class Project:
     def __init__(self, photos: Path, folder: Path | None) -> None:
         self.album = Album(photos)
         root = self.album.root
-        self.folder = Path(os.path.normpath(folder.absolute())) if folder else root.parent / f"{root.name}-taught"
+        self.folder = (
+            Path(os.path.normpath(folder.absolute())) if folder else root.parent / f"{root.name}-taught"
+        )
+        if any(root.resolve().is_relative_to((self.folder / form).resolve()) for form in ("coco", "yolo")):
+            raise VocalError(f"{root} is among the exports of {self.folder}; give another --project")
         if self.folder.resolve().is_relative_to(root.resolve()):
-            raise VocalError(f"{self.folder} is in the photos' folder, which is never changed; give another --project")
-        self._journal = Journal(self.folder)
+            raise VocalError(
+                f"{self.folder} is in the photos' folder, which is never changed; give another --project"
+            )
+        self._journal, self._saving = Journal(self.folder), threading.Lock()
         try:
             self.answers = Answers(self._journal)
+            self._out = OutputFolder(self.folder, "teach")
+            self._out.claim([BANK_FILE])
         except VocalError:
             self.close()
             raise
@@ -56,6 +70,15 @@ class Project:
             if (now := album.known_size(name)) and now != size:
                 found[name] = "has another size than when it was answered ({} x {})".format(*size)
         return found
+
+    def save_bank(self, bank: "Bank") -> Path:
+        with tempfile.TemporaryDirectory() as scratch:
+            bank.save(path := Path(scratch, BANK_FILE))
+            content = path.read_bytes()
+        with self._saving:
+            saved = self._out.write(BANK_FILE, content)
+            self._out.finish()
+        return saved
 
     def close(self) -> None:
         self._journal.close()

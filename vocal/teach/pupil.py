@@ -7,8 +7,6 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
 
 from vocal.bank.bank import Bank
 from vocal.detectors.checkpoints import default_engine, load_engine
@@ -23,7 +21,7 @@ from vocal.support.runtime import device_named, on_device
 from vocal.teach.answers import Said
 from vocal.teach.fit import Fit
 from vocal.teach.lesson import lesson_of, photos_to_learn
-from vocal.teach.priority import Priority, Stopped
+from vocal.teach.priority import Priority
 from vocal.teach.project import START_FILE, Networks, Project
 from vocal.teach.sights import Sights
 from vocal.teach.tally import Tally
@@ -42,7 +40,9 @@ class Pupil:
         self._start = Bank.load(project.folder / START_FILE) if stored else None
         with on_device(self._device):
             checkpoint = networks.checkpoint
-            self.engine = load_engine(checkpoint) if checkpoint else default_engine(networks.model, self._start)
+            self.engine = (
+                load_engine(checkpoint) if checkpoint else default_engine(networks.model, self._start)
+            )
             if self._start:
                 self.engine.require(self._start)
         self.sights, self.tally, self.priority = Sights(self.engine, project.album), Tally(), Priority()
@@ -88,6 +88,13 @@ class Pupil:
             found = fit.undecided(photo, sight, self.project.answers.said) if fit else []
         return [(fit.id_of[one.name], one) for one in found] if fit else []
 
+    def found_in(self, photo: str, fit: Fit, threshold: float) -> list[Detection]:
+        """The undecided boxes, if the photo has been analysed."""
+        if photo in self.sights.looked_at(fit.finder.hints):
+            with self.at_work(), suppress(VocalError):
+                return fit.undecided(photo, self.sights.get(photo, fit.finder.hints), fit.said, threshold)
+        return []
+
     def questions(self, count: int) -> list[tuple[str, int, Detection]]:
         """As `Detector.questions`, from as many of the analysed photos as a second allows."""
         if not (fit := self.fit):
@@ -100,9 +107,12 @@ class Pupil:
             for name in photos:
                 if done >= _MOST_REVIEWED or (done >= _FEWEST_REVIEWED and time.monotonic() > deadline):
                     return
-                if self.sights.is_cheap(name, fit.finder.hints):
+                if name in self.sights.looked_at(fit.finder.hints):
                     with suppress(VocalError):  # the album has noted it
-                        yield name, fit.undecided(name, self.sights.get(name, fit.finder.hints), said, FLOOR, True)
+                        yield (
+                            name,
+                            fit.undecided(name, self.sights.get(name, fit.finder.hints), said, FLOOR, True),
+                        )
                         done += 1
 
         with self.priority.urgent(), self.at_work():
@@ -143,12 +153,14 @@ class Pupil:
     def _refit(self) -> None:
         said, before = self.project.answers.said, self._tried
         if before:  # a photo that gets a new answer waits no longer
-            self._backlog = [name for name in self._backlog if said.by_photo.get(name) == before.by_photo.get(name)]
+            self._backlog = [
+                name for name in self._backlog if said.by_photo.get(name) == before.by_photo.get(name)
+            ]
         try:
             photos = set(photos_to_learn(said)).difference(self._backlog)
             lesson = lesson_of(said, self.project.album, photos, self._start)
             finder = Finder.fitted(self.engine, lesson.base, lesson.given) if said.classes else None
-            self.fit, self.error = finder and Fit(said, lesson, finder, not self._backlog), None
+            self.fit, self.error = finder and Fit(said, lesson, finder), None
         finally:
             self._tried = said
 
@@ -167,4 +179,6 @@ class Pupil:
         """A few at a time, so that a new answer never waits for all of an old project's photos."""
         self._backlog, start = self._backlog[self._batch :], time.monotonic()
         self._refit()
-        self._batch = max(2, min(4 * self._batch, int(self._batch * _BATCH_SECONDS / (time.monotonic() - start))))
+        self._batch = max(
+            2, min(4 * self._batch, int(self._batch * _BATCH_SECONDS / (time.monotonic() - start)))
+        )

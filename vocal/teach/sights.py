@@ -29,12 +29,9 @@ class Sights:
     def at_hand(self, photo: str, hints: Hints) -> Sight | None:
         return self._memo.peek(self._key(photo, hints))
 
-    def is_cheap(self, photo: str, hints: Hints) -> bool:
-        """Whether the networks have seen the photo in these tiles since the start."""
-        return photo in self._looked[hints.tiles]
-
-    def count(self, hints: Hints) -> int:
-        return len(self._looked[hints.tiles])
+    def looked_at(self, hints: Hints) -> set[str]:
+        """The photos that the networks have seen in these tiles since the start, so that `get` is cheap."""
+        return self._looked[hints.tiles]
 
     def get(self, photo: str, hints: Hints) -> Sight:
         """Raises `VocalError` if the photo cannot be read."""

@@ -7,20 +7,14 @@ import os
 from pathlib import Path
 from typing import cast
 
-from msgspec.structs import replace
-from PIL import ExifTags, Image
-
-from vocal.classes import Example, GivenClass, as_typed, merged, name_keys, split_list
-from vocal.formats.datasets.own.find import find_dataset
-from vocal.formats.datasets.own.read import read_own_dataset
-from vocal.formats.datasets.tables import CORNERS
+from vocal.classes import Example, GivenClass, merged, name_keys, split_list
+from vocal.formats.photos import upright_size
 from vocal.formats.vocabularies.read import read_vocabulary
-from vocal.support.errors import VocalError, abridge, warn
+from vocal.support.errors import VocalError, abridge
 from vocal.support.files import MAX_JSON_BYTES, read_bytes, write_bytes
 from vocal.teach import edits
 from vocal.teach.project import BANK_FILE, START_FILE, Project
-from vocal.teach.records import Box, Change, Class, Corners, Picture
-from vocal.formats.photos import upright_size
+from vocal.teach.records import Class, Corners, Picture
 
 
 def take_bank(project: Project, path: Path) -> None:
@@ -71,5 +65,3 @@ def _with_news(project: Project, known: Class, wanted: Class) -> dict[str, tuple
         + tuple(item for item in getattr(wanted, key) if not any(item in getattr(v, key) for v in versions))
         for key in ("synonyms", "descriptions", "pictures")
     }
-
-

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from vocal.evaluation.held_out import trials
 from vocal.support.errors import VocalError
-from vocal.teach.export import save_bank
 from vocal.teach.fit import Fit
 from vocal.teach.priority import Stopped
 from vocal.teach.pupil import Pupil
@@ -22,10 +21,12 @@ class Sweep:
         self._pupil, self._album = pupil, pupil.project.album
         self.estimates: dict[int, list[dict[str, float | None]]] = {}  # by class id, for each threshold
         self.judged: Fit | None = None
+        self.steps = 0
         self._fit: Fit | None = None
         self._since, self._tiles = time.monotonic(), 0
         self._unseen: deque[str] = deque()
         self._seen: deque[str] = deque()  # the one that was counted longest ago first
+        self._counted: set[str] = set()
         self._stale = 0  # so many of those were counted by an earlier fit
         self._lead = 0.0  # seconds by which counting again has had more time than new photos
 
@@ -49,7 +50,7 @@ class Sweep:
             self._fit, self._since, self._stale = fit, start, len(self._seen) if fit else 0
         if hints.tiles != self._tiles:  # in a random order, so that the review soon draws on all the folder
             self._unseen = deque(random.Random(0).sample(self._album.names, len(self._album.names)))
-            self._tiles, self._seen, self._stale = hints.tiles, deque(), 0
+            self._tiles, self._seen, self._counted, self._stale = hints.tiles, deque(), set(), 0
         with pupil.at_work(), pupil.priority.giving_way(), pupil.reporting():
             if fit and fit is not self.judged and start > self._since + _CALM_SECONDS:
                 self._judge(fit)
@@ -62,12 +63,13 @@ class Sweep:
                 self._lead = max(-1.0, self._lead - (time.monotonic() - start))
             else:
                 return False
+        self.steps += 1
         return True
 
     def _next_unseen(self) -> str:
         first = self._album.index_of[self._pupil.open_photo]
         for name in self._album.names[first : first + 1 + _AHEAD]:
-            if not self._pupil.sights.is_cheap(name, self._pupil.hints) and name in self._unseen:
+            if name not in self._counted:
                 self._unseen.remove(name)
                 return name
         return self._unseen.popleft()
@@ -75,6 +77,7 @@ class Sweep:
     def _count(self, photo: str, fit: Fit | None) -> None:
         pupil = self._pupil
         self._seen.append(photo)
+        self._counted.add(photo)
         try:
             sight = pupil.sights.get(photo, fit.finder.hints if fit else pupil.hints)
         except VocalError:
@@ -82,15 +85,18 @@ class Sweep:
             if photo not in self._album.faults:
                 raise
         else:
-            found = [(fit.id_of[d.name], d.score) for d in fit.undecided(photo, sight, fit.said)] if fit else []
+            found = (
+                [(fit.id_of[d.name], d.score) for d in fit.undecided(photo, sight, fit.said)] if fit else []
+            )
             pupil.tally.put(photo, found)
 
     def _judge(self, fit: Fit) -> None:
         try:
             tried = trials(self._pupil.engine, fit.lesson.base, fit.lesson.given)
             self.estimates = {
-                fit.id_of[name]: [trial.at(step / STEPS) for step in range(STEPS)] for name, trial in tried.items()
+                fit.id_of[name]: [trial.at(step / STEPS) for step in range(STEPS)]
+                for name, trial in tried.items()
             }
-            save_bank(self._pupil.project, fit.finder.bank)
+            self._pupil.project.save_bank(fit.finder.bank)
         finally:
             self.judged = fit

@@ -17,15 +17,15 @@ _LONGEST_WAIT = 120.0
 
 class Teacher:
     def __init__(self, project: Project, networks: Networks) -> None:
-        self.project, self._networks, self._stopping = project, networks, False
+        self.project, self.networks, self._stopping = project, networks, False
         self.pupil: Pupil | None = None
         self.sweep: Sweep | None = None
         self.failure: str | None = None  # of loading
         self._threads = [threading.Thread(target=self._run, daemon=True)]
         self._threads[0].start()
 
-    def current_fit(self) -> "Fit":
-        """Waits for the one that knows the latest answer."""
+    def current(self) -> tuple["Pupil", "Fit"]:
+        """Waits for the fit that knows the latest answer."""
         deadline = time.monotonic() + _LONGEST_WAIT
         while not self.failure and (not self.pupil or self.pupil.behind) and time.monotonic() < deadline:
             time.sleep(0.02)
@@ -33,8 +33,10 @@ class Teacher:
             raise VocalError("name a class first")
         pupil = self.pupil
         if not pupil or not (fit := pupil.fit) or fit.said is not self.project.answers.said:
-            raise VocalError(self.failure or (pupil and pupil.error) or "the detector is still learning; try again")
-        return fit
+            raise VocalError(
+                self.failure or (pupil and pupil.error) or "the detector is still learning; try again"
+            )
+        return pupil, fit
 
     def stop(self, patience: float = 30.0) -> bool:
         """Whether the threads have ended."""
@@ -51,7 +53,7 @@ class Teacher:
             from vocal.teach.pupil import Pupil
             from vocal.teach.sweep import Sweep
 
-            pupil = Pupil(self.project, self._networks)
+            pupil = Pupil(self.project, self.networks)
         except Exception as error:
             self.failure = str(error) or type(error).__name__
             return

@@ -1,0 +1,128 @@
+"""What the user leaves with: a bank, and a dataset that tells confirmed boxes from suggested ones."""
+
+import json
+import shlex
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from vocal.formats.detections import Detection, PhotoResult
+from vocal.formats.exports import LABELS, coco_content, label_files, yolo_files
+from vocal.formats.yolo_images import image_file, image_files
+from vocal.support.errors import VocalError
+from vocal.support.outputs import OutputFolder
+from vocal.teach.album import Album
+from vocal.teach.answers import Said
+from vocal.teach.teacher import Teacher
+
+COCO_FILE, SUGGESTED = "annotations.json", "suggested"
+_writing = threading.Lock()
+
+
+@dataclass(frozen=True)
+class _Photo:
+    confirmed: PhotoResult
+    suggested: PhotoResult
+    complete: bool
+
+
+def bank(teacher: Teacher) -> dict[str, Any]:
+    (pupil, fit), project = teacher.current(), teacher.project
+    if pupil.backlog:
+        raise VocalError(
+            f"the detector has yet to learn from {pupil.backlog} answered photos; try again then"
+        )
+    path, threshold = project.save_bank(fit.finder.bank), project.answers.threshold
+    words = ["vocal", "detect", project.album.root, "--bank", path]
+    words += ["--checkpoint", teacher.networks.checkpoint] if teacher.networks.checkpoint else []
+    words += [] if threshold is None else ["--threshold", threshold]
+    return {"path": str(path), "command": shlex.join(map(str, words))}
+
+
+def dataset(teacher: Teacher, form: str) -> dict[str, Any]:
+    """Suggestions are those above the slider, in the photos that have been analysed."""
+    (pupil, fit), project = teacher.current(), teacher.project
+    threshold = fit.finder.threshold(project.answers.threshold)
+    photos = _photos(project.album, fit.said, lambda name: pupil.found_in(name, fit, threshold))
+    files = (_coco if form == "coco" else _yolo)(photos, [entry.name for entry in fit.said.classes.values()])
+    _write(
+        out := project.folder / form,
+        files,
+        {p.confirmed.name: project.album.path(p.confirmed.name) for p in photos},
+    )
+    waiting = (
+        set(project.album.names) - pupil.sights.looked_at(fit.finder.hints) - project.album.faults.keys()
+    )
+    return {
+        "path": str(out),
+        "confirmed": sum(len(photo.confirmed.detections) for photo in photos),
+        "suggested": sum(len(photo.suggested.detections) for photo in photos),
+        "unanalysed": len(waiting),
+        "leftOut": len(project.problems()),
+    }
+
+
+def _photos(album: Album, said: Said, suggestions: Callable[[str], list[Detection]]) -> list[_Photo]:
+    photos = []
+    for name in album.names:
+        found = suggestions(name)
+        if (found or name in said.by_photo) and (size := album.size(name)):
+            boxes = [box for box in said.by_photo.get(name, {}).values() if box.yes and box.size == size]
+            confirmed = [Detection(said.classes[box.class_id].name, 1.0, box.box) for box in boxes]
+            complete = said.is_complete(name) and said.complete[name].size == size
+            if found or confirmed or complete:
+                photos.append(
+                    _Photo(PhotoResult(name, *size, confirmed), PhotoResult(name, *size, found), complete)
+                )
+    if not photos:
+        raise VocalError("there is no box to export yet")
+    return photos
+
+
+def _write(folder: Path, files: dict[str, bytes], photos: dict[str, Path]) -> None:
+    with _writing:
+        out = OutputFolder(folder, "teach")
+        out.claim([*files, *map(image_file, photos)])
+        for name, path in photos.items():
+            for file, content in image_files(name, path, folder).items():
+                out.write(file, content)
+        for file, content in files.items():
+            out.write(file, content)
+        out.finish()
+
+
+def _coco(photos: list[_Photo], names: list[str]) -> dict[str, bytes]:
+    """CVAT shows `attributes` beside each box."""
+    both = [
+        replace(
+            p.confirmed,
+            name=image_file(p.confirmed.name),
+            detections=p.confirmed.detections + p.suggested.detections,
+        )
+        for p in photos
+    ]
+    content, rows = coco_content(both, names), []
+    content["info"] = {"description": "Boxes that are not confirmed are model-labelled by VOCAL"}
+    for photo, image in zip(photos, content["images"], strict=True):
+        image["complete"] = photo.complete
+        rows += [True] * len(photo.confirmed.detections) + [False] * len(photo.suggested.detections)
+    for annotation, confirmed in zip(content["annotations"], rows, strict=True):
+        annotation["attributes"] = {"confirmed": confirmed}
+        if confirmed:
+            del annotation["score"]
+    return {COCO_FILE: (json.dumps(content) + "\n").encode()}
+
+
+def _yolo(photos: list[_Photo], names: list[str]) -> dict[str, bytes]:
+    """A trainer takes a listed photo's unmarked objects for background, so only answered ones are listed."""
+    label_files(photo.confirmed.name for photo in photos)  # refuses a.jpg beside a.png
+    confirmed = [photo.confirmed for photo in photos if photo.confirmed.detections or photo.complete]
+    guesses = yolo_files([photo.suggested for photo in photos if photo.suggested.detections], names)
+    moved = {
+        SUGGESTED + file.removeprefix(LABELS): rows
+        for file, rows in guesses.items()
+        if file.startswith(LABELS)
+    }
+    return yolo_files(confirmed, names) | moved

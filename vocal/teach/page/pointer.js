@@ -1,0 +1,106 @@
+// The mouse on the photo: selecting, drawing, moving, resizing, zooming and panning.
+
+import { askForName } from "./dialogs.js";
+import { $ } from "./dom.js";
+import { draw, edit, items, open, select } from "./photo.js";
+import { app } from "./server.js";
+import { lens, render, toScreen, zoom } from "./stage.js";
+
+const GRIP = 7, SHORTEST_DRAG = 4;
+const surface = $("#boxes");
+export const held = { space: false };
+let drag = null;
+
+function pointOf(event) {
+  const { left, top } = surface.getBoundingClientRect();
+  return [event.clientX - left, event.clientY - top];
+}
+
+const inside = ([x, y], [x1, y1, x2, y2], margin) => x > x1 - margin && x < x2 + margin && y > y1 - margin && y < y2 + margin;
+const area = ({ box: [x1, y1, x2, y2] }) => (x2 - x1) * (y2 - y1);
+const itemAt = (point) => items().filter((item) => (item.id || item.score) && inside(point, toScreen(item.box), 2)).sort((a, b) => area(a) - area(b))[0];
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+// Which of the selected box's x1, y1, x2 and y2 a drag from here would move: all of them from within.
+function gripAt(point) {
+  const box = open.selected?.box && toScreen(open.selected.box);
+  if (!box || !inside(point, box, GRIP)) return null;
+  const sides = box.map((edge, i) => (point[i % 2] - edge) * (i < 2 ? 1 : -1) < Math.min(GRIP, (box[2 + (i % 2)] - box[i % 2]) / 3));
+  return sides.includes(true) ? sides : [true, true, true, true];
+}
+
+function cursorFor(sides) {
+  if (held.space) return "grab";
+  if (!sides) return "";
+  return sides.every(Boolean) ? "move" : `${sides[1] ? "n" : sides[3] ? "s" : ""}${sides[0] ? "w" : sides[2] ? "e" : ""}-resize`;
+}
+
+function dragged(point) {
+  const { size } = open.data, { box, sides, start } = drag;
+  let shift = point.map((value, i) => (value - start[i]) / lens.scale);
+  if (sides.every(Boolean)) shift = shift.map((value, i) => clamp(value, -box[i], size[i] - box[i + 2]));
+  const [a, b, c, d] = box.map((edge, i) => clamp(edge + (sides[i] ? shift[i % 2] : 0), 0, size[i % 2]));
+  return [Math.min(a, c), Math.min(b, d), Math.max(a, c), Math.max(b, d)];
+}
+
+surface.addEventListener("pointerdown", (event) => {
+  if (!open.data?.size) return;
+  document.activeElement.blur();
+  surface.setPointerCapture(event.pointerId);
+  const start = pointOf(event), sides = gripAt(start), corner = start.map((value, i) => (value - (i ? lens.y : lens.x)) / lens.scale);
+  if (event.button || held.space) drag = { start, from: [lens.x, lens.y] };
+  else if (sides) drag = { start, sides, box: open.selected.box, item: open.selected };
+  else drag = { start, sides: [false, false, true, true], box: [...corner, ...corner] };
+  drag.photo = open.index;
+});
+
+surface.addEventListener("pointermove", (event) => {
+  const point = pointOf(event);
+  if (drag?.photo !== open.index) {
+    drag = null;
+    surface.style.cursor = cursorFor(gripAt(point));
+    if (lens.hovered === itemAt(point)) return;
+    lens.hovered = itemAt(point);
+  } else if (drag.from) {
+    [lens.x, lens.y] = point.map((value, i) => drag.from[i] + value - drag.start[i]);
+  } else if (open.draft || Math.hypot(point[0] - drag.start[0], point[1] - drag.start[1]) > SHORTEST_DRAG) {
+    if (!drag.item) open.selected = null;
+    open.draft = { box: dragged(point) };
+  }
+  render();
+});
+
+surface.addEventListener("pointerup", async (event) => {
+  const [done, box] = [drag, open.draft?.box];
+  drag = null;
+  if (!done || done.from || done.photo !== open.index) return;
+  if (!box) return select(itemAt(pointOf(event)));
+  const big = [0, 1].every((i) => box[i + 2] - box[i] >= Math.max(1, SHORTEST_DRAG / lens.scale));
+  const classId = big && !done.item ? (app.activeClass ?? (await askForName())) : null;
+  open.draft = null;
+  render();
+  if (classId) await draw(box, classId);
+  else if (big && done.item?.id) await edit(done.item, { box });
+  else if (big && done.item) {
+    open.selected = null;
+    open.data.suggestions = open.data.suggestions.filter((item) => item !== done.item);
+    await draw(box, done.item.class); // to correct a suggestion is to say yes
+  }
+});
+
+export function cancelDrag() {
+  drag = open.draft = null;
+  render();
+}
+
+surface.addEventListener("pointercancel", cancelDrag);
+surface.addEventListener("contextmenu", (event) => event.preventDefault());
+surface.addEventListener("pointerleave", () => {
+  lens.hovered = null;
+  render();
+});
+surface.addEventListener("wheel", (event) => {
+  event.preventDefault();
+  const pixels = event.deltaY * (event.deltaMode ? 30 : event.ctrlKey ? 5 : 1); // a pinch comes with ctrlKey
+  if (!drag) zoom(Math.exp(-clamp(pixels, -150, 150) / 400), pointOf(event));
+}, { passive: false });

@@ -1,0 +1,77 @@
+// The header and the left column: progress, classes with their counts and accuracy, and what needs a look.
+
+import { $, fill, make, plural, show } from "./dom.js";
+import { app, onChange } from "./server.js";
+
+const OFFLINE = "The server has stopped. Your answers are saved: run vocal teach again, and open its new address.";
+
+function status({ loading, learning, backlog, analysed, tiles }) {
+  const total = app.names.length;
+  if (loading) return "Loading the networks; the first time, they are downloaded…";
+  if (learning) return "Learning…";
+  if (backlog) return `Learning from earlier answers: ${plural(backlog, "photo")} to go`;
+  if (analysed >= total) return `${plural(total, "photo")} analysed`;
+  return `Analysing${tiles > 1 ? " closely, for small objects" : ""}: ${analysed.toLocaleString("en")} of ${plural(total, "photo")}`;
+}
+
+function accuracy(estimate) {
+  if (estimate?.recall == null) return make("div", { class: "note" }, "too few answers to tell how good");
+  const right = estimate.precision == null ? "too few to tell its mistakes" : `${Math.round(estimate.precision)}% right`;
+  const title = `Tested on ${estimate.objects} confirmed boxes, each by a detector that had not seen its photo`;
+  return make("div", { class: "note known", title }, `finds ${Math.round(estimate.recall)}% of ${estimate.objects} · ${right}`);
+}
+
+function classRow(entry, place) {
+  const step = Math.round(app.threshold * 100);
+  return make(
+    "li",
+    { "data-do": "chooseClass", "data-id": entry.id, "aria-current": entry.id === app.activeClass, style: { "--colour": entry.colour } },
+    make(
+      "div",
+      { class: "title" },
+      make("i", { class: "swatch" }),
+      make("button", { class: "name", title: entry.name }, entry.name),
+      make("button", { class: "edit", "data-do": "editClass", "data-id": entry.id, "aria-label": `Edit ${entry.name}` }, "Edit"),
+      place < 10 && make("kbd", {}, String((place + 1) % 10)),
+    ),
+    make("div", { class: "note counts" }, `${entry.yes} yes · ${entry.no} no · ${entry.suggested[step].toLocaleString("en")} suggested`),
+    entry.yes + entry.no > 0 && accuracy(entry.estimate?.[step]),
+  );
+}
+
+function advice({ classes }) {
+  const unshown = classes.find((entry) => !entry.yes);
+  if (!classes.length) return "Type a few names, separated by commas.";
+  if (unshown) return `A name alone finds only everyday things. Choose “${unshown.name}” and drag a box around one.`;
+  if (classes.some((entry) => entry.estimate?.[0].recall == null)) {
+    return "Answer in Review. A class is rated once it has five confirmed boxes and there are two answered photos.";
+  }
+  return "Ratings come from answers that were held out of the fit. Review asks about hard cases, so they run low.";
+}
+
+function list(section, title, items) {
+  section.hidden = !items.length;
+  section.firstChild.textContent = title;
+  fill(section.lastChild, items);
+}
+
+onChange(() => {
+  const { state } = app;
+  show($("#banner"), app.offline ? OFFLINE : state.error && `The detector has a problem: ${state.error}. Your answers are saved.`);
+  show($("#status"), status(state));
+  Object.assign($("#progress"), { max: app.names.length, value: state.analysed, hidden: state.analysed >= app.names.length });
+  for (const step of ["undo", "redo"]) Object.assign($(`#${step}`), { disabled: !state[step], title: state[step] ?? "" });
+  for (const view of ["photos", "review"]) {
+    $(`#show-${view}`).setAttribute("aria-pressed", app.view === view);
+    $(`#${view}`).hidden = app.view !== view;
+  }
+  fill($("#classes"), state.classes.map(classRow));
+  show($("#advice"), advice(state));
+  $("#threshold").value = app.threshold;
+  $("#threshold-value").value = app.threshold.toFixed(2);
+  const doubt = ({ text, photo, box }) =>
+    make("li", {}, text.replace(/ \[[-\d, ]+\]/, ""), photo != null && make("button", { "data-do": "showBox", "data-photo": photo, "data-id": box }, "Show"));
+  list($("#doubts"), "Examples to check", state.doubts.map(doubt));
+  const problems = [...state.notices, ...state.problems.map(([name, fault]) => `${name}: ${fault}`)];
+  list($("#problems"), plural(state.problemCount + state.notices.length, "problem"), problems.map((text) => make("li", {}, text)));
+});

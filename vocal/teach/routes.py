@@ -1,0 +1,143 @@
+"""The page's requests. A photo is named by its place in the folder, so no path comes from outside."""
+
+import mimetypes
+from pathlib import Path
+from typing import Annotated, Literal
+
+from fastapi import Body, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel, Field, FiniteFloat
+
+from vocal.classes import split_list
+from vocal.support.errors import VocalError
+from vocal.teach import edits, export, pictures, views
+from vocal.teach.records import Box, Change, Class, Size
+from vocal.teach.teacher import Teacher
+
+_Corners = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+_Text = Annotated[str, Field(max_length=100_000)]
+
+
+class _Answer(BaseModel):
+    photo: int
+    class_id: int = Field(alias="class")
+    box: _Corners
+    yes: bool = True
+
+
+class _BoxEdit(BaseModel):
+    class_id: int | None = Field(None, alias="class")
+    box: _Corners | None = None
+    yes: bool | None = None
+
+
+class _ClassEdit(BaseModel):
+    name: _Text | None = None
+    synonyms: tuple[_Text, ...] | None = None
+    descriptions: tuple[_Text, ...] | None = None
+
+
+def app_for(teacher: Teacher) -> FastAPI:
+    app, project = FastAPI(openapi_url=None), teacher.project
+    album, answers = project.album, project.answers
+
+    def named(photo: int) -> str:
+        if not 0 <= photo < len(album.names):
+            raise VocalError(f"there is no photo number {photo}")
+        return album.names[photo]
+
+    def sized(photo: int) -> tuple[str, Size]:
+        return named(photo), album.size(named(photo)) or album.open(named(photo)).size
+
+    def acknowledged(change: Change) -> Response:
+        if teacher.pupil:
+            teacher.pupil.wake()
+        touched = [*change.complete, *(box.photo for box in change.boxes.values() if box)]
+        places = set(map(album.index_of.get, touched)) - {None}
+        ids = {"boxes": list(change.boxes), "classes": list(change.classes), "photos": list(places)}
+        return JSONResponse({"what": change.what} | ids)
+
+    @app.exception_handler(VocalError)
+    def refused(_: Request, error: VocalError) -> Response:
+        return JSONResponse({"error": str(error)}, 400)
+
+    @app.exception_handler(RequestValidationError)
+    def malformed(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        return JSONResponse({"error": f"{first['loc'][-1]!a}: {first['msg']}"}, 422)
+
+    @app.get("/api/photos")
+    def photos() -> Response:
+        return JSONResponse({"folder": album.root.name, "names": album.names})
+
+    @app.get("/api/state")
+    def state(known: str = "") -> Response:
+        return (
+            Response(status_code=204) if known == views.stamp(teacher) else JSONResponse(views.state(teacher))
+        )
+
+    @app.get("/api/photos/{photo}")
+    def one_photo(photo: int) -> Response:
+        return JSONResponse(views.photo(teacher, named(photo)))
+
+    @app.get("/api/photos/{photo}/picture")
+    def picture(photo: int, side: Annotated[int, Query(ge=16, le=8192)] = 4096) -> Response:
+        return Response(pictures.whole(album, named(photo), side), media_type="image/jpeg")
+
+    @app.get("/api/photos/{photo}/crop")
+    def crop(photo: int, box: Annotated[_Corners, Query()]) -> Response:
+        return Response(pictures.crop(album, named(photo), box), media_type="image/jpeg")
+
+    @app.get("/api/questions")
+    def questions(count: Annotated[int, Query(ge=1, le=500)] = 12) -> Response:
+        return JSONResponse(views.questions(teacher, count))
+
+    @app.post("/api/classes")
+    def add_classes(names: Annotated[str, Body(embed=True, max_length=100_000)]) -> Response:
+        return acknowledged(project.edit(edits.add_classes, list(map(Class, split_list(names)))))
+
+    @app.patch("/api/classes/{class_id}")
+    def edit_class(class_id: int, edit: _ClassEdit) -> Response:
+        return acknowledged(project.edit(edits.edit_class, class_id, **edit.model_dump(exclude_none=True)))
+
+    @app.delete("/api/classes/{class_id}")
+    def remove_class(class_id: int) -> Response:
+        return acknowledged(project.edit(edits.remove_class, class_id))
+
+    @app.post("/api/boxes")
+    def add_boxes(said: Annotated[list[_Answer], Body(max_length=1000)]) -> Response:
+        boxes = [Box(*sized(one.photo), one.class_id, one.box, one.yes) for one in said]
+        return acknowledged(project.edit(edits.add_boxes, boxes))
+
+    @app.patch("/api/boxes/{box_id}")
+    def edit_box(box_id: int, edit: _BoxEdit) -> Response:
+        return acknowledged(project.edit(edits.edit_box, box_id, **edit.model_dump(exclude_none=True)))
+
+    @app.delete("/api/boxes/{box_id}")
+    def remove_box(box_id: int) -> Response:
+        return acknowledged(project.edit(edits.remove_box, box_id))
+
+    @app.put("/api/photos/{photo}/complete")
+    def mark_complete(photo: int, complete: Annotated[bool, Body(embed=True)]) -> Response:
+        return acknowledged(project.edit(edits.mark_complete, *sized(photo), complete))
+
+    @app.put("/api/threshold")
+    def set_threshold(threshold: Annotated[float, Body(embed=True, ge=0, lt=1)]) -> Response:
+        answers.commit(change := Change("set the threshold", threshold=threshold))
+        return acknowledged(change)
+
+    @app.post("/api/history/{step}")
+    def take(step: Literal["undo", "redo"]) -> Response:
+        return acknowledged(answers.take(step))
+
+    @app.post("/api/export/{form}")
+    def save(form: Literal["bank", "coco", "yolo"]) -> Response:
+        return JSONResponse(export.bank(teacher) if form == "bank" else export.dataset(teacher, form))
+
+    mimetypes.add_type(
+        "text/javascript", ".js"
+    )  # Windows may call it plain text, which a browser will not run
+    app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
+    return app
