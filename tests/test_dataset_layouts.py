@@ -11,7 +11,9 @@ from vocal.formats.datasets.own import photo_index
 from vocal.formats.datasets.own.find import find_dataset
 from vocal.formats.datasets.own.read import read_own_dataset
 from vocal.formats.datasets.tables import CORNERS
+from vocal.formats.detections import Detection, PhotoResult
 from vocal.formats.examples import classes_shown
+from vocal.formats.exports import yolo_files
 from vocal.formats.given import Given
 from vocal.support.errors import VocalError
 
@@ -53,11 +55,11 @@ def coco(*files, boxes=None, categories=({"id": 1, "name": "bolt"},), image=None
 def read(tmp_path, capsys):
     """Writes the files and reads them. The warnings must hold `warning`, or else there must be none."""
 
-    def written(files, warning="", given=""):
+    def written(files, warning="", given="", annotations=None):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(PHOTO.getvalue() if text is None else text.encode())
-        dataset = read_own_dataset(find_dataset(tmp_path / given), 0)
+        dataset = read_own_dataset(find_dataset(tmp_path / given, None, annotations), 0)
         said = capsys.readouterr().err
         assert warning in said if warning else not said
         names = {i: str(Path(p).relative_to(tmp_path)) for i, p in dataset.images["image_id", "path"].rows()}
@@ -104,11 +106,19 @@ def test_the_stated_split_counts(read, splits, more):
     [
         ("train: images/val\nval: images/train", "in no split are not used: 3.jpg", ["val/2"], ["train/1"]),
         ("train: images\nval: images/x", "in two splits are not trained on", ["train/1", "val/2"], ["x/3"]),
+        (
+            "train: images/train\nval: empty.txt",
+            "`val` is empty.txt, but no such photos",
+            ["train/1"],
+            ["val/2"],
+        ),
         ("train: images/train\nval: lost", "`val` is lost, but no such photos", ["train/1"], ["val/2"]),
     ],
 )
 def test_an_odd_split_is_followed_with_a_warning(read, splits, warning, trained, scored):
-    read(yolo("train/1", "val/2", "x/3") | {"data.yaml": f"names: [bolt]\n{splits}"}, warning)
+    read(
+        yolo("train/1", "val/2", "x/3") | {"data.yaml": f"names: [bolt]\n{splits}", "empty.txt": ""}, warning
+    )
     assert read.sides == [{f"images/{stem}.jpg" for stem in side} for side in (trained, scored)]
 
 
@@ -248,6 +258,25 @@ def test_frames_of_one_name_get_their_own_labels(read, photo, label, folders):
 )
 def test_the_photo_that_a_label_means(read, photo, files):
     assert read(photos(photo) | files) == {photo: [BOX]}
+
+
+def test_photos_whose_labels_were_not_chosen_are_no_backgrounds(read):
+    files = yolo("a/1", "b/1") | photos("images/none/1.jpg") | NAMES
+    assert read(files, annotations=Path("labels/a")) == {"images/a/1.jpg": [BOX], "images/none/1.jpg": []}
+
+
+def test_short_names_of_cut_outs_may_differ_in_case_alone():
+    pictures = {name: Image.new("L", (9, 9)) for name in ("K", "k", "Mug", "mug")}
+    assert [given.name for given in Given().plus(None, pictures, None, None).classes] == ["K", "k", "Mug"]
+
+
+def test_the_yolo_export_reads_back(read):
+    names = ["1.jpg", "a/1.jpg", "a/images/1.jpg", "labels/1.jpg"]
+    found = [PhotoResult(name, 200, 100, [Detection("bolt", 0.9, BOX[1:])]) for name in names]
+    files = {name: text.decode() for name, text in yolo_files(found, ["bolt"]).items()}
+    files |= photos(*(f"{folder}/{name}" for name in names for folder in ("images", "drawn")))
+    assert read(files) == {f"images/{name}": [BOX] for name in names}
+    assert read.sides == [{line[2:] for line in files[f"{side}.txt"].split()} for side in ("train", "val")]
 
 
 def test_a_copied_xml_file_labels_the_photo_of_its_name(read):

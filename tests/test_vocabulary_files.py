@@ -13,7 +13,7 @@ no,,,,
 SPREADSHEET = """My classes;;;;;;;
 ;;;;;;;
 Class;Synonyms;Description;Image;X1;Y1;X2;Y2
-café mug;cup, beaker;Round, with a handle.;my photos\\a.jpg;1;2;30,5;40
+café mug;cup, beaker;Round, with a handle.;my photos\\a.jpg;1;2;\uff13\uff10\uff0c\uff15;40
 ;;;;;;;
 Café Mug;;;my photos\\b.jpg;;;;
 no;;;;;;;
@@ -152,6 +152,7 @@ def test_a_fault_names_the_file_and_the_cause(read, name, text, message):
             ['pizza 12"', "mug", "red_blood_cell"],
             "",
         ),
+        ("v.csv", "sep=,\nname\n\x1b[32mmug\x1b[0m\npan\x00", ["mug", "pan"], ""),
         ("v.txt", "K: white king\nk: black king", ["K", "k"], ""),
         ("v.json", '[\n\t"mug \\ud83c\\udf75",\n\t7\n]', ["mug 🍵", "7"], ""),
         ("v.json", '[{"label": "mug"}, {"label": "pan"}]', ["mug", "pan"], ""),

@@ -22,6 +22,7 @@ PhotoSource = str | PathLike[str] | Image.Image | np.ndarray
 MAX_CLASSES = 5000
 MAX_EXAMPLES, MAX_TEXTS = 2000, 100  # for one class
 
+_UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff]")  # colour codes, padding, a stray BOM
 _LISTS = ("synonyms", "held_out")
 _SCHEMA = pl.Schema(
     {
@@ -81,7 +82,7 @@ def class_ids(vocabulary: Vocabulary, *, group: Group | None = None, dataset: st
 
 def as_typed(name: str) -> str:
     """The label that outputs carry."""
-    return " ".join(unicodedata.normalize("NFC", name).split())
+    return " ".join(_UNSEEN.sub("", unicodedata.normalize("NFC", name)).split())
 
 
 def tidy_name(name: str) -> str:
@@ -140,6 +141,14 @@ class GivenClass:
 
 def split_list(text: str, separators: str = ",;|\uff0c\u3001") -> list[str]:
     return [item for part in re.split(f"[{separators}\n]", text) if (item := part.strip())]
+
+
+def with_short_names_apart(classes: list[GivenClass]) -> list[GivenClass]:
+    """For one list of the user's: if it has both K and k, `merged` will keep both."""
+    spellings = Counter(map(name_key, set(map(as_typed, short_names(given.name for given in classes)))))
+    return [
+        replace(given, declared=True) if spellings[name_key(given.name)] > 1 else given for given in classes
+    ]
 
 
 def merged(classes: Iterable[GivenClass]) -> list[GivenClass]:

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from PIL import Image
 
-from vocal.classes import Example, GivenClass, PhotoSource
+from vocal.classes import Example, GivenClass, PhotoSource, with_short_names_apart
 from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import find_dataset
 from vocal.formats.datasets.own.read import read_own_dataset
@@ -26,12 +26,13 @@ def classes_shown(
     """The classes with their examples, and the photos that a dataset says show none of them."""
     if isinstance(examples, Mapping):
         listed = {str(name): as_examples(pictures, name) for name, pictures in examples.items()}
-        return [GivenClass(name, examples=shown, in_words=not shown) for name, shown in listed.items()], []
+        given = [GivenClass(name, examples=shown, in_words=not shown) for name, shown in listed.items()]
+        return with_short_names_apart(given), []
     if not isinstance(examples, str | PathLike):
         raise VocalError("examples must be a dataset, a folder, or a dict from each name to its pictures")
     if params := find_dataset(Path(examples)):
         return classes_of(read_own_dataset(params, 0, scoring=False), None, 0)
-    return _classes_in_folders(Path(examples)), []
+    return with_short_names_apart(_classes_in_folders(Path(examples))), []
 
 
 def as_examples(pictures: Pictures, place: str) -> list[Example]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from unicodedata import normalize
 
 from vocal.classes import GivenClass, split_list
 from vocal.formats.vocabularies.fields import (
@@ -25,7 +26,7 @@ Row = tuple[int, list[str]]  # its first line, and its cells
 
 
 def from_csv(path: Path) -> Iterator[GivenClass]:
-    lines = list(io.StringIO(read_unfenced(path) + "\n", newline=""))
+    lines = list(io.StringIO(re.sub(r"^sep=.", "", read_unfenced(path)) + "\n", newline=""))
     separator, first = _table_header(lines) or _list_header(lines) or (",", 0)
     rows = [(line, row) for line, row in _checked_rows(lines, separator, path) if _filled(row)]
     if not first:
@@ -102,7 +103,7 @@ def _list_header(lines: list[str]) -> tuple[str, int] | None:
                 and field_of(title := "".join(row)) == "name"
                 and title.strip()[-1].isalnum()
             ):
-                phrases = all(re.search(r"\S[ =]\S", "".join(cells)) for _, cells in above)
+                phrases = all(re.search(r"\S \S", "".join(cells)) for _, cells in above)
                 if not above or is_only_a_title(title) + phrases + (above[-1][0] < line - 1) >= 2:
                     return separator, line
             above += [(line, row)] * bool(_filled(row))
@@ -147,7 +148,7 @@ def _from_row(fields: list[str | None], row: list[str], path: Path, place: str) 
         raise VocalError(f"{place} opens a quote that is closed only in a later row")
     if len(cells.get("box", [])) > 1:
         raise VocalError(f"{place} has several boxes; give each a row")
-    corners = [cell.replace(",", ".") for corner in CORNERS for cell in cells.get(corner, [])]
+    corners = [normalize("NFKC", cell).replace(",", ".") for key in CORNERS for cell in cells.get(key, [])]
     box = corners or cells.get("box", [None])[0]
     files = [file for cell in cells.get("examples", []) for file in split_list(cell, ";|")]
     negatives = [file for cell in cells.get("negatives", []) for file in split_list(cell, ";|")]

@@ -1,11 +1,10 @@
 """Choosing the reader by the file's suffix; any other file is plain text."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from vocal.classes import GivenClass, as_typed, merged, name_key, short_names, split_list
+from vocal.classes import GivenClass, merged, split_list, with_short_names_apart
 from vocal.formats.vocabularies.fields import read_unfenced, unquoted
 from vocal.formats.vocabularies.from_csv import from_csv
 from vocal.formats.vocabularies.from_yaml import from_yaml
@@ -19,10 +18,7 @@ def read_vocabulary(path: Path) -> list[GivenClass]:
         raise VocalError(f"{path}: save the sheet as CSV (UTF-8)")
     if not (classes := list(readers.get(path.suffix.lower(), _from_text)(path))):
         raise VocalError(f"{path}: names no class")
-    cased = Counter(map(name_key, set(map(as_typed, short_names(given.name for given in classes)))))
-    for given in classes:
-        given.declared = cased[name_key(given.name)] > 1
-    return merged(classes)
+    return merged(with_short_names_apart(classes))
 
 
 def _from_text(path: Path) -> Iterator[GivenClass]:

@@ -106,13 +106,14 @@ def _count_masks_as_objects(scope: Path, files: list[_File]) -> None:
     for file in files:
         name_of = {str(category.id): category.name for category in file.categories}
         named += [(name_of.get(str(a.category_id), ""), a) for a in file.annotations]
-    with_objects, changed = {name for name, a in named if not a.iscrowd}, {}
+    with_objects, changed = {name for name, a in named if not a.iscrowd}, set()
     for name, annotation in named:
         if annotation.iscrowd and (name not in with_objects or annotation.attribute("occluded") is not None):
-            annotation.iscrowd, changed[name] = False, None
+            annotation.iscrowd = False
+            changed.add(name)
     if changed:
         warn(
-            f"{scope}: the `iscrowd` boxes of {abridge(list(changed))} are taken for masks of single objects"
+            f"{scope}: the `iscrowd` boxes of {abridge(sorted(changed))} are taken for masks of single objects"
         )
 
 

@@ -125,8 +125,11 @@ def _backgrounds(folder: Path, labels: Labels, photos: PhotoIndex, guessed: set[
         above
         for place in {photo.parent for photo, path in labelled.items() if photo.parent != path.parent}
         for above in (place, *place.parents)
-        if above.name.lower() == "images" and folder in above.parents and not labels.splits
+        if above.name.lower() == "images" and above.is_relative_to(photos.root) and not labels.splits
     }
+    if folder != photos.root:  # the labels that were not chosen show that their photos are no backgrounds
+        others = map(photos.paired, files_under(photos.root, (".txt",)))
+        rest -= {photo for photo in others if photo and photo.parent not in folders}
     # A split without any label file is unlabelled, as is a second format of a labelled photo.
     labelled_roles = {None, *map(roles.get, labelled)}
     taken = {(photo.parent, stem_key(photo.name)) for photo in labelled}

@@ -49,7 +49,8 @@ class Settings:
                 listed = listed_photos(path, photos)
                 if missing := [line for line, photo in listed.items() if not photo]:
                     warn(f"{path}: lists photos that do not exist: {abridge(missing, 3)}")
-                return list(listed.values())
+                if listed:
+                    return list(listed.values())
         if role != "test":  # Roboflow names one even if there is none
             warn(f"{self.path}: `{role}` is {place}, but no such photos are under {photos.root}")
         return []
