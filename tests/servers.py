@@ -40,9 +40,9 @@ def completion(content, refusal=None, finish_reason="stop"):
     return 200, {"Content-Type": "application/json"}, json.dumps(body).encode()
 
 
-def failure(status, message):
+def failure(status, message, code=None):
     headers = {"Content-Type": "application/json", "retry-after-ms": 1}
-    return status, headers, json.dumps({"error": {"message": message}}).encode()
+    return status, headers, json.dumps({"error": {"message": message, "code": code}}).encode()
 
 
 @contextmanager

@@ -12,10 +12,12 @@ from tests.servers import serving
 from vocal.detectors.detectron.weights import locate_weights
 from vocal.encoders.towers import open_clip_towers
 from vocal.params import DETR, Params
+from vocal.support.errors import VocalError
 from vocal.support.hub import REVISIONS, revision_of
 from vocal.support.pretrained import load_pretrained, model_key, require_model
 
 PINNED, OTHER, NEWEST = "google/siglip-base-patch16-224", "someone/model", "b" * 40
+GATED = "someone/gated"
 
 
 @pytest.fixture
@@ -25,6 +27,8 @@ def hub(tmp_path, monkeypatch, siglip):
 
     def respond(path, *_):
         requests.append(path)
+        if GATED in path:
+            return 401, {"X-Error-Code": "GatedRepo", "X-Request-Id": "Root=1-2"}, b""
         revision, _, name = path.partition("/resolve/")[2].partition("/")
         if not (file := Path(siglip, name)).is_file():
             return 404, {"X-Error-Code": "EntryNotFound"}, b""
@@ -94,3 +98,14 @@ def test_a_tokenizer_is_not_made_up_from_a_config_alone(hub, tmp_path):
     (tmp_path / "part/config.json").write_text('{"model_type": "gpt2"}')
     hub.keep(OTHER, "a" * 40, tmp_path / "part")
     assert load_pretrained("AutoTokenizer", OTHER).get_vocab()["z"] == 30
+
+
+def test_a_gated_model_is_called_so_with_the_remedy(hub):
+    for attempt in (
+        lambda: require_model("describe.model", GATED),
+        lambda: load_pretrained("AutoTokenizer", GATED),
+        lambda: load_pretrained("AutoModel", GATED, revision=NEWEST),  # as transformers reports it
+        lambda: locate_weights(GATED),
+    ):
+        with pytest.raises(VocalError, match=rf"^(describe.model: )?{GATED} is a gated model\..*HF_TOKEN$"):
+            attempt()

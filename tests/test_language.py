@@ -110,6 +110,12 @@ def test_a_word_with_two_senses_in_the_file_is_not_guessed(tmp_path):
         read_descriptions(path, [ObjectClass("d", "cat", "base")])
 
 
+def test_a_repeated_name_loses_no_sentence_and_letter_case_parts_two_classes(tmp_path):
+    (path := tmp_path / "own.json").write_text('{"K": "White.", "k": ["Black."], "K": ["Crowned."]}')
+    found = read_descriptions(path, [ObjectClass("chess", name, "base") for name in "Kk"])
+    assert found == {"K": ["White.", "Crowned."], "k": ["Black."]}
+
+
 def test_the_published_gpt3_file_describes_every_lvis_class(shared):
     vocabulary = list(
         map(lvis_class, read_json(shared / "data/lvis/lvis_v1_categories.json", list[Category]))

@@ -101,6 +101,38 @@ def test_a_refused_class_keeps_its_name_and_is_reported(ask, capsys):
     assert "the name alone is used, for dog" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("message", "code"),
+    [
+        ("The response was filtered.", "content_filter"),
+        ("Your prompt was flagged.", "invalid_prompt"),
+        ("litellm.ContentPolicyViolationError: AzureException", "400"),
+    ],
+)
+def test_a_content_filter_costs_one_class_and_only_while_it_objects(ask, capsys, message, code):
+    barred = ["dog"]
+
+    def answer(prompt, request):
+        return (
+            failure(400, message, code) if any(word in prompt for word in barred) else echo(prompt, request)
+        )
+
+    with chat_server(answer) as (url, requests):
+        assert ask(url)["class_id"].to_list() == [0] * 5
+        assert "the name alone is used, for dog" in capsys.readouterr().err
+        barred.clear()
+        assert len(ask(url)) == 10
+    assert len(requests) == 15
+
+
+def test_any_other_bad_request_stops_and_names_the_question(ask):
+    with (
+        chat_server(lambda *_: failure(400, "Unsupported parameter", "unsupported_parameter")) as (url, _),
+        pytest.raises(VocalError, match=r"Unsupported parameter.*a cat.*describe\.file"),
+    ):
+        ask(url, ["cat"])
+
+
 def test_a_missing_key_is_named_before_any_request(ask, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
     with pytest.raises(VocalError, match="OPENAI_API_KEY is not set"):

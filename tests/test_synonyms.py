@@ -33,11 +33,24 @@ CLASSES = [
         "\ufeffMy synonyms\r\nname;synonym\r\n\r\nCOUCH;divan;day bed;;\r\n",
         '"Couch"\t"divan, day_bed"\tcouch\n',
         "couch: divan\ncouch: day bed, divan\n",
+        'id,Synonyms,Name,notes\n1,"divan, day bed",couch,"soft, long"\n,,,\n',
     ],
 )
 def test_a_list_as_people_save_it(tmp_path, text):
     (path := tmp_path / "list.txt").write_text(text)
     assert [entry.synonyms for entry in with_synonym_file(CLASSES, path)] == [("divan", "day bed"), (), ()]
+
+
+def test_an_unclosed_quote_swallows_no_row(tmp_path):
+    (path := tmp_path / "list.csv").write_text('name,synonyms\ncouch,"divan\nhot dog,frank\n')
+    with pytest.raises(VocalError, match="line 3"):
+        with_synonym_file(CLASSES, path)
+
+
+def test_names_that_differ_in_case_keep_their_own_synonyms(tmp_path):
+    (path := tmp_path / "list.txt").write_text("K, white king\nk, black king")
+    found = with_synonym_file([ObjectClass("chess", name, "base") for name in "Kk"], path)
+    assert [entry.synonyms for entry in found] == [("white king",), ("black king",)]
 
 
 def test_a_list_about_other_classes_is_refused(tmp_path):

@@ -1,11 +1,12 @@
 """Descriptions from OpenAI, or from any server that speaks its chat API."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from vocal.params import DescribeParams
-from vocal.support.cache import cached_replies, digest
+from vocal.support.cache import digest, reply_cache
 from vocal.support.errors import VocalError, abridge, warn
 from vocal.support.progress import progress
 
@@ -13,6 +14,8 @@ _INSTRUCTION = "Answer in one plain sentence of at most 30 words that names the 
 _CLIENT_RETRIES = 6
 # Reasoning counts against the limit and can leave no room for the answer, hence a second, larger one.
 _TOKEN_LIMITS = (512, 4096)
+# How Azure, OpenAI and proxies such as LiteLLM word an HTTP 400 that is about one prompt's content.
+_FILTERED = re.compile(r"content.?(filter|policy|management)|invalid_prompt|usage polic", re.IGNORECASE)
 
 
 def api_key(params: DescribeParams) -> str:
@@ -32,8 +35,16 @@ def ask_openai(
 ) -> list[str]:
     """One answer for each question; an empty one where the model refused or said nothing."""
     prompts = [f"{question} {instruction}" for question in questions]
-    key = digest("openai", _base_url(params), params.model)
-    replies = cached_replies(key, prompts, lambda missing, store: _request_all(params, missing, store))
+    key, stored = digest("openai", _base_url(params), params.model), reply_cache()
+    known = {prompt: stored.get(digest(key, prompt)) for prompt in prompts}
+
+    def store(prompt: str, reply: str) -> None:
+        known[prompt] = reply  # the disk may refuse it
+        stored.set(digest(key, prompt), reply)
+
+    if missing := [prompt for prompt, reply in known.items() if reply is None]:
+        _request_all(params, missing, store)
+    replies = [known[prompt] or "" for prompt in prompts]
     if unanswered := [question for question, reply in zip(questions, replies, strict=True) if not reply]:
         warn(f"{params.model} refused or left empty: {abridge(unanswered, 3)}")
     return replies
@@ -48,11 +59,16 @@ def _request_all(params: DescribeParams, prompts: list[str], store: Callable[[st
     def request(prompt: str) -> None:
         # No `temperature`, `stop` or `n`: some models refuse the first two and some servers ignore the last.
         for limit in _TOKEN_LIMITS:
-            reply = client.chat.completions.create(
-                model=params.model,
-                messages=[{"role": "user", "content": prompt}],
-                max_completion_tokens=limit,
-            )
+            try:
+                reply = client.chat.completions.create(
+                    model=params.model,
+                    messages=[{"role": "user", "content": prompt}],
+                    max_completion_tokens=limit,
+                )
+            except openai.BadRequestError as error:
+                if _FILTERED.search(f"{error.code} {error}"):
+                    return  # not stored: a filter may relent, and the next run asks again
+                raise
             if not getattr(reply, "choices", None):
                 raise VocalError(f"{client.base_url} did not answer with a chat completion")
             choice = reply.choices[0]
@@ -63,14 +79,15 @@ def _request_all(params: DescribeParams, prompts: list[str], store: Callable[[st
 
     pool = ThreadPoolExecutor(params.concurrency)
     try:
-        requests = [pool.submit(request, prompt) for prompt in prompts]
+        requests = {pool.submit(request, prompt): prompt for prompt in prompts}
         for finished in progress(as_completed(requests), "Describing", len(requests)):
             finished.result()
     except openai.OpenAIError as error:
-        cause = str(error).replace(key, "[key]")  # servers quote a wrong key back
-        raise VocalError(
-            f"{params.model} at {client.base_url}: {cause}. The replies so far are kept; run again to go on"
-        ) from None
+        cause = str(error).replace(key, "[key]").rstrip(".")  # servers quote a wrong key back
+        advice = "The replies so far are kept; run again to go on"
+        if isinstance(error, openai.BadRequestError):
+            advice += f". If it refuses only {requests[finished]!r}, describe that class in describe.file"
+        raise VocalError(f"{params.model} at {client.base_url}: {cause}. {advice}") from None
     finally:
         pool.shutdown(cancel_futures=True)  # waits for the requests under way, which are paid for
         client.close()

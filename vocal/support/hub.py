@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
+from vocal.support.errors import VocalError
 from vocal.support.loading import LOADING
 
 T = TypeVar("T")
@@ -35,6 +36,19 @@ def hub_file(model: str, name: str) -> Path:
     revision = REVISIONS.get(model)
     with LOADING:  # or another thread's `offline_first` could stop the download
         return cached_file(model, name, revision) or Path(hf_hub_download(model, name, revision=revision))
+
+
+def refuse_if_gated(error: BaseException | None, model: str, prefix: str = "") -> None:
+    """The hub's own message starts with a status and a request's id, and transformers wraps it."""
+    from huggingface_hub.errors import GatedRepoError
+
+    while error is not None:
+        if isinstance(error, GatedRepoError):
+            raise VocalError(
+                f"{prefix}{model} is a gated model. Ask for access on its page of the Hugging Face hub, then "
+                "run `hf auth login` or set HF_TOKEN"
+            ) from None
+        error = error.__cause__
 
 
 @cache

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 
 from vocal.support.cache import cache_folder, digest
 from vocal.support.errors import VocalError
-from vocal.support.hub import cached_file, hub_file, revision_of
+from vocal.support.hub import cached_file, hub_file, refuse_if_gated, revision_of
 from vocal.support.loading import LOADING
 
 _OPEN_CLIP_HUB = "hf-hub:"
@@ -31,6 +31,7 @@ def load_pretrained(auto_class: str, model: str, **options: Any) -> Any:
                 return load(model)
             return _from_hub(load, auto_class, model, options.get("revision") or revision_of(model))
         except (OSError, ValueError, SafetensorError) as error:
+            refuse_if_gated(error, model)
             raise VocalError(f"cannot load the model {model!r}: {str(error).splitlines()[0]}") from None
 
 
@@ -65,6 +66,7 @@ def require_model(key: str, model: str) -> None:
     try:
         hub_file(model, "config.json")
     except (OSError, ValueError) as error:
+        refuse_if_gated(error, model, f"{key}: ")
         raise VocalError(
             f"{key} cannot be {model!r}; it accepts a model on the Hugging Face hub, or a folder that holds "
             f"one ({str(error).splitlines()[0]})"

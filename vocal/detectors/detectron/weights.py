@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from vocal.formats.datasets.download import download
 from vocal.support.cache import cache_folder, digest
 from vocal.support.errors import VocalError, abridge
-from vocal.support.hub import hub_file
+from vocal.support.hub import hub_file, refuse_if_gated
 
 # Plain data that training scripts store beside their weights. numpy 1 had `core` for `_core`.
 _SCALAR = np.float64(0).__reduce__()[0]
@@ -36,7 +36,8 @@ def locate_weights(source: str) -> Path:
         return Path(source).expanduser()
     try:
         return hub_file(source, "model.safetensors")
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
+        refuse_if_gated(error, source)
         raise VocalError(f"{source} is no file, no URL and no model on the Hugging Face hub") from None
 
 
