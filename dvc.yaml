@@ -15,8 +15,7 @@ stages:
   data:
     cmd: python -m stages.data
     deps: [stages/data.py, data/code/data.txt, "${data.root}"]
-    params: [seed, data.dataset, data.root, data.transfer, data.examples_per_class, data.format,
-             data.annotations, data.novel, data.scored_share]
+    params: [seed, data]
     outs: [data/classes.parquet, data/images.parquet, data/captions.parquet, data/examples.parquet,
            data/training_boxes.parquet, data/scored_boxes.parquet]
 
@@ -104,7 +103,7 @@ stages:
     deps: [stages/report.py, data/code/report.txt, data/vocabulary.parquet, data/images.parquet,
            data/class_ap.parquet, data/bank.pt, data/synonym_banks, data/backtranslated/mentions.parquet]
     params: [detector, regions.model, detect.classifiers, centernet2.steps, centernet2.image_label_folder,
-             centernet2.image_label_steps]
+             centernet2.image_label_steps, centernet2.weights]
     outs:
       - reports/summary.md: {cache: false}
       - reports/classes.json: {cache: false}

@@ -7,6 +7,7 @@ data:
   root: inputs/dataset
   synonyms: inputs/synonyms.txt
   examples_per_class: 5
+  example_folder: null
   transfer: []
   format: null
   annotations: null
@@ -57,6 +58,7 @@ train_vision:
   folder: null
 align:
   text: descriptions
+  text_classifier: null
   name_weight: 0.75
   solver: batched
   cost: mismatch
@@ -95,6 +97,7 @@ centernet2:
   backbone_weights: timm/resnet50.a1_in1k
   masks: true
   class_bias: true
+  optimiser: adamw
   steps: 90000
   warmup_steps: 10000
   learning_rate: 0.0002
@@ -109,6 +112,7 @@ centernet2:
   federated_classes: 50
   image_label_folder: null
   image_label_steps: 90000
+  image_label_warmup_steps: null
   test_size: 800
   test_proposals: 256
 launch:
@@ -116,6 +120,7 @@ launch:
   machines: 1
   url: null
   checkpoint_seconds: 300.0
+  loaders: null
 baron:
   backbone: resnet50
   backbone_weights: timm/resnet50.a1_in1k

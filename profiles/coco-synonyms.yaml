@@ -1,5 +1,5 @@
 # The second paper's experiment. It needs GPUs; `vocal study synonyms` runs every strategy.
-# For the paper's own list of synonyms, set data.synonyms to that file: docs/synonyms.md.
+# docs/papers.md lists where it departs from the paper.
 data:
   dataset: coco
 backtranslate:

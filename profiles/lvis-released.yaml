@@ -1,4 +1,4 @@
-# A released MM-OVOD detector on LVIS, with no training, no key and no ImageNet.
+# A released MM-OVOD detector on LVIS. Its authors trained it with ImageNet; scoring it needs neither that nor a key.
 data:
   dataset: lvis
 backtranslate:

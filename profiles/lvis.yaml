@@ -1,14 +1,16 @@
 # The first paper's experiment. It needs GPUs, a key and ImageNet: `vocal check` lists what is missing.
+# docs/papers.md lists where it departs from the paper.
 data:
   dataset: lvis
   transfer: [coco, objects365]
+  example_folder: $VOCAL_DATA/imagenet_lvis # 128 rare classes have fewer than five boxes
 describe:
   backend: openai
   model: gpt-4.1-mini # the paper's GPT-3 is retired
 backtranslate:
   backend: fairseq
   model: transformer.wmt19.{source}-{target}.single_model
-  pivots: [de, ru]
+  pivots: [] # the paper has five descriptions a class; each pivot would add five paraphrases
 encoder:
   backend: open_clip
   model: ViT-B-32-quickgelu
@@ -22,8 +24,9 @@ train_vision:
   classes_per_step: 64
   held_out_share: 0.02
 align:
-  text: elements
-  name_weight: 0.167 # the name counts as one more description
+  text: descriptions # Eq. 6 and 7
+  text_classifier: elements # Eq. 2
+  name_weight: 0.0
   aggregator_share: 1.0
   cost: distance
   marginal_penalty: 0.05
@@ -31,6 +34,9 @@ detector:
   kind: centernet2
   strategy: names
 centernet2:
+  optimiser: adam
+  warmup_steps: 1000
+  image_label_warmup_steps: 1000
   backbone_weights: https://miil-public-eu.oss-eu-central-1.aliyuncs.com/model-zoo/ImageNet_21K_P/models/resnet50_miil_21k.pth
   image_label_folder: $VOCAL_DATA/imagenet_lvis
 detect:

@@ -3,13 +3,13 @@
 from functools import partial
 
 import polars as pl
-from torch import distributed
 
 from stages import artifacts
 from vocal.bank.bank import Bank
 from vocal.classes import load_vocabulary
 from vocal.detectors.detect_all import detect_all
 from vocal.detectors.kinds import kind_for
+from vocal.detectors.processes import shard
 from vocal.detectors.runs import DetectionStore
 from vocal.language.synonyms import NAMES
 from vocal.params import Params
@@ -30,7 +30,7 @@ def run(params: Params) -> None:
         {wording: Bank.load(path) for wording, path in paths.items()},
         params.detect,
         DetectionStore(artifacts.DETECTIONS),
-        (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1),
+        shard(),
     )
 
 

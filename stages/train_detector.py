@@ -2,11 +2,10 @@
 
 from functools import partial
 
-from torch import distributed
-
 from stages import artifacts
 from vocal.classes import load_vocabulary
 from vocal.detectors.kinds import kind_for
+from vocal.detectors.processes import writes_files
 from vocal.detectors.training_data import TrainingData
 from vocal.params import Params
 from vocal.project.params_file import load_params
@@ -32,7 +31,7 @@ def train(params: Params) -> None:
         artifacts.LESSON,
     )
     trained = kind_for(params).train(params, data)
-    if not distributed.is_initialized() or distributed.get_rank() == 0:
+    if writes_files():
         trained.save(artifacts.DETECTOR)
         write_json(_LOSSES, trained.losses)
 

@@ -72,7 +72,7 @@ def test_every_parameter_that_changes_a_result_is_tracked():
         for key in (values if isinstance(values, dict) else [None])
     ]
     untracked = {key for key in keys if not {key, key.partition(".")[0]} & tracked}
-    assert {key for key in untracked if not key.startswith("launch.")} == {"data.synonyms"}  # a dep
+    assert {key for key in untracked if not key.startswith("launch.")} == set()
 
 
 def test_evaluation_loads_no_encoder():

@@ -19,7 +19,7 @@ BOX_STEPS, JOINT_STEPS = 4, 2
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory, clip, wmt19_ports):
+def project(tmp_path_factory, clip):
     """Trained in two processes, killed at its first checkpoint, and finished by a plain `dvc repro`."""
     folder = tmp_path_factory.mktemp("lvis")
     project, data = Project(folder), folder / "datasets"
@@ -46,8 +46,6 @@ def project(tmp_path_factory, clip, wmt19_ports):
         values = {
             "describe.base_url": url,
             "describe.count": 2,
-            "backtranslate.backend": "transformers",
-            "backtranslate.model": wmt19_ports,
             "encoder.model": clip,
             "encoder.pretrained": None,
             "train_vision.steps": 3,
@@ -102,6 +100,15 @@ def test_only_base_boxes_of_lvis_reach_training(project):
 
 def test_a_name_that_datasets_share_is_described_once(project):
     assert len(project.requests) == 2 * 7
+
+
+def test_each_class_has_its_descriptions_alone_and_imagenet_fills_up_its_examples(project):
+    descriptions, examples = (
+        pl.read_parquet(project.root / f"data/{name}.parquet").filter(pl.col("class_id") < 6)
+        for name in ("backtranslated/descriptions", "examples")
+    )
+    assert (len(descriptions), len(examples)) == (6 * 2, 6 * 5)
+    assert "n02084071_" in (project.root / "reports/report.html").read_text()
 
 
 def test_the_papers_figures_are_labelled_and_stay_out_of_the_metrics(project):

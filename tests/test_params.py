@@ -1,9 +1,12 @@
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 from tests.projects import ROOT
+from tests.releases.running import flat
 from vocal.params import Params
 from vocal.project.check import downloads, faults, lacks
 from vocal.project.params_file import load_params, parse_params
@@ -73,11 +76,15 @@ def test_a_wrong_assignment_leaves_params_alone(project):
     assert (project / "params.yaml").read_text() == before
 
 
-def test_every_key_is_documented():
-    page = (ROOT / "docs/parameters.md").read_text()
-    for name, value in Params().model_dump().items():
-        for key in [f"{name}.{key}" for key in value] if isinstance(value, dict) else [name]:
-            assert f"`{key}`" in page
+def test_the_manual_gives_each_key_with_its_default():
+    page = (ROOT / "docs/parameters.md").read_text().partition("## Keys")[2].partition("\n## ")[0]
+    rows = re.findall(r"^\| `([\w.]+)` \| `([^`]+)` \|", page, re.MULTILINE)
+    documented = {key: YAML(typ="safe").load(default) for key, default in rows}
+    for key, *defaults in re.findall(r"^\| `(\w+)` \| `([^`]+)` \| `([^`]+)` \|", page, re.MULTILINE):
+        del documented[key]
+        for section, default in zip(("centernet2", "baron"), defaults, strict=True):
+            documented[f"{section}.{key}"] = YAML(typ="safe").load(default)
+    assert documented == flat(Params().model_dump(mode="json"))
 
 
 def test_check_lists_all_that_the_lvis_profile_lacks(project, monkeypatch):
@@ -85,7 +92,13 @@ def test_check_lists_all_that_the_lvis_profile_lacks(project, monkeypatch):
     apply_profile(project, "lvis")
     params = load_params()
     found = "\n".join(faults(params) + lacks(params))
-    for lack in ("train_vision.folder", "centernet2.image_label_folder", "OPENAI_API_KEY", "no GPU"):
+    for lack in (
+        "data.example_folder",
+        "train_vision.folder",
+        "centernet2.image_label_folder",
+        "OPENAI_API_KEY",
+        "no GPU",
+    ):
         assert lack in found
     assert [note.partition(":")[0] for note in downloads(params)] == ["lvis", "coco", "objects365"]
 

@@ -44,6 +44,7 @@ class DataParams(Section):
     root: FilePath = Path("inputs/dataset")
     synonyms: FilePath = Path("inputs/synonyms.txt")
     examples_per_class: int = Field(default=5, ge=1, le=2000)
+    example_folder: FilePath | None = None
 
     @model_validator(mode="after")
     def _refuse_impossible_datasets(self) -> Self:
@@ -155,7 +156,8 @@ class VisionParams(Section):
 
 class AlignParams(Section):
     text: Literal["descriptions", "elements"] = "descriptions"
-    name_weight: float = Field(default=0.75, gt=0, lt=1)
+    text_classifier: Literal["descriptions", "elements"] | None = None
+    name_weight: float = Field(default=0.75, ge=0, lt=1)
     aggregator_share: float = Field(default=0.5, ge=0, le=1)
     solver: Literal["batched", "pot"] = "batched"
     cost: Literal["mismatch", "distance"] = "mismatch"
@@ -183,6 +185,7 @@ class CenterNet2Params(Section):
     backbone_weights: Name | None = "timm/resnet50.a1_in1k"
     masks: bool = True
     class_bias: bool = True
+    optimiser: Literal["adamw", "adam"] = "adamw"
     steps: int = Field(default=90_000, ge=0)
     warmup_steps: int = Field(default=10_000, ge=0)
     learning_rate: Positive = 0.0002
@@ -197,12 +200,18 @@ class CenterNet2Params(Section):
     federated_classes: int = Field(default=50, ge=1)
     image_label_folder: FilePath | None = None
     image_label_steps: int = Field(default=90_000, ge=0)
+    image_label_warmup_steps: Annotated[int, Field(ge=0)] | None = None
     test_size: int = Field(default=800, ge=32, le=2048)
     test_proposals: int = Field(default=256, ge=1)
 
     @property
     def uses_image_labels(self) -> bool:
         return self.image_label_folder is not None and self.image_label_steps > 0
+
+    @property
+    def second_warmup_steps(self) -> int:
+        given = self.image_label_warmup_steps
+        return self.warmup_steps // 10 if given is None else given
 
     @model_validator(mode="after")
     def _refuse_reversed_range(self) -> Self:
@@ -241,6 +250,7 @@ class LaunchParams(Section):
     machines: int = Field(default=1, ge=1)
     url: Annotated[str, Field(pattern=r"^tcp://.+:\d+$")] | None = None
     checkpoint_seconds: float = Field(default=300.0, ge=0)
+    loaders: Annotated[int, Field(ge=0, le=64)] | None = None
 
     @model_validator(mode="after")
     def _require_meeting_place(self) -> Self:

@@ -89,11 +89,14 @@ class BankBuilder:
             ]
 
         texts = inputs(params.text)
-        text = torch.stack([said.mean(params.name_weight) for said in texts])
+        unaligned, text = (
+            torch.stack([said.mean(params.name_weight) for said in listed])
+            for listed in (texts, inputs(params.text_classifier or params.text))
+        )
         nothing = torch.zeros_like(text)
         counts = torch.tensor([len(views) for views in self._embeddings.examples])
         mean, aggregated = nothing.clone(), nothing.clone()
-        fused = Classifier(text * (counts == 0)[:, None], nothing.clone())
+        fused = Classifier(unaligned * (counts == 0)[:, None], nothing.clone())
         costs: list[float | None] = [None] * len(words)
         by_text = [
             said.prior(params.name_weight) * bool(n == 0) for said, n in zip(texts, counts, strict=True)

@@ -2,8 +2,6 @@
 
 import copy
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
-from vocal.bank.aggregator import Aggregator, padded
+from vocal.bank.aggregator import Aggregator
+from vocal.bank.episodes import Episode, Loaders, draw_episode
 from vocal.bank.instances import InstanceSource
 from vocal.params import VisionParams
 from vocal.support.progress import progress
@@ -20,28 +19,24 @@ from vocal.support.resume import Resumable
 from vocal.support.runtime import best_device, seed_training
 from vocal.support.seeds import seed_for
 
-_MAX_VIEWS = 3
-_QUERIES = 4
 _CHECKS = 15
 _CHECK_EPISODES = 4
 _CLEAR_GAIN = 0.9  # of the untrained loss. Smaller gains were noise, and cost the detector a point.
 _SCORER_RATE_FACTOR = 100  # the scorer is tiny and cannot memorise classes
 
 
-@dataclass(frozen=True)
-class _Episode:
-    examples: Tensor  # (B, K, D), one set a class
-    mask: Tensor  # (B, K)
-    queries: Tensor  # (Q, D), other instances of the same classes
-    answers: Tensor  # (Q,), rows of `examples`
-
-
 def train_aggregator(
-    source: InstanceSource, encoder: str, params: VisionParams, seed: int, checkpoint: Path | None = None
+    source: InstanceSource,
+    encoder: str,
+    params: VisionParams,
+    seed: int,
+    checkpoint: Path | None = None,
+    loaders: Loaders | None = None,
 ) -> tuple[Aggregator, pl.DataFrame]:
     """The aggregator that did best on held-out classes, and the losses at each check.
 
     It stays the mean of its inputs if that is not clearly beaten, or if there are fewer than four classes.
+    `loaders` make it faster, and change nothing else.
     """
     seed_training(seed)
     rng = random.Random(seed)
@@ -55,16 +50,22 @@ def train_aggregator(
         return model.eval(), pl.DataFrame([(0, None, None)], schema, orient="row")  # DVC cannot plot no row
 
     held = min(max(2, round(params.held_out_share * len(classes))), len(classes) - 2)
-    held_out = [_draw_episode(source, classes[:held], params, rng) for _ in range(_CHECK_EPISODES)]
+    held_out = [draw_episode(source, classes[:held], params, rng) for _ in range(_CHECK_EPISODES)]
     rest = [parameter for name, parameter in model.named_parameters() if not name.startswith("scorer")]
     scorer = {"params": model.scorer.parameters(), "lr": params.learning_rate * _SCORER_RATE_FACTOR}
     groups: list[dict[str, Any]] = [{"params": rest}, scorer]
     optimiser = torch.optim.AdamW(groups, params.learning_rate, fused=True)
     best = copy.deepcopy(model)
     run = Resumable(checkpoint, {"model": model, "best": best, "optimiser": optimiser})
-    for step in progress(range(run.step, params.steps + 1), "Training the vision classifier"):
-        step_rng = random.Random(seed_for(seed, "episode", step))
-        loss = _info_nce(model, _draw_episode(source, classes[held:], params, step_rng), params.temperature)
+    steps = range(run.step, params.steps + 1)
+    seeds = [seed_for(seed, "episode", step) for step in steps]
+    episodes = (
+        loaders.episodes(classes[held:], params, seeds)
+        if loaders
+        else (draw_episode(source, classes[held:], params, random.Random(one)) for one in seeds)
+    )
+    for step, drawn in zip(progress(steps, "Training the vision classifier"), episodes, strict=True):
+        loss = _info_nce(model, drawn, params.temperature)
         if step % max(1, params.steps // _CHECKS) == 0 or step == params.steps:
             with torch.no_grad():
                 losses = [float(_info_nce(model, episode, params.temperature)) for episode in held_out]
@@ -81,21 +82,8 @@ def train_aggregator(
     return best.eval(), pl.DataFrame(run.history, schema=schema)
 
 
-def _draw_episode(
-    source: InstanceSource, classes: Sequence[int], params: VisionParams, rng: random.Random
-) -> _Episode:
-    count, views = rng.randint(1, params.max_examples), rng.randint(1, _MAX_VIEWS)
-    sets, queries = [], []
-    for index in rng.sample(classes, min(len(classes), params.classes_per_step)):
-        instances = source.draw(index, count + _QUERIES, views, rng)
-        cut = max(1, min(count, len(instances) - 1))
-        sets.append(instances[:cut].flatten(0, 1))
-        queries.append(instances[cut:, 0] if len(instances) > 1 else instances[:, -1])
-    answers = torch.arange(len(sets)).repeat_interleave(torch.tensor([len(rows) for rows in queries]))
-    return _Episode(*(part.to(best_device()) for part in (*padded(sets), torch.cat(queries), answers)))
-
-
-def _info_nce(model: Aggregator, episode: _Episode, temperature: float) -> Tensor:
+def _info_nce(model: Aggregator, episode: Episode, temperature: float) -> Tensor:
+    episode = Episode(*(part.to(best_device()) for part in episode))
     classifiers = normalize(model(episode.examples, episode.mask) - model.centre, dim=-1)
     queries = normalize(episode.queries - model.centre, dim=-1)
     return cross_entropy(queries @ classifiers.T / temperature, episode.answers)

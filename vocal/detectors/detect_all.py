@@ -16,6 +16,7 @@ from vocal.params import DetectParams
 from vocal.support.progress import progress
 
 _LVIS_CLASSES = 1203
+_LVIS_FIRST = (_LVIS_CLASSES, 22_047)  # Detic's larger vocabulary goes on with ImageNet-21k's classes
 _TESTED_ON_HELD_OUT = ("multimodal", "text", "name")
 
 
@@ -45,8 +46,9 @@ def detect_all(
             for name in _meaningful(names, bank, ids)
             if name in _TESTED_ON_HELD_OUT or not wording.startswith(HELD_OUT)
         }
-        if engine.released_classifier and dataset == "lvis" and len(ids) == _LVIS_CLASSES:
-            wanted[RELEASED, NAMES] = engine.released_classifier
+        released = engine.released_classifier
+        if released and len(released.text) in _LVIS_FIRST and (dataset, len(ids)) == ("lvis", _LVIS_CLASSES):
+            wanted[RELEASED, NAMES] = released[list(range(_LVIS_CLASSES))]
         masks = engine.has_masks and dataset == vocabulary[0].dataset  # transfer is scored by boxes
         distinct: dict[str, Classifier] = {}
         masked = set()

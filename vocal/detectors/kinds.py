@@ -68,6 +68,11 @@ class Kind(ABC):
         )
 
     def uses_image_labels(self, params: Params) -> bool:
+        """Whether it trains on them here."""
+        return False
+
+    def saw_imagenet(self, params: Params) -> bool | None:
+        """Whether it has trained on image labels, here or before. None if that is not known."""
         return False
 
     def encoder(self, params: Params) -> "TextEncoder":

@@ -1,14 +1,16 @@
 """All that a detector may train on. The scored boxes are not among it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from vocal.bank.bank import Bank
+from vocal.bank.bank import Bank, Classifier
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import Vocabulary
 from vocal.detectors.curriculum import Curriculum
+from vocal.detectors.processes import sent_by, writes_files
 from vocal.params import Params
+from vocal.support.errors import warn
 
 
 @dataclass(frozen=True)
@@ -34,4 +36,17 @@ class TrainingData:
 
     def curriculum(self, params: Params, class_ids: list[int]) -> Curriculum:
         banks = Bank.load(self.bank), Bank.load(self.enriched_bank)
-        return Curriculum.of(params, *banks, self.vocabulary, self.embeddings, class_ids)
+        own = Curriculum.of(params, *banks, self.vocabulary, self.embeddings, class_ids)
+        return own if params.launch.machines == 1 else _first_machines(own)
+
+
+def _first_machines(own: Curriculum) -> Curriculum:
+    """Each machine has built its own bank, and language models and rounding need not agree between them."""
+    early, late, synonyms = sent_by(0, (vars(own.early), vars(own.late), own.synonyms))
+    first = replace(own, early=Classifier(**early), late=Classifier(**late), synonyms=synonyms)
+    if writes_files() and not first.early.equals(own.early):
+        warn(
+            "this machine's bank differs from the first machine's, which the detector trains with; "
+            "take the figures from the first machine"
+        )
+    return first

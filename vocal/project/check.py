@@ -73,8 +73,13 @@ def _input_checks(params: Params) -> Iterator[Check]:
         yield partial(dataset_folder, name, root)
     yield under("data.synonyms", read_text, params.data.synonyms)
     yield under("describe.file", read_description_file, params.describe.file)
-    if params.train_vision.folder:
-        yield under("train_vision.folder", class_folders, resolve_folder(params.train_vision.folder))
+    trees = {
+        "data.example_folder": params.data.example_folder,
+        "train_vision.folder": params.train_vision.folder,
+    }
+    for key, folder in trees.items():
+        if folder:
+            yield under(key, class_folders, resolve_folder(folder))
 
 
 def _model_checks(params: Params) -> Iterator[Check]:

@@ -11,6 +11,10 @@ from vocal.report.paper import lvis_table, transfer_table
 from vocal.report.words import FAILING_WORDS, failing_words_table
 
 _FEW_PHOTOS = 100
+_UNKNOWN_TRAINING = (
+    "Its LVIS figures are left out: `centernet2.weights` is not the published name of a checkpoint that "
+    "was trained on the paper's data, with or without ImageNet."
+)
 
 
 def summary(
@@ -43,11 +47,13 @@ def summary(
     if words_only := by_class.get("text") or by_class.get("name"):
         parts += ["## Words that fail without examples", FAILING_WORDS, failing_words_table([words_only])]
     if "lvis" in accuracy:
-        imagenet = kind_for(params).uses_image_labels(params)
+        imagenet = kind_for(params).saw_imagenet(params)
         parts += [
             "## Beside the paper",
             "The paper trains one detector for each classifier, on all of LVIS and with CLIP ViT-B/32.",
-            lvis_table({(name, imagenet): figures for name, figures in accuracy["lvis"].items()}),
+            _UNKNOWN_TRAINING
+            if imagenet is None
+            else lvis_table({(name, imagenet): figures for name, figures in accuracy["lvis"].items()}),
             transfer_table(accuracy, trained_classifier(params)),
         ]
     return "\n\n".join(filter(None, parts)) + "\n"

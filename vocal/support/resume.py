@@ -57,13 +57,20 @@ class Resumable:
         self.step = 0
         self.history: list[dict[str, float]] = []
         if path and (content := _stored(path)):
-            for name, part in parts.items():
-                part.load_state_dict(content[name])
-            self.step, self.history = content["step"], content["history"]
+            self.restore(content)
         if self._path:
             remove_scratch([self._path])
             if self.step:
                 print(f"Resuming at step {self.step} from {path}", flush=True)
+
+    def state(self, step: int) -> dict[str, Any]:
+        states = {name: part.state_dict() for name, part in self._parts.items()}
+        return {"step": step, "history": self.history, **states}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts.items():
+            part.load_state_dict(state[name])
+        self.step, self.history = state["step"], state["history"]
 
     def reached(self, step: int) -> None:
         """Save, if the last save was long enough ago."""
@@ -72,9 +79,8 @@ class Resumable:
 
     def save(self, step: int) -> None:
         if self._path:
-            states = {name: part.state_dict() for name, part in self._parts.items()}
             try:
-                save_tensors(self._path, _KIND, _VERSION, {"step": step, "history": self.history, **states})
+                save_tensors(self._path, _KIND, _VERSION, self.state(step))
             except VocalError as error:
                 warn_once(f"{error}; training goes on without a checkpoint")
         self._saved_at = time.monotonic()

@@ -1,6 +1,7 @@
 """Running one function in several processes, on one machine or more."""
 
 import os
+import re
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -10,8 +11,12 @@ import torch
 from detectron2.engine import launch as launch_on_gpus
 from torch import distributed, multiprocessing
 
+from vocal.detectors.processes import set_processes_per_machine
 from vocal.params import LaunchParams
 from vocal.support.errors import VocalError, exit_on_error
+
+# A worker's exception arrives as text, and gloo raises a plain RuntimeError.
+_LOST_CONTACT = re.compile(r"Dist(Network|Store|Backend)Error: .{0,200}|Connection (closed|reset) by peer")
 
 
 def machine_rank(params: LaunchParams) -> int:
@@ -22,13 +27,16 @@ def machine_rank(params: LaunchParams) -> int:
     return int(text)
 
 
-def launch(main: Callable[[], None], params: LaunchParams) -> None:
-    """Call `main`, which must be picklable, once for each GPU, or in `params.processes` CPU processes."""
+def launch(main: Callable[[], None], params: LaunchParams, rank: int = 0) -> None:
+    """Call `main`, which must be picklable, once for each GPU, or in `params.processes` CPU processes.
+
+    `rank` is this machine's.
+    """
     gpus = torch.cuda.device_count()
     processes = params.processes or max(1, gpus)
     if processes > gpus > 0:
         raise VocalError(f"launch.processes is {processes}, but this machine has {gpus} GPUs")
-    rank, worker = machine_rank(params), partial(exit_on_error, main)
+    worker = partial(_work, main, processes)
     if processes * params.machines == 1:
         return main()
     try:
@@ -40,6 +48,18 @@ def launch(main: Callable[[], None], params: LaunchParams) -> None:
                 multiprocessing.spawn(_on_cpu, (worker, url, processes, params.machines, rank), processes)
     except multiprocessing.ProcessExitedException as error:
         raise VocalError(f"{error}. Run again to go on from the last checkpoint") from None
+    except multiprocessing.ProcessRaisedException as error:
+        if params.machines == 1 or not (lost := _LOST_CONTACT.search(str(error))):
+            raise
+        raise VocalError(
+            f"no contact with the other machines, through {params.url} ({lost[0]}). See their messages, then "
+            "run again on all of them to go on from the last checkpoint"
+        ) from None
+
+
+def _work(main: Callable[[], None], processes: int) -> None:
+    set_processes_per_machine(processes)
+    exit_on_error(main)
 
 
 def _on_cpu(

@@ -31,11 +31,12 @@ class DetectronKind(Kind):
         yield partial(_require_gpu, self.training_photos(params))
 
     def launch(self, work: Callable[[], None], params: Params, training: bool) -> None:
-        from vocal.detectors.detectron.launch import launch
+        from vocal.detectors.detectron.launch import launch, machine_rank
 
-        launch(
-            work, params.launch if training else params.launch.model_copy(update={"machines": 1, "url": None})
-        )
+        if training:
+            launch(work, params.launch, machine_rank(params.launch))
+        else:  # each machine's later stages need all the results in its own folder
+            launch(work, params.launch.model_copy(update={"machines": 1, "url": None}))
 
 
 def require_weights(key: str, source: str) -> None:

@@ -1,8 +1,12 @@
 """Training photos with their boxes and outlines."""
 
 import json
+import sys
+import zlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,6 +17,7 @@ from torch import Tensor
 
 from vocal.detectors.detectron.views import View
 from vocal.formats.datasets.tables import CORNERS, photo_of
+from vocal.support.files import read_bytes
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,13 @@ class BoxedPhotos:
             torch.tensor([bool(polygons) for polygons in outlines], dtype=torch.bool),
             boxes[visible & ~kept],
         )
+
+
+def by_content(images: pl.DataFrame) -> pl.DataFrame:
+    """For a checkpoint's key: a checksum in place of each photo's path and time, which differ by machine."""
+    with ThreadPoolExecutor() as pool:
+        sums = list(pool.map(lambda path: zlib.crc32(read_bytes(Path(path), sys.maxsize)), images["path"]))
+    return images.drop("path", "stamp").with_columns(checksum=pl.Series(sums, dtype=pl.UInt32))
 
 
 def _polygons(segmentation: str | None, view: View) -> list[np.ndarray]:

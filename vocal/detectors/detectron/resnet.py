@@ -27,7 +27,8 @@ class ResNet(Backbone):
         self._out_feature_channels = {"layer2": width // 4, "layer3": width // 2, "layer4": width}
 
     def load_pretrained(self, source: str) -> None:
-        load_exactly(self.base, read_weights(locate_weights(source)), source, f"a {self.name}")
+        state = _with_biases_folded(read_weights(locate_weights(source)))
+        load_exactly(self.base, state, source, f"a {self.name}")
 
     def first_stage(self, pixels: Tensor) -> Tensor:
         base = self.base
@@ -38,6 +39,16 @@ class ResNet(Backbone):
         for name in self._out_features:
             outputs[name] = features = getattr(self.base, name)(features)
         return outputs
+
+
+def _with_biases_folded(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Caffe's convolutions have a bias. Taken from the next norm's mean, it has the same effect."""
+    state = dict(state)
+    for key in [key for key in state if key.endswith(".bias")]:
+        mean = key.replace("conv", "bn").replace("downsample.0", "downsample.1")
+        if mean != key and (mean := mean.replace(".bias", ".running_mean")) in state:
+            state[mean] = state[mean] - state.pop(key).flatten()
+    return state
 
 
 def normalised_batch(pictures: list[Tensor], device: torch.device, caffe_style: bool = False) -> ImageList:

@@ -19,6 +19,7 @@ import torch
 from detectron2.utils import comm
 from torch import Tensor, distributed, nn
 
+from vocal.detectors.processes import sent_by, writes_files
 from vocal.support.errors import VocalError
 from vocal.support.progress import progress
 from vocal.support.resume import Resumable
@@ -27,6 +28,7 @@ from vocal.support.seeds import seed_for
 
 _LOADER_THREADS = 4
 _HISTORY_POINTS = 500
+_LEAST_SCALE = 2**-10  # the scaler starts at 2**16, and halves it at each step that it skips
 
 
 @dataclass(frozen=True)
@@ -65,23 +67,29 @@ def train(model: nn.Module, recipe: Recipe, checkpoint: Path, save_seconds: floa
     share = recipe.batches_per_step // processes
     scaler = torch.amp.GradScaler(best_device().type, enabled=recipe.dtype == torch.float16)
     parts: dict[str, Any] = {"model": model, "optimiser": recipe.optimiser, "scaler": scaler}
-    run = Resumable(checkpoint, parts, save_seconds, writes=rank == 0)
-    if len(set(comm.all_gather((checkpoint.name, run.step)))) > 1:
-        raise VocalError("the machines differ in inputs or checkpoints; share the project and VOCAL_CACHE")
+    run = Resumable(checkpoint, parts, save_seconds, writes=writes_files())
+    if len(set(comm.all_gather(checkpoint.name))) > 1:
+        raise VocalError(
+            "the machines differ in their code, params.yaml, photos, boxes, captions, starting weights or "
+            "number format; give each the same project and data, and GPUs of one kind"
+        )
+    if len(set(reached := comm.all_gather(run.step))) > 1:  # each machine may have a cache of its own
+        run.restore(sent_by(reached.index(max(reached)), run.state(run.step)))
 
     first, last = (step * recipe.batches_per_step for step in (run.step, recipe.steps))
     loaded = _loaded_ahead(islice(recipe.batches, first + rank, last, processes), share)
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     steps = range(run.step, recipe.steps)
     model.train()
-    for step in progress(steps, recipe.title) if rank == 0 else steps:
+    for step in progress(steps, recipe.title) if writes_files() else steps:
         totals: Counter[str] = Counter()
         computed = recipe.losses(step, list(islice(loaded, share)))
         for index in range(rank, recipe.batches_per_step, processes):
             torch.manual_seed(seed_for(recipe.seed, recipe.title, step, index))
             losses = next(computed)
             scaler.scale(torch.stack(list(losses.values())).sum() / recipe.batches_per_step).backward()
-            totals.update({name: loss.item() / share for name, loss in losses.items()})
+            totals.update({name: loss.item() / recipe.batches_per_step for name, loss in losses.items()})
+        totals = _summed(comm.all_gather(totals))  # so that all processes record, and stop, alike
         if not math.isfinite(totals.total()) and not scaler.is_enabled():
             raise VocalError(f"the loss is not finite at step {step}; lower the learning rate")
         _sum_gradients(parameters)
@@ -91,6 +99,11 @@ def train(model: nn.Module, recipe: Recipe, checkpoint: Path, save_seconds: floa
             group["lr"] = recipe.rate(step)
         scaler.step(recipe.optimiser)
         scaler.update()
+        if scaler.get_scale() < _LEAST_SCALE:
+            raise VocalError(
+                f"every step overflows in float16, up to step {step}; lower the learning rate, or set "
+                "precision to float32"
+            )
         recipe.optimiser.zero_grad()
         if step % math.ceil(recipe.steps / _HISTORY_POINTS) == 0 and math.isfinite(totals.total()):
             run.history.append({"step": step, "loss": totals.total(), **totals})
@@ -100,6 +113,13 @@ def train(model: nn.Module, recipe: Recipe, checkpoint: Path, save_seconds: floa
     comm.synchronize()
     model.eval()
     return run.history
+
+
+def _summed(parts: list[Counter[str]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for part in parts:
+        total.update(part)  # `+` would drop what is zero or not a number
+    return total
 
 
 def _sum_gradients(parameters: list[nn.Parameter]) -> None:

@@ -46,11 +46,17 @@ def classes_by_folder(folders: Sequence[Path], vocabulary: Vocabulary) -> dict[P
     return {folder: known[name_key(folder.name)] for folder in folders if name_key(folder.name) in known}
 
 
-def labelled_pictures(root: Path, vocabulary: Vocabulary) -> pl.DataFrame:
-    """(path, class_ids) of the pictures of the vocabulary's classes. Other folders are passed over."""
+def folders_of_classes(root: Path, vocabulary: Vocabulary) -> dict[Path, list[int]]:
+    """At least one. Other folders are passed over."""
     folders = classes_by_folder(class_folders(root), vocabulary)
     if not folders:
         raise VocalError(f"{root}: no folder is named after a class, by WordNet id (n02084071) or by name")
+    return folders
+
+
+def labelled_pictures(root: Path, vocabulary: Vocabulary) -> pl.DataFrame:
+    """(path, class_ids) of the pictures of the vocabulary's classes."""
+    folders = folders_of_classes(root, vocabulary)
     return pl.concat(
         pl.DataFrame(
             {"path": [str(folder.absolute() / name) for name in picture_names(folder)]}

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import polars as pl
 
+from vocal.formats.datasets.download import resolve_folder
 from vocal.formats.datasets.own.read import read_own_dataset
+from vocal.formats.datasets.picture_examples import with_picture_examples
 from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.split import Split, split_boxes
 from vocal.formats.datasets.tables import Dataset
@@ -17,6 +19,9 @@ def prepare_data(params: DataParams, seed: int) -> Split:
     split = split_boxes(dataset, params.examples_per_class, seed)
     if split.training_boxes["class_id"].is_null().all():
         raise VocalError("the training photos have no box of a base class to train on")
+    if params.example_folder:
+        pictures = resolve_folder(params.example_folder)
+        split = with_picture_examples(split, pictures, params.examples_per_class, seed)
     for name in dict.fromkeys(params.transfer):
         other = _for_transfer(load_dataset(name, None if params.format else params.root), split.images)
         split = _joined(split, split_boxes(other, params.examples_per_class, seed))

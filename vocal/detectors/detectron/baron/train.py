@@ -13,7 +13,7 @@ from vocal.detectors.detectron import baron
 from vocal.detectors.detectron.baron.batches import Batch, batches
 from vocal.detectors.detectron.baron.losses import Tagged, box_losses, contrastive_loss, embed_bags
 from vocal.detectors.detectron.baron.model import Baron
-from vocal.detectors.detectron.photos import BoxedPhotos
+from vocal.detectors.detectron.photos import BoxedPhotos, by_content
 from vocal.detectors.detectron.trainer import Recipe, train, warm_up
 from vocal.encoders.word_reader import WordReader
 from vocal.formats.datasets.split import training_images
@@ -58,22 +58,29 @@ def train_baron(
 
     labelled = training_boxes.drop_nulls("class_id")
     boxed = training_images(images).join(labelled, on="image_id", how="semi", maintain_order="left")
-    optimiser = partial(torch.optim.SGD, momentum=0.9) if settings.optimiser == "sgd" else torch.optim.AdamW
+    # Fused SGD keeps uninitialised memory as its momentum if the scaler skips its first step.
+    sgd, adamw = partial(torch.optim.SGD, momentum=0.9), partial(torch.optim.AdamW, fused=True)
+    optimiser = sgd if settings.optimiser == "sgd" else adamw
     recipe = Recipe(
         "Training on boxes and captions",
         settings.steps,
         settings.batches_per_step,
         batches(BoxedPhotos(boxed, training_boxes), captioned, settings, seed),
         StepLosses(model, reader, curriculum, base_ids, settings),
-        optimiser([p for p in model.parameters() if p.requires_grad], weight_decay=_WEIGHT_DECAY, fused=True),
+        optimiser([p for p in model.parameters() if p.requires_grad], weight_decay=_WEIGHT_DECAY),
         rate,
         partial(torch.nn.utils.clip_grad_norm_, max_norm=_MAX_GRADIENT_NORM),
         model.backbone_dtype,
         seed,
     )
     vectors = curriculum.key(settings.steps)
-    trained_with = settings.model_dump(exclude={"test_proposals"}), seed, model.backbone_dtype
-    key = checkpoint_path(model, boxed, training_boxes, captioned, vectors, trained_with, baron, detectron)
+    trained_with = (
+        settings.model_dump(exclude={"backbone_weights", "test_proposals"}),
+        seed,
+        model.backbone_dtype,
+    )
+    data = by_content(boxed), training_boxes, by_content(captioned)
+    key = checkpoint_path(model, *data, vectors, trained_with, baron, detectron)
     return model, train(model, recipe, key, params.launch.checkpoint_seconds)
 
 

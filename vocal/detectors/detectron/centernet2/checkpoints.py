@@ -46,7 +46,9 @@ def _built_from(state: dict[str, Tensor], path: Path) -> CenterNet2:
         class_bias=f"{_SCORE}.cls_bias" in state,
         masks="roi_heads.mask_head.predictor.weight" in state,
     )
-    # Only training reads these, and it installs its own.
+    # Detic's checkpoints that trained on captions hold CLIP's frozen text tower.
+    state = {key: value for key, value in state.items() if not key.startswith("text_encoder.")}
+    # Only training reads these, and it installs its own. In the file they may be absent, or of LVIS's size.
     unused = {key: value for key, value in model.state_dict().items() if key.endswith("freq_weight")}
-    load_exactly(model, unused | state, path, expected)
+    load_exactly(model, state | unused, path, expected)
     return model.eval()

@@ -9,6 +9,7 @@ import polars as pl
 
 from vocal.classes import class_ids
 from vocal.detectors.detectron.availability import require_detectron2
+from vocal.detectors.detectron.centernet2.releases import saw_imagenet
 from vocal.detectors.detectron.needs import DetectronKind, require_weights
 from vocal.detectors.kinds import Trained
 from vocal.formats.datasets.download import resolve_folder
@@ -34,6 +35,11 @@ class CenterNet2Kind(DetectronKind):
 
     def uses_image_labels(self, params: Params) -> bool:
         return params.centernet2.uses_image_labels
+
+    def saw_imagenet(self, params: Params) -> bool | None:
+        settings = params.centernet2
+        before = saw_imagenet(settings.weights) if settings.weights else False
+        return settings.uses_image_labels or before
 
     def faults(self, params: Params) -> Iterator[Check]:
         yield from super().faults(params)

@@ -18,7 +18,7 @@ from vocal.detectors.detectron.centernet2.cascade_loss import box_losses, image_
 from vocal.detectors.detectron.centernet2.checkpoints import Checkpoint
 from vocal.detectors.detectron.centernet2.model import CenterNet2
 from vocal.detectors.detectron.centernet2.proposal_loss import HeatTargets, heat_losses, heat_targets
-from vocal.detectors.detectron.photos import BoxedPhotos
+from vocal.detectors.detectron.photos import BoxedPhotos, by_content
 from vocal.detectors.detectron.trainer import Recipe, summed_over_processes, train, warm_up
 from vocal.detectors.detectron.weights import locate_weights
 from vocal.encoders.identity import same_space
@@ -31,7 +31,12 @@ from vocal.support.resume import checkpoint_path
 from vocal.support.runtime import backbone_dtype, best_device
 
 _IMAGE_LABEL_PROPOSALS = 128
-_WEIGHT_DECAY = 1e-4
+_WEIGHT_DECAY = {"adamw": 1e-4, "adam": 0.0}  # without decay, AdamW is Adam
+# The starting weights count by their content, and the rest does not touch the first phase.
+_OUTSIDE_KEY = {
+    *("weights", "backbone_weights", "test_size", "test_proposals"),
+    *("image_label_folder", "image_label_steps", "image_label_warmup_steps"),
+}
 
 
 def train_centernet2(
@@ -73,7 +78,7 @@ def train_centernet2(
             settings.batches_per_step,
             batches,
             losses,
-            torch.optim.AdamW(model.parameters(), weight_decay=_WEIGHT_DECAY, fused=True),
+            torch.optim.AdamW(model.parameters(), weight_decay=_WEIGHT_DECAY[settings.optimiser], fused=True),
             lambda step: settings.learning_rate * warm(step) * (1 + math.cos(math.pi * step / steps)) / 2,
             partial(torch.nn.utils.clip_grad_value_, clip_value=1),
             model.backbone_dtype,
@@ -84,11 +89,9 @@ def train_centernet2(
 
     key = checkpoint_path(
         model,
-        images,
+        by_content(images),
         training_boxes,
-        settings.model_dump(
-            exclude={"image_label_folder", "image_label_steps", "test_size", "test_proposals"}
-        ),
+        settings.model_dump(exclude=_OUTSIDE_KEY),
         curriculum.key(total),
         seed,
         model.backbone_dtype,
@@ -103,8 +106,10 @@ def train_centernet2(
     history = run("Training on boxes", range(settings.steps), warm, batches, key)
     if pictures is not None:
         batches = joint_batches(BoxedPhotos(images, training_boxes), pictures, settings, seed + 1)
-        warm = partial(warm_up, steps=settings.warmup_steps // 10, start=1e-3)
-        key = checkpoint_path(key.name, pictures, settings.image_label_steps)
+        warm = partial(warm_up, steps=settings.second_warmup_steps, start=1e-3)
+        # By name within the tree: reading a million pictures would delay each start.
+        named = pictures.with_columns(pl.col("path").str.extract(r"([^/\\]+.[^/\\]+)$"))
+        key = checkpoint_path(key.name, named, settings.image_label_steps, settings.second_warmup_steps)
         history += run("Training with image labels", range(settings.steps, total), warm, batches, key)
     return Checkpoint(model, curriculum.encoder, released=False), history
 
