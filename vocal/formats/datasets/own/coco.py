@@ -112,9 +112,7 @@ def _count_masks_as_objects(scope: Path, files: list[_File]) -> None:
             annotation.iscrowd = False
             changed.add(name)
     if changed:
-        warn(
-            f"{scope}: the `iscrowd` boxes of {abridge(sorted(changed))} are taken for masks of single objects"
-        )
+        warn(f"{scope}: the `iscrowd` boxes of {abridge(sorted(changed))} are taken for masks of objects")
 
 
 def _converted(path: Path, file: _File, photos: PhotoIndex) -> Instances:
