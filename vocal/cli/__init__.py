@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from vocal.cli import build, check, detect, evaluate, init, profile, study, teach
+from vocal.cli import build, check, detect, evaluate, export, init, profile, study, teach
 from vocal.project.own_copy import hand_over, has_other_copy
 from vocal.support.errors import exit_on_error
 
@@ -22,6 +22,7 @@ for command in (
     teach.teach,
     detect.detect,
     build.build,
+    export.export,
     evaluate.evaluate,
     init.init,
     profile.profile,

@@ -65,8 +65,8 @@ def with_boxes(photo: Image.Image, boxes: Iterable[tuple[Sequence[float], str, C
 
 
 def _draw(photo: Image.Image, boxes: list[tuple[Sequence[float], str, Colour]]) -> Image.Image:
-    size = max(11, min(max(photo.size), 2 * min(photo.size)) // 55)
-    pen, line, ascent = ImageDraw.Draw(photo), max(2, size // 7), font_at(size).getmetrics()[0]
+    size = max(11, min(max(photo.size), 2 * min(photo.size)) // 70)
+    pen, line, ascent = ImageDraw.Draw(photo), max(2, size // 5), font_at(size).getmetrics()[0]
     for corners, _, colour in boxes:
         pen.rectangle(tuple(corners), outline=colour, width=line)
     # Each colour's best box goes first, so that its label explains those that find no room.

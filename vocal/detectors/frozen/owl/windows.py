@@ -39,10 +39,11 @@ def template_of(
     examples: Iterable[tuple[list[View], Tensor]], tokens: Tokens, size: Tensor
 ) -> Template | None:
     """From each example's views and box (4,). `size` (2,) is the class's usual one, as shares of a photo."""
-    maps, boxes, looks = [], [], []
+    (width, height), maps, boxes, looks = size.tolist(), [], [], []
     for views, box in examples:
         view = min(
-            _searched(views, size), key=lambda one: (one.to_shares(box).view(2, 2).mean(0) - 0.5).abs().max()
+            _searched(views, width, height),
+            key=lambda one: (one.to_shares(box).view(2, 2).mean(0) - 0.5).abs().max(),
         )
         if (layers := tokens(view)) is None:
             return None
@@ -61,7 +62,7 @@ def template_of(
         contrasts.append(patterns[0] - patterns[1:].mean(0))
     pattern = _matcher(torch.stack(contrasts), _LONE_EXAMPLE_SHARE).view(-1, _BINS, _BINS)
     look = _matcher(torch.stack(looks), _LONE_LOOK_SHARE)
-    return Template(pattern, float(size[0]), float(size[1]), "", basis, look)
+    return Template(pattern, width, height, "", basis, look)
 
 
 def _matcher(examples: Tensor, lone_share: float) -> Tensor:
@@ -80,28 +81,31 @@ def _looks(tokens: Tensor, boxes: Tensor) -> Tensor:
 
 def find_windows(views: list[View], tokens: Tokens, template: Template) -> Tensor:
     """(N, 5), best first: corners in the photo's pixels, then the score."""
-    size, found = torch.tensor([template.width, template.height]), [torch.empty(0, 5)]
-    for view in _searched(views, size):
+    (_, _, width, height), found = views[0].window, [torch.empty(0, 5)]
+    for view in _searched(views, template.width, template.height):
         if (layers := tokens(view)) is None or template.basis is None or template.look is None:
             continue
-        whole = view.to_shares(views[0].to_photo(torch.tensor([0.0, 0, 1, 1])))
-        sides = size * (whole[2:] - whole[:2])
-        steps = (max(_SHORTEST_STEP, side / _STEPS_ACROSS) for side in sides.tolist())
-        centres = torch.cartesian_prod(*(torch.arange(0, 1, step) for step in steps))
-        shares = torch.cat([centres - sides / 2, centres + sides / 2], 1)
+        left, top, right, bottom = view.window
+        sides = template.width * width / (right - left), template.height * height / (bottom - top)
+        steps = (max(_SHORTEST_STEP, side / _STEPS_ACROSS) for side in sides)
+        centres, reach = (
+            torch.cartesian_prod(*(torch.arange(0, 1, s) for s in steps)),
+            torch.tensor(sides) / 2,
+        )
+        shares = torch.cat([centres - reach, centres + reach], 1)
         match = _patterns(layers[1], template.basis, shares) @ template.pattern.flatten()
         # The pattern fits any blob. Only one that also looks like the examples is of their class.
         match -= _UNLIKE_PENALTY * (_ALIKE - _looks(layers[0], shares) @ template.look).clamp(min=0)
         boxes = view.to_photo(shares.clamp(0, 1))
         kept = uncut(boxes, view.window, views[0].window[2:]) & (box_area(boxes) > 0)
-        found.append(torch.column_stack([boxes, match])[kept])
+        found.append(torch.cat([boxes, match[:, None]], 1)[kept])
     windows = torch.cat(found)
     windows = windows[nms(windows[:, :4], windows[:, 4], _NMS_IOU)[: _WINDOWS * len(views)]]
-    return torch.column_stack([windows[:, :4], (_SLOPE * (windows[:, 4] - _MIDPOINT)).sigmoid()])
+    return torch.cat([windows[:, :4], (_SLOPE * (windows[:, 4:] - _MIDPOINT)).sigmoid()], 1)
 
 
-def _searched(views: list[View], size: Tensor) -> list[View]:
-    return views[1:] if len(views) > 1 and math.sqrt(size.prod()) < 2 * SMALL else views[:1]
+def _searched(views: list[View], width: float, height: float) -> list[View]:
+    return views[1:] if len(views) > 1 and math.sqrt(width * height) < 2 * SMALL else views[:1]
 
 
 def _patterns(tokens: Tensor, basis: Tensor, boxes: Tensor) -> Tensor:

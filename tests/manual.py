@@ -1,0 +1,9 @@
+"""The code in the docs, for the tests that run it."""
+
+import re
+from pathlib import Path
+
+
+def code_in(page, language="python"):
+    text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
+    return "\n".join(re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
