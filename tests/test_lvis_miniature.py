@@ -33,6 +33,7 @@ def project(tmp_path_factory, clip):
         "steps": BOX_STEPS,
         "image_label_steps": JOINT_STEPS,
         "warmup_steps": 2,
+        "learning_rate": 1e-6,  # at full rate, a few steps push every score under the floor
         "batches_per_step": 2,
         "photos_per_batch": 1,
         "train_size": 96,

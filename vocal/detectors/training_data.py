@@ -8,7 +8,7 @@ from vocal.bank.bank import Bank, Classifier
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import Vocabulary
 from vocal.detectors.curriculum import Curriculum
-from vocal.detectors.processes import sent_by, writes_files
+from vocal.detectors.processes import sent_by, shard, writes_files
 from vocal.params import Params
 from vocal.support.errors import warn
 
@@ -37,7 +37,7 @@ class TrainingData:
     def curriculum(self, params: Params, class_ids: list[int]) -> Curriculum:
         banks = Bank.load(self.bank), Bank.load(self.enriched_bank)
         own = Curriculum.of(params, *banks, self.vocabulary, self.embeddings, class_ids)
-        return own if params.launch.machines == 1 else _first_machines(own)
+        return own if shard()[1] == 1 else _first_machines(own)
 
 
 def _first_machines(own: Curriculum) -> Curriculum:

@@ -24,7 +24,8 @@ def with_picture_examples(split: Split, root: Path, per_class: int, seed: int) -
     for folder, ids in folders_of_classes(root, split.vocabulary).items():
         for class_id in ids:
             folders.setdefault(class_id, []).append(folder.absolute())
-    held, images, boxes, short = Counter(split.examples["class_id"]), [], [], []
+    images: list[dict[str, object]] = []
+    held, boxes, short = Counter(split.examples["class_id"]), [], []
     first_id = split.images["image_id"][-1] + 1
     for class_id, entry in enumerate(split.vocabulary):
         if (wanted := per_class - held[class_id]) <= 0:
