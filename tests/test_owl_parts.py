@@ -83,7 +83,8 @@ def test_the_regression_reaches_scipys_minimum(monkeypatch):
     monkeypatch.setattr(fit, "_STEPS", 300)
     features, offsets = torch.randn(80, 5), torch.randn(80, 2) - 3
     wanted, unwanted = torch.rand(2, 80, 2) ** 4 / 16
-    weights, bias = fit._regression(features, offsets, wanted, unwanted)
+    weights, bias = fit._regression(features.T, offsets.T, wanted.T, unwanted.T)
+    weights = weights.T
     for column in range(2):
         start, yes, no = (part[:, column].double().numpy() for part in (offsets, wanted, unwanted))
 
@@ -105,7 +106,7 @@ def test_each_head_finds_its_own_kind_and_a_class_that_nothing_concerns_is_left_
 
 def test_the_stored_head_scores_raw_embeddings_as_the_regression_scored_its_features(head, monkeypatch):
     weights = torch.randn(WIDTH + OWL, 1)
-    monkeypatch.setattr(fit, "_regression", lambda *_: (weights, torch.tensor([0.7])))
+    monkeypatch.setattr(fit, "_regression", lambda *_: (weights.T, torch.tensor([0.7])))
     monkeypatch.setattr(fit, "_LONE_EXAMPLE_LIFT", 0)
     evidence = evidence_of([0, 0], [0, 0], [1, 2, 3])
     stored = fitted(head, evidence)

@@ -5,7 +5,15 @@ from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
-from vocal.classes import MAX_EXAMPLES, Example, GivenClass, merged, name_key, split_list
+from vocal.classes import (
+    MAX_EXAMPLES,
+    Example,
+    GivenClass,
+    merged,
+    name_key,
+    split_list,
+    with_short_names_apart,
+)
 from vocal.formats.examples import Pictures, as_examples, classes_shown
 from vocal.formats.vocabularies.read import read_vocabulary
 from vocal.support.errors import VocalError, abridge
@@ -28,7 +36,9 @@ class Given:
         """The arguments are `Detector`'s."""
         given = self.classes + (read_vocabulary(Path(vocabulary)) if vocabulary is not None else [])
         names = split_list(classes) if isinstance(classes, str) else () if classes is None else classes
-        given += [name if isinstance(name, GivenClass) else GivenClass(str(name)) for name in names]
+        given += with_short_names_apart(
+            [n if isinstance(n, GivenClass) else GivenClass(str(n)) for n in names]
+        )
         shown, unwanted = ([], []) if examples is None else classes_shown(examples)
         given, unwanted = given + shown, self.negatives + unwanted
         known = {name_key(entry.name) for entry in given}

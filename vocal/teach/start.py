@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import cast
 
-from vocal.classes import Example, GivenClass, merged, name_keys, split_list
+from vocal.classes import Example, GivenClass, merged, name_keys, split_list, with_short_names_apart
 from vocal.formats.photos import upright_size
 from vocal.formats.vocabularies.read import read_vocabulary
 from vocal.support.errors import VocalError, abridge
@@ -37,7 +37,9 @@ def take_bank(project: Project, path: Path) -> None:
 
 
 def take_words(project: Project, names: str, vocabulary: Path | None) -> None:
-    given = (read_vocabulary(vocabulary) if vocabulary else []) + list(map(GivenClass, split_list(names)))
+    given = (read_vocabulary(vocabulary) if vocabulary else []) + with_short_names_apart(
+        list(map(GivenClass, split_list(names)))
+    )
     key_of = name_keys(earlier := [entry.name for entry in project.answers.ever_defined])
     said = project.answers.said.classes
     present, new = {key_of(entry.name): class_id for class_id, entry in said.items()}, []

@@ -89,7 +89,7 @@ class Eyes:
         default = EncoderParams()
         return self.encoder_params.model_copy(update={"image_size": default.image_size}) == default
 
-    @property
+    @loaded_once
     def wording(self) -> Wording:
         """One prompt for the encoder: three more gained under a point, at four times the time."""
         nouns = Head.load(CALIBRATION).centres[0][: len(common_nouns())] if self.has_default_encoder else None

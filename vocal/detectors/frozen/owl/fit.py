@@ -79,8 +79,10 @@ class Fitter:
                 start = start.where(members[:, ids].any(0), stored)
             wanted, unwanted = self._targets(ids, start, labels, members[:, ids])
             offsets = start + shape_logits(self.evidence.shapes, usual[ids], precision[ids])
-            found, bias[ids] = _regression(self.features, offsets, wanted, unwanted)
-            weights[ids] = self._scaled(found.T, axes.T)
+            found, bias[ids] = _regression(
+                *(part.T.contiguous() for part in (self.features, offsets, wanted, unwanted))
+            )
+            weights[ids] = self._scaled(found, axes.T)
         shown = members.sum(0)
         # The fewer the examples, the lower a head scores the objects that it has not seen.
         lift = _LONE_EXAMPLE_LIFT * (1 / shown.clamp(min=1) - 1 / _USUAL_EXAMPLES) * (shown > 0)
@@ -144,27 +146,28 @@ def _shares(weights: Tensor) -> Tensor:
 
 
 def _regression(features: Tensor, offsets: Tensor, wanted: Tensor, unwanted: Tensor) -> tuple[Tensor, Tensor]:
-    """Weights (F, B) and biases (B,) that minimise the weighted logistic loss plus `_PENALTY` |weights|^2."""
+    """Weights (B, F) and biases (B,) that minimise the weighted logistic loss plus `_PENALTY` |weights|^2.
+
+    `features` are (F, N) and the rest (B, N): with few classes, that layout halves the time of the products.
+    """
     total = wanted + unwanted
-    weights, bias = (
-        features.new_zeros(features.shape[1], offsets.shape[1]),
-        offsets.new_zeros(offsets.shape[1]),
-    )
+    weights, bias = features.new_zeros(len(offsets), len(features)), offsets.new_zeros(len(offsets), 1)
     for _ in range(8):  # the best bias alone, so that the few steps below go to the weights
         chance = (offsets + bias).sigmoid()
-        slope, curvature = (total * chance - wanted).sum(0), (total * chance * (1 - chance)).sum(0)
-        bias -= (slope / curvature.clamp(min=1e-6)).clamp(-2, 2)
+        slope, curvature = (total * chance - wanted).sum(1), (total * chance * (1 - chance)).sum(1)
+        bias -= (slope / curvature.clamp(min=1e-6)).clamp(-2, 2)[:, None]
     change, pace = torch.zeros_like(bias), 0.3  # the bias is far stiffer than the weights
     optimiser = torch.optim.LBFGS([weights, change], max_iter=_STEPS, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
-        logits = features @ weights + offsets + bias + pace * change
+        logits = weights @ features + offsets + bias + pace * change
         errors = total * logits.sigmoid() - wanted
-        weights.grad, change.grad = features.T @ errors + 2 * _PENALTY * weights, pace * errors.sum(0)
+        weights.grad = errors @ features.T + 2 * _PENALTY * weights
+        change.grad = pace * errors.sum(1, keepdim=True)
         return (total * softplus(logits) - wanted * logits).sum() + _PENALTY * weights.square().sum()
 
     optimiser.step(loss)
-    return weights, bias + pace * change
+    return weights, (bias + pace * change)[:, 0]
 
 
 def _geometry(evidence: Evidence, members: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -190,7 +190,7 @@ class _Notes:
 
     def evidence(self, classes: Tensor) -> Evidence:
         if self._eyes.has_default_encoder and self._eyes.regions.network == OWL_VIT:
-            shipped = load_tensors(BACKGROUND, BACKGROUND_KIND, 1)
+            shipped = remembered(partial(load_tensors, BACKGROUND, BACKGROUND_KIND, 1), BACKGROUND)
             self._add_rows(shipped["embeddings"], shipped["objectness"], shipped["shapes"], True)
         parts = {name: torch.cat(listed) for name, listed in self._parts.items()}
         width, appearance = self._eyes.encoder.width, self._eyes.appearance_width
