@@ -71,7 +71,7 @@ onChange(() => {
   $("#threshold-value").value = app.threshold.toFixed(2);
   const doubt = ({ text, photo, box }) =>
     make("li", {}, text.replace(/ \[[-\d, ]+\]/, ""), photo != null && make("button", { "data-do": "showBox", "data-photo": photo, "data-id": box }, "Show"));
-  list($("#doubts"), "Examples to check", state.doubts.map(doubt));
+  list($("#doubts"), `${plural(state.doubts.length, "example")} to check`, state.doubts.map(doubt));
   const problems = [...state.notices, ...state.problems.map(([name, fault]) => `${name}: ${fault}`)];
   list($("#problems"), plural(state.problemCount + state.notices.length, "problem"), problems.map((text) => make("li", {}, text)));
 });

@@ -32,7 +32,7 @@ from vocal.support.progress import progress
 from vocal.support.tensor_files import load_tensors
 
 BACKGROUND, BACKGROUND_KIND = Path(__file__).with_name("background.pt"), "background boxes"
-_BACKGROUND_BOXES, _NEAR_BOXES, _TOKENS = 12_000, 30_000, 5000  # in all, so that a fit's time is bounded
+_BACKGROUND_BOXES, _NEAR_BOXES, _TOKENS = 2000, 30_000, 5000  # in all, so that a fit's time is bounded
 _TOKENS_A_PHOTO = 1024
 _TOUCHING_IOU, _MEASURED_IOU = 0.1, 0.4
 _FAINTEST_OBJECT = 0.04  # boxes that fall on an example by chance stay below it
