@@ -6,8 +6,17 @@ from typing import Annotated
 
 import typer
 
-from vocal.cli.options import BankFile, Checkpoint, Classes, Examples, Model, Negatives, VocabularyFile
-from vocal.support.errors import warn
+from vocal.cli.options import (
+    BankFile,
+    Checkpoint,
+    Classes,
+    Device,
+    Examples,
+    Model,
+    Negatives,
+    VocabularyFile,
+)
+from vocal.support.errors import VocalError
 
 
 class Export(StrEnum):
@@ -18,13 +27,18 @@ class Export(StrEnum):
 
 
 def detect(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Photos, or folders of them.")],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Photos, folders of them, or videos.")
+    ],
     classes: Classes = None,
     examples: Examples = None,
     vocabulary: VocabularyFile = None,
     bank: BankFile = None,
     threshold: Annotated[float | None, typer.Option(min=0, max=1, help="Lower finds more.")] = None,
-    export: Annotated[Export, typer.Option("--format", case_sensitive=False)] = Export.COCO,
+    export: Annotated[
+        Export | None,
+        typer.Option("--format", case_sensitive=False, help="Default: coco; for videos and Ray, parquet."),
+    ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR")] = Path("detections"),
     checkpoint: Checkpoint = None,
     negatives: Negatives = None,
@@ -32,30 +46,41 @@ def detect(
     all_labels: Annotated[
         bool, typer.Option("--all-labels", help="Every label that fits an object.")
     ] = False,
+    masks: Annotated[bool, typer.Option("--masks", help="A mask for each box, from SAM.")] = False,
+    mask_model: Annotated[str | None, typer.Option(metavar="NAME", help="Masks from another SAM.")] = None,
+    every: Annotated[int, typer.Option(min=1, metavar="N", help="Search every Nth frame of a video.")] = 1,
+    device: Device = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Work on a Ray cluster: auto, or HOST:PORT.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="With --ray. Default: all that fit.")
+    ] = None,
 ) -> None:
-    """Find your classes in photos: draw labelled boxes, and write the detections."""
-    from vocal.formats.exports import DRAWN, MAIN_FILES
-    from vocal.jobs import detections_folder
-    from vocal.jobs.photo_list import list_photos
-
-    photos = list_photos(paths, out)
-    folder = detections_folder.claim_folder(out, photos, export)
+    """Find your classes in photos and videos: draw labelled boxes, and write the detections."""
     from vocal.detector import Detector
-    from vocal.jobs.folder import detect_photos
+    from vocal.encoders.sam import SAM
+    from vocal.jobs.detect import DetectJob
+    from vocal.jobs.search import Search
 
-    names = ",".join(classes or ())
-    detector = Detector(
-        names,
-        examples=examples,
-        vocabulary=vocabulary,
-        negatives=negatives,
-        bank=bank,
-        checkpoint=checkpoint,
-        model=model,
-    )
-    results = detect_photos(detector, photos, threshold, all_labels, folder)
-    detections_folder.export(folder, photos, results, detector.names, export)
-    count, skipped = sum(len(photo.detections) for photo in results), len(photos) - len(results)
-    print(f"{count} detections in {len(results)} photos: {out / MAIN_FILES[export]}, drawn in {out / DRAWN}")
-    if skipped:
-        warn(f"{skipped} of {len(photos)} photos could not be read")
+    sam = mask_model or (SAM if masks else None)
+
+    def search() -> Search:
+        detector = Detector(
+            ",".join(classes or ()),
+            examples=examples,
+            vocabulary=vocabulary,
+            negatives=negatives,
+            bank=bank,
+            checkpoint=checkpoint,
+            model=model,
+            device=device,
+        )
+        return Search(detector, threshold, all_labels, sam)
+
+    if ray is not None:
+        DetectJob(paths, out, export).run_on_cluster(search, ray, workers)
+    elif workers:
+        raise VocalError("--workers needs --ray")
+    else:
+        DetectJob(paths, out, export).run(search, every, bool(sam))

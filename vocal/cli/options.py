@@ -19,6 +19,9 @@ VocabularyFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Class
 Checkpoint = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A frozen or centernet2 detector, for the default one.")
 ]
+Device = Annotated[
+    str | None, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N or mps. Default: a GPU if there is one.")
+]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="A value to set on top.")
 ]

@@ -19,19 +19,25 @@ from vocal.formats.yolo_images import IMAGES, image_file
 from vocal.support.errors import VocalError
 from vocal.support.files import parquet_bytes
 
-DRAWN, LABELS = "drawn", "labels"
+DRAWN, LABELS, TRACKS = "drawn", "labels", "tracks"
+OBJECTS_FILE = "objects.csv"
 COCO_FILE, PARQUET_FILE, COUNTS_FILE = "detections.json", "detections.parquet", "counts.csv"
 YOLO_NAMES, TRAIN_LIST, VAL_LIST = "data.yaml", "train.txt", "val.txt"
 # Without `path`, ultralytics starts from the folder of data.yaml, wherever that has been moved.
 YOLO_SPLITS = f"train: {TRAIN_LIST}\nval: {VAL_LIST}\n"
 MARK = "Model-labelled by VOCAL"
 MAIN_FILES = {"coco": COCO_FILE, "yolo": YOLO_NAMES, "parquet": PARQUET_FILE, "csv": COUNTS_FILE}
-DETECTION_COLUMNS = {"name": pl.String()} | dict.fromkeys(["score", *CORNERS], pl.Float64())
 _PHOTOS_PER_VAL = 5
 
 
 def drawing_file(photo_name: str) -> str:
     return f"{DRAWN}/{photo_name}" + ("" if photo_name.lower().endswith((".jpg", ".jpeg")) else ".jpg")
+
+
+def video_files(video_name: str, form: str) -> tuple[str, str]:
+    """Its drawing and its table."""
+    drawing = f"{DRAWN}/{video_name}" + ("" if video_name.lower().endswith(".mp4") else ".mp4")
+    return drawing, f"{TRACKS}/{video_name}.{'csv' if form == 'csv' else 'parquet'}"
 
 
 def coco_content(results: Sequence[PhotoResult], names: list[str]) -> dict[str, Any]:
@@ -120,33 +126,38 @@ def _split(results: Sequence[PhotoResult]) -> tuple[list[str], list[str]]:
     return train, [photo.name for photo in order[1::_PHOTOS_PER_VAL]] or train
 
 
+def detection_columns(masks: bool) -> dict[str, Any]:
+    numbers = dict.fromkeys(["score", *CORNERS], pl.Float64())
+    return {"name": pl.String()} | numbers | ({"mask": pl.String()} if masks else {})
+
+
 def detection_row(found: Detection) -> tuple[Any, ...]:
-    """The cells of `DETECTION_COLUMNS`, and then any mask."""
     return found.name, found.score, *found.box, *([found.runs] if isinstance(found, MaskedDetection) else [])
 
 
-def photos_table(results: Sequence[PhotoResult], masks: bool) -> pl.DataFrame:
-    photo = {"file_name": pl.String(), "width": pl.Int64(), "height": pl.Int64()}
-    rows = [(p.name, p.width, p.height, *detection_row(d)) for p in results for d in p.detections]
-    return pl.DataFrame(
-        rows, photo | DETECTION_COLUMNS | ({"mask": pl.String()} if masks else {}), orient="row"
-    )
+def photo_columns(masks: bool) -> dict[str, Any]:
+    return {"file_name": pl.String(), "width": pl.Int64(), "height": pl.Int64()} | detection_columns(masks)
+
+
+def photo_rows(photo: PhotoResult) -> list[tuple[Any, ...]]:
+    return [(photo.name, photo.width, photo.height, *detection_row(found)) for found in photo.detections]
 
 
 def parquet_files(results: Sequence[PhotoResult], names: list[str]) -> dict[str, bytes]:
     masks = any(isinstance(found, MaskedDetection) for photo in results for found in photo.detections)
-    return {PARQUET_FILE: parquet_bytes(photos_table(results, masks))}
+    rows = [row for photo in results for row in photo_rows(photo)]
+    return {PARQUET_FILE: parquet_bytes(pl.DataFrame(rows, photo_columns(masks), orient="row"))}
 
 
 def counts_csv(counts: Iterable[tuple[str, Counter[str]]], names: list[str]) -> bytes:
     """A row a file and a column a class. The byte order mark tells Excel that it is UTF-8."""
     writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(["file_name", *map(_as_text, names)])
-    writer.writerows([_as_text(file), *(count[name] for name in names)] for file, count in counts)
+    writer.writerow(["file_name", *map(as_text, names)])
+    writer.writerows([as_text(file), *(count[name] for name in names)] for file, count in counts)
     return text.getvalue().encode("utf-8-sig")
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """A spreadsheet would run it as a formula, even in quotes."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 

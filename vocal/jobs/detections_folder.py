@@ -16,21 +16,23 @@ from vocal.support.outputs import OutputFolder, hash_of
 _COMMAND = "detect"
 
 
-def claim_folder(root: Path, photos: Mapping[str, Path], form: str) -> OutputFolder:
-    """Refuses now, and not after the last photo, if the run would replace a file of the user's."""
+def opened(root: Path) -> OutputFolder:
     out = OutputFolder(root, _COMMAND)
     if not out.recorded:
         for name in untouched_files(root):
             out.adopt(name)
-    copied = [name for name, path in photos.items() if form == "yolo" and not is_in_place(name, path, root)]
-    out.claim([*export_names(form, photos), *map(image_file, copied), *map(drawing_file, photos)])
     return out
+
+
+def claim_photos(out: OutputFolder, photos: Mapping[str, Path], form: str) -> None:
+    """Refuses now, and not after the last photo, if the run would replace a file of the user's."""
+    copied = [name for name in photos if form == "yolo" and not is_in_place(name, photos[name], out.root)]
+    out.claim([*export_names(form, photos), *map(image_file, copied), *map(drawing_file, photos)])
 
 
 def export(
     out: OutputFolder, photos: Mapping[str, Path], results: Sequence[PhotoResult], names: list[str], form: str
 ) -> None:
-    """Write one format, and remove what earlier runs left that does not fit this one."""
     files = EXPORTS[form](results, names)
     out.claim(files)
     for photo in results if form == "yolo" else ():
@@ -38,15 +40,24 @@ def export(
             out.write(name, content)
     for name, content in files.items():
         out.write(name, content)
-    keep = [drawing_file(photo.name) for photo in results]
+
+
+def finish(
+    out: OutputFolder,
+    photos: Mapping[str, Path],
+    results: Sequence[PhotoResult],
+    names: list[str],
+    keep: list[str],
+) -> None:
+    """Remove what earlier runs left that does not fit this one's `results`, and is not in `keep`."""
     inputs = {path.resolve() for path in photos.values()}  # they may be the copies of an earlier run
-    keep += [name for name in out.recorded if (out.root / name).resolve() in inputs]
-    for other in EXPORTS.keys() - {form}:
+    keep = keep + [name for name in out.recorded if (out.root / name).resolve() in inputs]
+    for other in EXPORTS.keys() - set(map(format_of, out.written)):
         earlier = sorted(name for name in out.recorded if format_of(name) == other)
         if edited := next(filter(out.is_users, earlier), None):
             warn(f"{out.root / edited} has your edits, so the earlier {other} export is kept as it is")
         # Whole or not at all: labels mean nothing without their names.
-        if edited or (earlier and _still_holds(out, earlier, results, names, other)):
+        if edited or (earlier and results and _still_holds(out, earlier, results, names, other)):
             keep += earlier
     out.finish(keep)
 

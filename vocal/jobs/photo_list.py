@@ -1,4 +1,4 @@
-"""The photos that a command's paths stand for."""
+"""The photos and videos that a command's paths stand for."""
 
 import os
 from collections import Counter
@@ -8,13 +8,21 @@ from pathlib import Path
 
 from vocal.formats.exports import DRAWN
 from vocal.formats.photos import PHOTO_SUFFIXES
+from vocal.formats.video import VIDEO_SUFFIXES
 from vocal.formats.yolo_images import IMAGES
 from vocal.jobs.detections_folder import copies_in, is_output_folder
 from vocal.support.errors import VocalError
 from vocal.support.files import files_under
 
 
-def list_photos(paths: Sequence[Path], out: Path) -> dict[str, Path]:
+def list_inputs(paths: Sequence[Path], out: Path) -> tuple[dict[str, Path], dict[str, Path]]:
+    """The photos and the videos. A video takes long, so it counts only if it is named itself."""
+    videos = [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()]
+    others = [path for path in paths if path.suffix.lower() not in VIDEO_SUFFIXES or path.is_dir()]
+    return _listed(others, out) if others else {}, _listed(videos, out) if videos else {}
+
+
+def _listed(paths: Sequence[Path], out: Path) -> dict[str, Path]:
     """By name relative to the folder that holds them all. Earlier drawings and copies are no input."""
     paths, drawn = [Path(os.path.normpath(path.absolute())) for path in paths], (out / DRAWN).resolve()
     found = []
@@ -29,7 +37,9 @@ def list_photos(paths: Sequence[Path], out: Path) -> dict[str, Path]:
         path.relative_to(root).as_posix(): path for path in found if not path.resolve().is_relative_to(drawn)
     }
     if not photos:
-        raise VocalError(f"no photo is in {', '.join(map(str, paths))}")
+        videos = [video for path in paths for video in files_under(path, VIDEO_SUFFIXES)]
+        hint = f"; a video must be named itself, as in: vocal detect {videos[0]}" if videos else ""
+        raise VocalError(f"no photo is in {', '.join(map(str, paths))}{hint}")
     return photos
 
 

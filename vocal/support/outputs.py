@@ -3,18 +3,23 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vocal.support.errors import VocalError, abridge, warn
-from vocal.support.files import remove_scratch, write_bytes, write_text
+from vocal.support.files import remove_scratch, replacing, write_bytes, write_text
 
 _KIND, _VERSION = "VOCAL output record", 1
 
 
 def hash_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _hash_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class OutputFolder:
@@ -30,7 +35,7 @@ class OutputFolder:
             raise VocalError(f"{root} is a file; --out takes a folder")
         self.root, self._record = root, root / f".vocal-{command}.jsonl"
         self._hashes = self._read_record()
-        self._written: set[str] = set()
+        self.written: set[str] = set()
 
     @property
     def recorded(self) -> set[str]:
@@ -70,26 +75,28 @@ class OutputFolder:
 
     def write(self, name: str, content: bytes) -> Path:
         """Atomically, and only if the file has not become the user's since `claim`."""
-        self.claim([name])
-        if not self._written:
-            self._write_record()  # drops a line that a kill cut short
-        try:
-            with self._record.open("a", encoding="ascii") as record:
-                record.write(json.dumps([name, new := hash_of(content)]) + "\n")
-        except OSError as error:
-            raise VocalError(f"{self.root / name}: cannot write it: {error.strerror}") from None
-        self._hashes.setdefault(name, set()).add(new)
+        self._announce(name, new := hash_of(content))
         write_bytes(self.root / name, content)
         self._hashes[name] = {new}
-        self._written.add(name)
+        self.written.add(name)
         return self.root / name
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """`write` for a file too large for memory: the block writes to the path that it is given."""
+        self.claim([name])
+        with replacing(self.root / name) as scratch:
+            yield scratch
+            self._announce(name, new := _hash_of_file(scratch))
+        self._hashes[name] = {new}
+        self.written.add(name)
 
     def finish(self, keep: Iterable[str] = ()) -> None:
         """Remove the command's earlier files, except those in `keep` and those that the user has edited."""
         paths = [self._record, *(self.root / name for name in self._hashes)]
         remove_scratch(path for path in paths if self._holds(path.parent))
         edited = []
-        for name in sorted(self._hashes.keys() - self._written - set(keep)):
+        for name in sorted(self._hashes.keys() - self.written - set(keep)):
             if self.is_users(name):
                 edited.append(name)
             else:
@@ -97,6 +104,17 @@ class OutputFolder:
         self._write_record()
         if edited:
             warn(f"{self.root}: from an earlier run, and kept because of your edits: {abridge(edited, 3)}")
+
+    def _announce(self, name: str, new: str) -> None:
+        self.claim([name])
+        if not self.written:
+            self._write_record()  # drops a line that a kill cut short
+        try:
+            with self._record.open("a", encoding="ascii") as record:
+                record.write(json.dumps([name, new]) + "\n")
+        except OSError as error:
+            raise VocalError(f"{self.root / name}: cannot write it: {error.strerror}") from None
+        self._hashes.setdefault(name, set()).add(new)
 
     def _remove(self, name: str) -> None:
         if self.own_hash(name):
@@ -116,7 +134,7 @@ class OutputFolder:
         path = self.root / name
         with suppress(OSError):
             if self._holds(path.parent) and path.is_file() and not path.is_symlink():
-                return hash_of(path.read_bytes())
+                return _hash_of_file(path)
         return None
 
     def _read_record(self) -> dict[str, set[str]]:

@@ -1,0 +1,159 @@
+"""Reading a video's frames upright and with their times, and writing such frames, through PyAV."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, Self
+
+from PIL import Image
+
+from vocal.support.errors import VocalError
+from vocal.support.extras import extra
+
+# fmt: off
+VIDEO_SUFFIXES = (
+    ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv",
+    ".3gp", ".ogv", ".h264",
+)
+# fmt: on
+_TICK = Fraction(1, 90_000)
+_USUAL_RATE = 25  # FFmpeg's, for a stream that states none
+_MISSING_SECONDS = 0.5  # whole files fall short of their stated length by less
+
+
+@dataclass(frozen=True)
+class Frame:
+    number: int  # from 0, counting those that are skipped
+    time: float  # seconds since the first frame
+    picture: Image.Image
+
+
+class Video:
+    """Open it with `with`. Reading goes on past damage, and `fault` then tells of it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._av = path, extra("av", "video")
+        self.fault: str | None = None
+        try:
+            # An absolute path cannot be taken for a URL.
+            self._file = self._av.open(str(path.absolute()))
+        except self._av.FFmpegError as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is cut off, damaged or not a video"
+            raise VocalError(f"{path}: cannot read the video: {cause}") from None
+        cover = self._av.stream.Disposition.attached_pic
+        streams = [
+            one for one in self._file.streams.video if one.codec_context and cover not in one.disposition
+        ]
+        if not streams:
+            self._file.close()
+            raise VocalError(f"{path}: the video has no picture that can be decoded")
+        self._stream = max(streams, key=lambda one: one.width * one.height)
+        self.rate = float(self._stream.average_rate or self._stream.guessed_rate or _USUAL_RATE)
+        self.seconds = (self._file.duration or 0) / self._av.time_base
+        if self._file.format.name == "avi":  # FFmpeg shortens a cut-off one's duration to fit
+            self.seconds = float(self._stream.frames * self._stream.time_base)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def frames(self, every: int = 1) -> Iterator[Frame]:
+        """As a player shows them, and all of the first one's size. There is at least one."""
+        number, start, time = -1, 0.0, 0.0
+        for number, frame in enumerate(self._decoded()):
+            stamp = self._stamp(frame)
+            if number == 0:
+                start, turns = stamp or 0.0, _turns(frame)
+                size = round(frame.width * (self._stream.sample_aspect_ratio or 1)), frame.height
+            elif stamp is not None and stamp - start > time:
+                time = stamp - start
+            else:  # the stream has no clock, or starts it again where two recordings were joined
+                time += 1 / self.rate
+                start = start if stamp is None else stamp - time
+            if number % every == 0:
+                picture = frame.to_image(width=size[0], height=size[1])
+                for turn in turns:
+                    picture = picture.transpose(turn)
+                yield Frame(number, round(time, 6), picture)
+        if number < 0:
+            raise VocalError(f"{self.path}: the video has no picture that can be decoded")
+
+    def _stamp(self, frame: Any) -> float | None:
+        """AVI stores no time to show a frame at, and FFmpeg's guess is out of order."""
+        ticks = frame.dts if frame.pts is None or self._file.format.name == "avi" else frame.pts
+        return None if ticks is None else float(ticks * self._stream.time_base)
+
+    def _decoded(self) -> Iterator[Any]:
+        end = 0.0
+        try:
+            for packet in self._file.demux():  # sound too, which may outlast the picture
+                if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+                    end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
+                if packet.stream is self._stream and packet.size:
+                    yield from self._decode(packet, end)
+        except self._av.FFmpegError:
+            self._damaged(end)
+        yield from self._decode(None, end)
+        if end < self.seconds - max(_MISSING_SECONDS, 2 / self.rate):
+            self.fault = f"{self.path}: the video is cut off at {end:.1f} of {self.seconds:.1f} s"
+
+    def _decode(self, packet: Any, time: float) -> list[Any]:
+        try:
+            frames = self._stream.decode(packet)
+        except self._av.FFmpegError:
+            frames = None
+        if frames is None or (packet is not None and packet.is_corrupt) or any(f.is_corrupt for f in frames):
+            self._damaged(time)
+        return frames or []
+
+    def _damaged(self, time: float) -> None:
+        self.fault = self.fault or f"{self.path}: the video is damaged or cut off near {time:.1f} s"
+
+
+def _turns(frame: Any) -> list[Image.Transpose]:
+    """The display matrix shows (x, y) at (a x + c y, b x + d y). `frame.rotation` would miss a mirror."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return []
+    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+    sideways = abs(b) > abs(a)
+    across, down = (c, b) if sideways else (a, d)
+    steps = {"TRANSPOSE": sideways, "FLIP_LEFT_RIGHT": across < 0, "FLIP_TOP_BOTTOM": down < 0}
+    return [Image.Transpose[name] for name, needed in steps.items() if needed]
+
+
+class VideoWriter:
+    """H.264 in MP4, which every player takes."""
+
+    def __init__(self, file: Any, rate: float) -> None:
+        self._av, self._file, self._tick = extra("av", "video"), file, -1
+        options = {"preset": "veryfast", "crf": "20", "bf": "0", "colorspace": "smpte170m"}
+        self._stream = file.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
+        self._stream.pix_fmt, self._stream.codec_context.time_base = "yuv420p", _TICK
+
+    def write(self, picture: Image.Image, time: float) -> None:
+        size = [side + side % 2 for side in picture.size]  # the format has no odd sizes
+        if self._tick < 0:
+            self._stream.width, self._stream.height = size
+        frame = self._av.VideoFrame.from_image(picture.crop((0, 0, *size)))
+        self._tick = max(self._tick + 1, round(time / _TICK))
+        frame.pts, frame.time_base = self._tick, _TICK
+        self._file.mux(self._stream.encode(frame))
+
+    def flush(self) -> None:
+        self._file.mux(self._stream.encode())
+
+
+@contextmanager
+def video_writer(path: Path, rate: float) -> Iterator[VideoWriter]:
+    av = extra("av", "video")
+    try:
+        with av.open(str(path.absolute()), "w", format="mp4") as file:
+            yield (writer := VideoWriter(file, rate))
+            writer.flush()
+    except av.FFmpegError as error:
+        raise OSError(error.strerror) from None

@@ -1,0 +1,81 @@
+"""Detecting and tracking in a video, as a stream: a drawn video, a table, and counts of distinct objects."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+from PIL import Image
+
+from vocal.encoders.cached import uncached
+from vocal.formats.detections import Detection
+from vocal.formats.drawing import with_detections
+from vocal.formats.exports import as_text, detection_columns, detection_row, video_files
+from vocal.formats.long_table import long_table, sink
+from vocal.formats.video import Frame, Video, video_writer
+from vocal.jobs.search import Search, entry_of, result_of
+from vocal.jobs.tracks import Tracked, Tracks
+from vocal.support.cache import digest, feature_cache
+from vocal.support.outputs import OutputFolder
+from vocal.support.pretrained import files_key
+from vocal.support.progress import progress
+
+_COLUMNS = {"frame": pl.Int64(), "time": pl.Float64(), "track_id": pl.Int64()}
+
+
+@dataclass(frozen=True)
+class VideoResult:
+    frames: int  # those that were searched
+    objects: Counter[str]
+    fault: str | None  # why some of the video is missing
+
+
+def detect_video(
+    search: Search, name: str, path: Path, every: int, form: str, out: OutputFolder
+) -> VideoResult:
+    (drawing, table_file), frames = video_files(name, form), 0
+    with Video(path) as video, long_table(_COLUMNS | detection_columns(bool(search.masks))) as table:
+        rate = video.rate / every
+        tracks, source = (
+            Tracks(rate),
+            progress(video.frames(every), name, round(video.seconds * rate) or None),
+        )
+        with out.writing(drawing) as scratch, video_writer(scratch, rate) as writer:
+            for seen in tracks.follow(_searched(search, path, source)):
+                writer.write(_drawn(seen, tracks, search.detector.names), seen.frame.time)
+                pairs, frames = zip(seen.ids, seen.detections, strict=True), frames + 1
+                table.extend([(seen.frame.number, seen.frame.time, i, *detection_row(d)) for i, d in pairs])
+        classes = pl.col("track_id").replace_strict(tracks.names, default=None, return_dtype=pl.String)
+        rows = table.scan().with_columns(track_name=classes)
+        if form == "csv":
+            safe = {name: as_text(name) for name in search.detector.names}
+            rows = rows.drop("mask", strict=False).with_columns(pl.col("name", "track_name").replace(safe))
+        with out.writing(table_file) as scratch:
+            sink(rows, scratch, form == "csv")
+    return VideoResult(frames, Counter(tracks.names.values()), video.fault)
+
+
+def _searched(search: Search, path: Path, frames: Iterable[Frame]) -> Iterator[tuple[Frame, list[Detection]]]:
+    """Only the detections are cached, so a second run decodes and draws again but runs no network."""
+    journal, run, source = feature_cache(), digest(search.key, files_key(path), "frames"), iter(frames)
+    while batch := list(islice(source, search.batch_size)):
+        stored = {frame.number: journal.get(digest(run, frame.number)) or b"" for frame in batch}
+        new = [frame for frame in batch if not stored[frame.number]]
+        with uncached():
+            for frame, found in zip(new, search([frame.picture for frame in new]), strict=True):
+                stored[frame.number] = entry_of(frame.picture, found)
+                journal.set(digest(run, frame.number), stored[frame.number])
+        yield from ((frame, result_of("", stored[frame.number]).detections) for frame in batch)
+
+
+def _drawn(seen: Tracked, tracks: Tracks, names: Sequence[str]) -> Image.Image:
+    """A track is drawn once, with its class so far, so that its label and colour do not flicker."""
+    shown, labels, done = [], [], set()
+    for found, track in zip(seen.detections, seen.ids, strict=True):
+        if track is None or track not in done:
+            done.add(track)
+            shown.append(found if track is None else replace(found, name=tracks.name_of(track)))
+            labels.append(found.name if track is None else f"{shown[-1].name} #{track}")
+    return with_detections(seen.frame.picture, shown, names, labels=labels)
