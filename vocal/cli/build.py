@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from vocal.cli.options import Checkpoint, Classes, Examples, Model, Negatives, VocabularyFile
+from vocal.cli.options import Checkpoint, Classes, Device, Examples, Model, Negatives, VocabularyFile
 
 
 def build(
@@ -16,6 +16,7 @@ def build(
     checkpoint: Checkpoint = None,
     negatives: Negatives = None,
     model: Model = None,
+    device: Device = None,
 ) -> None:
     """Save your classes as a classifier bank, for `vocal detect --bank`."""
     from vocal.detector import Detector
@@ -29,6 +30,7 @@ def build(
         negatives=negatives,
         checkpoint=checkpoint,
         model=model,
+        device=device,
     )
     detector.save(out)
     print(f"{len(detector.names)} classes: {out}")
