@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import polars as pl
@@ -65,6 +66,7 @@ class _Grid:
     """In place of the networks, so that a long video takes minutes: 20 boxes a frame."""
 
     names, _key, _device, _batch_size = ("box",), "grid", None, 1
+    _finder = SimpleNamespace(threshold=lambda _: 0.25)
 
     def _look_ahead(self, photos: object) -> None:
         pass

@@ -1,6 +1,7 @@
 """Small videos of coloured squares, and a stand-in detector that finds them by their colours."""
 
 from fractions import Fraction
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -47,6 +48,7 @@ def read_clip(path):
 
 class ColourDetector:
     names, _key, _device, _batch_size = list(COLOURS), "colours", None, 4
+    _finder = SimpleNamespace(threshold=lambda _: 0.25)
 
     def __init__(self, *_, **__):
         pass
@@ -60,5 +62,5 @@ class ColourDetector:
             rows, columns = np.nonzero(np.abs(np.asarray(photo, int) - colour).sum(2) < 200)
             if len(rows):
                 box = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
-                found.append(Detection(name, 0.3, tuple(map(float, box))))
+                found.append(Detection(name, 0.5, tuple(map(float, box))))
         return found

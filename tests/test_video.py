@@ -163,15 +163,20 @@ def test_the_real_detector_caches_no_features_of_frames(command):  # noqa: F811
 
 
 def followed(*frames):
-    tracks = Tracks(25)
+    tracks = Tracks(25, 0.25)
     seen = tracks.follow((Frame(i, i / 25, None), found) for i, found in enumerate(frames))
     return [one.ids for one in seen], Counter(tracks.names.values())
 
 
 def test_a_flickering_label_a_gap_and_a_second_label_make_no_new_object():
-    cat, dog = (Detection(name, 0.3, (0, 0, 20, 20)) for name in ("cat", "dog"))
+    cat, dog = (Detection(name, 0.5, (0, 0, 20, 20)) for name in ("cat", "dog"))
     blip = Detection("dog", 0.9, (100, 100, 120, 120))
     ids, counts = followed([dog, cat], [blip, cat], [cat], [], [], [dog], [cat, dog])
     assert ids == [[1, 1], [None, 1], [1], [], [], [1], [1, 1]]
     assert counts == {"cat": 1}
     assert followed([cat], [cat], *[[]] * 40, [cat], [cat])[1] == {"cat": 2}
+
+
+def test_a_faint_box_continues_a_track_but_starts_none():
+    sure, faint = (Detection("cat", score, (0, 0, 20, 20)) for score in (0.5, 0.3))
+    assert followed([faint], [faint], [sure], [faint], [faint])[0] == [[None], [None], [1], [1], [1]]

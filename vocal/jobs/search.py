@@ -30,6 +30,10 @@ class Search:
             )
 
     @property
+    def least_score(self) -> float:
+        return self.detector._finder.threshold(self.threshold)
+
+    @property
     def batch_size(self) -> int:
         return self.detector._batch_size
 

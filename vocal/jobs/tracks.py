@@ -19,21 +19,23 @@ _REACH = 3.0  # boxes are matched as if grown by this many of their sizes for ea
 class Tracked:
     frame: Frame
     detections: Sequence[Detection]
-    ids: list[int | None]  # None for what was not seen in two frames on end
+    ids: list[int | None]  # None for what belongs to no track
 
 
 class Tracks:
     """`rate` is the frames a second that it gets. It matches by place alone, since labels flicker."""
 
-    def __init__(self, rate: float) -> None:
+    def __init__(self, rate: float, threshold: float) -> None:
+        # Among many frames, chance lifts wrong boxes just over the threshold. They start no track.
+        sure = threshold + threshold * (1 - threshold) / 2
         trackers, self._supervision = extra("trackers", "video"), extra("supervision", "video")
         self._patience = max(_PATIENCE_SECONDS, (_PATIENCE_FRAMES + 1) / rate)
         self._overlap = trackers.BIoU(min(1.0, _REACH / rate))
         self._tracker = trackers.ByteTrackTracker(
             lost_track_buffer=round(30 * self._patience),  # it counts in thirtieths of a second
             frame_rate=rate,
-            track_activation_threshold=0,  # the user's threshold has decided
-            high_conf_det_threshold=0,
+            track_activation_threshold=sure,
+            high_conf_det_threshold=sure,
             iou=self._overlap,
         )
         self._votes: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))

@@ -39,7 +39,7 @@ def detect_video(
     with Video(path) as video, long_table(_COLUMNS | detection_columns(bool(search.masks))) as table:
         rate = video.rate / every
         tracks, source = (
-            Tracks(rate),
+            Tracks(rate, search.least_score),
             progress(video.frames(every), name, round(video.seconds * rate) or None),
         )
         with out.writing(drawing) as scratch, video_writer(scratch, rate) as writer:
