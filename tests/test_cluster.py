@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -30,6 +31,7 @@ def address(tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on any system, this means loopback alone
     monkeypatch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)  # if it is imported already
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # or they starve beside other tests
     monkeypatch.setenv("RAY_AUTH_MODE", "token")
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
     # Without this file, Ray asks the clouds' metadata addresses where it runs, even with usage stats off.
@@ -107,3 +109,10 @@ def test_workers_ask_for_what_a_machine_has(nodes, workers, gpus, pool):
 )
 def test_options_that_cannot_work_are_refused(command, options, cause):  # noqa: F811
     assert cause in command("detect", "photos", "--classes", "mug", *options)
+
+
+def test_an_address_without_a_cluster_is_refused(command):  # noqa: F811
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        assert "cannot join" in command("detect", "photos", "--classes", "mug", "--ray", address)

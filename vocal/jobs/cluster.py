@@ -3,10 +3,13 @@
 import logging
 import os
 import pickle
+import re
+import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from vocal.encoders.cached import uncached
 from vocal.formats.exports import PARQUET_FILE, photo_columns, photo_rows
@@ -21,6 +24,7 @@ from vocal.support.progress import progress
 
 _CORES_PER_WORKER = 4  # each holds its own networks, so one a core would run out of memory
 _PHOTOS_PER_TASK, _TASKS_PER_WORKER = 32, 4
+_CONNECT_SECONDS = 10
 
 
 @contextmanager
@@ -31,8 +35,11 @@ def connected(address: str) -> Iterator[None]:
     ray = extra("ray", "ray")
     extra("ray.data", "ray")
     try:
+        if address != "auto":  # Ray would retry a mistyped address for minutes
+            place = urlsplit(f"//{address}")
+            socket.create_connection((place.hostname, place.port or 0), _CONNECT_SECONDS).close()
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError, RuntimeError) as error:
         raise VocalError(f"cannot join a Ray cluster at {address}: {str(error).splitlines()[0]}") from None
     try:
         yield
@@ -96,7 +103,8 @@ def _run(search: Search, photos: Mapping[str, Path], workers: int | None) -> Ite
             .iter_rows()
         )
     except ray.exceptions.RayError as error:
-        cause = str(error).strip().splitlines()[-1]
+        # Its text is the worker's traceback, and then advice.
+        cause = [str(error).splitlines()[0], *re.findall(r"^[\w.]*Error: (.+)", str(error), re.MULTILINE)][-1]
         raise VocalError(f"a Ray worker failed: {cause}; the same command goes on from here") from None
 
 
