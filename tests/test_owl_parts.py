@@ -58,7 +58,7 @@ def evidence_of(shown, classes, rest, negatives=(), **changes):
         "pairs": torch.arange(count)[:, None].repeat(1, 2),
         "overlaps": torch.ones(count),
         "shares": torch.ones(count),
-        "negatives": torch.tensor(negatives, dtype=torch.long).view(-1, 2),
+        "negatives": torch.tensor(negatives, dtype=torch.long).view(-1, 3),
         "whitening": torch.cat([torch.zeros(1, APPEARANCE), torch.randn(APPEARANCE, APPEARANCE)]),
     }
     return Evidence(**parts | changes)
@@ -116,9 +116,10 @@ def test_the_stored_head_scores_raw_embeddings_as_the_regression_scored_its_feat
 
 @pytest.mark.parametrize("examples", [0, 5])
 @pytest.mark.parametrize("barred", [0, ALL_CLASSES])
-def test_negatives_lower_their_kind_and_little_else(head, examples, barred):
+@pytest.mark.parametrize("boxed", [0, 1])
+def test_negatives_lower_their_kind_and_little_else(head, examples, barred, boxed):
     rest, shown = [2] * 3 + [0, 1] * 10 * (not examples) + [BACKGROUND] * 60, [0] * examples
-    negatives = [(examples + row, barred) for row in range(3)]
+    negatives = [(examples + row, barred, boxed) for row in range(3)]
     before, after = (
         logits(head, fitted(head, evidence_of(shown, shown, rest, listed))).sigmoid()
         for listed in ([], negatives)

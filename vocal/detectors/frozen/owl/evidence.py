@@ -23,7 +23,7 @@ class Evidence:
     pairs: Tensor  # (K, 2): the box and the example
     overlaps: Tensor  # (K,), the IoU
     shares: Tensor  # (K,): how far the box stands for the example. An example's sum to 1, or it has none.
-    negatives: Tensor  # (L, 2): a box, and the class that it does not show or `ALL_CLASSES`
+    negatives: Tensor  # (L, 3): a box, the class that it does not show or `ALL_CLASSES`, and 1 if boxed
     whitening: Tensor  # (1 + A, A): the mean and axes of DINOv2's tokens in these photos
 
     def by_example(self, values: Tensor) -> Tensor:

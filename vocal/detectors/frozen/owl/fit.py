@@ -17,6 +17,7 @@ _OTHER_OBJECT_IOU = 0.4
 # Each group's total weight, beside the examples' 1. The rest of a photo may hold unmarked objects of the
 # class, so it counts as one group however large it is.
 _REST, _OTHER_CLASSES, _NEAR_MISSES, _NEGATIVES, _FOREIGN = 1.0, 1.0, 1.5, 1.0, 0.3
+_REFUSED = 0.6
 _LIKELY_LOGIT = -1.0  # a foreign box that starts above it may well show the class
 _LONE_EXAMPLE_LIFT, _USUAL_EXAMPLES = 1.25, 5
 _SHAPE_SPREAD, _LEAST_SHAPE_VARIANCE = (0.35, 0.175), 0.01
@@ -102,21 +103,25 @@ class Fitter:
         nearest = torch.zeros_like(start).scatter_reduce_(
             0, rows[:, None].expand_as(of_class), seen.overlaps[:, None] * of_class, "amax"
         )
-        boxes, classes = seen.negatives.T
+        boxes, classes, boxed = seen.negatives.T
         hits = (classes[:, None] == ids) | (classes[:, None] == ALL_CLASSES)
-        barred = torch.zeros_like(start).index_add_(0, boxes, hits.float()) > 0
+        refused, empty = (
+            torch.zeros_like(start).index_add_(0, boxes, (hits & (boxed[:, None] == kind)).float()) > 0
+            for kind in (1, 0)
+        )
         apart = (nearest < _OTHER_OBJECT_IOU) & (shown == 0)
         rest, foreign = apart & ~seen.foreign[:, None], seen.foreign[:, None] & (start < _LIKELY_LOGIT)
         # Among the boxes of a whole photo, those that start high are the ones meant.
-        denied = _NEGATIVES * _shares(barred * apart * start.sigmoid()) + _OTHER_CLASSES * _shares(
-            others * apart
-        )
+        denied = _NEGATIVES * _shares(empty * apart * start.sigmoid()) + _OTHER_CLASSES * _shares(others * apart)
+        alone = ~shown.any(0)
+        # Refused boxes are the hardest, often near misses, and would outweigh the first few examples.
+        firmness = _REFUSED * (members.sum(0) / _USUAL_EXAMPLES).clamp(max=1)
+        denied += firmness.where(~alone, _NEGATIVES) * _shares(refused * apart * start.sigmoid())
         unwanted = (
             _REST * _shares(rest) + _NEAR_MISSES * _shares(rest & (nearest > 0)) + _FOREIGN * _shares(foreign)
         )
         # A class with negatives and no example should keep its starting score on every other box.
-        anchors = _shares(~barred * start.sigmoid()) * 4
-        alone = ~shown.any(0)
+        anchors = _shares(~(refused | empty) * start.sigmoid()) * 4
         wanted = torch.where(alone, anchors * start.sigmoid(), _shares(shown))
         return wanted, denied + torch.where(alone, anchors * (-start).sigmoid(), unwanted)
 

@@ -159,7 +159,8 @@ class _Notes:
             self._sizes.append(size)
         overlaps = box_iou(seen.boxes, boxes)
         barred = _barred(seen, said.negatives, size)
-        kept = self._chosen(seen, overlaps, barred, [bool(negative.box) for _, negative in said.negatives])
+        denials = torch.tensor([(i, bool(one.box)) for i, one in said.negatives], dtype=torch.long).view(-1, 2)
+        kept = self._chosen(seen, overlaps, barred, denials[:, 1].bool())
         found, overlaps, ids = seen.boxes[kept], overlaps[kept], torch.tensor(said.examples, dtype=torch.long)
 
         best = overlaps.amax(0) if len(found) else torch.zeros(len(ids))
@@ -179,12 +180,11 @@ class _Notes:
 
         rows, columns = (overlaps >= _TOUCHING_IOU).nonzero().T
         wrong, negative = barred[kept].nonzero().T
-        barred_classes = torch.tensor([class_id for class_id, _ in said.negatives], dtype=torch.long)
         self._extend(
             pairs=torch.stack([self._rows + rows, ids[columns]], 1),
             overlaps=overlaps[rows, columns],
             shares=shares[rows, columns],
-            negatives=torch.stack([self._rows + wrong, barred_classes[negative]], 1),
+            negatives=torch.column_stack([self._rows + wrong, denials[negative]]),
         )
         self._add_rows(seen.embeddings[kept], seen.objectness[kept], shapes_of(found, seen.side), False)
 
@@ -201,9 +201,9 @@ class _Notes:
             **parts, classes=classes, example_shapes=self._shapes, margins=self._margins, whitening=whitening
         )
 
-    def _chosen(self, seen: PhotoFeatures, overlaps: Tensor, barred: Tensor, boxed: list[bool]) -> Tensor:
+    def _chosen(self, seen: PhotoFeatures, overlaps: Tensor, barred: Tensor, boxed: Tensor) -> Tensor:
         """(N,): the boxes nearest each example, those on a negative, and a draw that favours objects."""
-        kept = barred[:, torch.tensor(boxed, dtype=torch.bool)].any(1)
+        kept = barred[:, boxed].any(1)
         values, rows = overlaps.topk(min(self._near, len(overlaps)), dim=0)
         kept[rows[values >= _TOUCHING_IOU]] = True
         race = torch.empty(len(kept)).exponential_(generator=self._random) / seen.objectness
