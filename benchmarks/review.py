@@ -83,7 +83,7 @@ def main(
         "../shared/data/wild"
     ),
     runs: Annotated[str, typer.Option(help="Of queue, random and five.")] = "queue,random,five",
-    answers: Annotated[str, typer.Option(help="A class, at which to score.")] = "0,5,10,20",
+    answers: Annotated[str, typer.Option(help="A class, at which to score.")] = "5,10,20",
     shots: Annotated[int, typer.Option(help="Drawn boxes a class to start with.")] = 1,
     draws: int = 3,
     tuning: bool = False,

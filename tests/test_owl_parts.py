@@ -227,3 +227,13 @@ def test_an_object_gets_one_label_and_a_part_inside_it_survives(owl_checkpoint):
     assert chosen(True) == [[0, 0], [1, 1], [2, 2]]
     assert chosen(False, limit=1) == [[0, 0]]
     assert chosen(False, ()) == chosen(True, ()) == []
+
+
+def test_confirming_a_templates_best_matches_does_not_hide_the_other_objects():
+    torch.manual_seed(0)
+    objects = normalize(0.6 * normalize(torch.randn(1, 300)) + normalize(torch.randn(2000, 300)))
+    drawn, others = objects[:1], objects[1:]
+    alike = normalize(drawn + 0.5 * others[:6])
+    for examples, marks in ((drawn, [True]), (torch.cat([drawn, alike]), [True] + [False] * 6)):
+        matcher = windows._matcher(examples, torch.tensor(marks), 0.26)
+        assert float((others @ matcher).mean()) == pytest.approx(1, abs=0.25)

@@ -19,7 +19,7 @@ def at(place, name, score):
 
 
 def test_a_doubtful_box_is_asked_first_but_a_class_without_examples_needs_a_yes():
-    given = Given([GivenClass("known", examples=[Example("a.jpg", LEFT)] * 5), GivenClass("new")])
+    given = Given([GivenClass("known", examples=[Example("a.jpg", LEFT)] * 9), GivenClass("new")])
     found = [
         at(0, "known", 0.99),
         at(1, "known", 0.4),

@@ -17,7 +17,7 @@ from vocal.formats.given import Given
 
 FLOOR = 0.002  # of the scores that are worth a question
 _SAME_CLASS_IOU, _OTHER_CLASS_IOU = 0.4, 0.6
-_DOUBTFUL, _FEW_EXAMPLES = 0.3, 3
+_DOUBTFUL, _FEW_EXAMPLES = 0.3, 5
 _SAME_PHOTO_PENALTY, _KEPT_A_PHOTO = 0.3, 8
 
 Boxes = list[tuple[str, Sequence[float]]]

@@ -25,6 +25,7 @@ _NMS_IOU, _WINDOWS = 0.25, 300
 _LONE_EXAMPLE_SHARE, _WEAKEST_MATCH = 0.26, 0.08
 _FEWEST_TOKENS = 0.8  # across an object; a smaller one has no pattern
 _LONE_LOOK_SHARE, _ALIKE, _UNLIKE_PENALTY = 0.85, 0.75, 4.0
+_SAME_SIZE = 1e-4  # of a photo's side
 _SLOPE, _MIDPOINT = 4.0, 0.87
 
 
@@ -39,7 +40,7 @@ def template_of(
     examples: Iterable[tuple[list[View], Tensor]], tokens: Tokens, size: Tensor
 ) -> Template | None:
     """From each example's views and box (4,). `size` (2,) is the class's usual one, as shares of a photo."""
-    (width, height), maps, boxes, looks = size.tolist(), [], [], []
+    (width, height), maps, boxes, looks, sides = size.tolist(), [], [], [], []
     for views, box in examples:
         view = min(
             _searched(views, width, height),
@@ -49,6 +50,7 @@ def template_of(
             return None
         maps.append(layers[1])
         boxes.append(view.to_shares(box))
+        sides.append(views[0].to_shares(box).view(2, 2).diff(dim=0)[0])
         looks.append(_looks(layers[0], boxes[-1][None])[0])
     if torch.stack([box[2:] - box[:2] for box in boxes]).median() * len(maps[0]) < _FEWEST_TOKENS:
         return None
@@ -60,17 +62,24 @@ def template_of(
     for middle, box in zip(maps, boxes, strict=True):
         patterns = _patterns(middle, basis, box + shifts * (box[2:] - box[:2]).repeat(2))
         contrasts.append(patterns[0] - patterns[1:].mean(0))
-    pattern = _matcher(torch.stack(contrasts), _LONE_EXAMPLE_SHARE).view(-1, _BINS, _BINS)
-    look = _matcher(torch.stack(looks), _LONE_LOOK_SHARE)
+    # A box of the very size of an earlier one is a window that the user has confirmed.
+    drawn = ~(torch.cdist(*[torch.stack(sides)] * 2, p=math.inf) < _SAME_SIZE).tril(-1).any(1)
+    pattern = _matcher(torch.stack(contrasts), drawn, _LONE_EXAMPLE_SHARE).view(-1, _BINS, _BINS)
+    look = _matcher(torch.stack(looks), drawn, _LONE_LOOK_SHARE)
     return Template(pattern, width, height, "", basis, look)
 
 
-def _matcher(examples: Tensor, lone_share: float) -> Tensor:
-    """(K, F) -> (F,): their mean, scaled so that its product with a further example is about 1."""
-    if len(examples) > 1:
-        usual = (examples * normalize(examples.sum(0) - examples)).sum(1).mean()
+def _matcher(examples: Tensor, drawn: Tensor, lone_share: float) -> Tensor:
+    """(K, F) -> (F,): their mean, scaled so that its product with a further object is about 1.
+
+    Confirmed windows were found for being alike, so only those `drawn` (K,) say how alike objects are.
+    """
+    own = examples[drawn]
+    if len(own) > 1:
+        usual = (own * normalize(own.sum(0) - own)).sum(1).mean()
     else:
-        usual = lone_share * examples.norm()
+        usual = lone_share * own.norm()
+    usual = usual * own.mean(0).norm() / examples.mean(0).norm()
     return normalize(examples.mean(0), dim=0) / usual.clamp(min=_WEAKEST_MATCH)
 
 
