@@ -10,7 +10,7 @@ from torchvision.ops import box_iou
 
 import vocal
 from vocal.bank.bank import Bank, Classifier
-from vocal.detectors.frozen.owl import fit
+from vocal.detectors.frozen.owl import fit, windows
 from vocal.detectors.frozen.owl.doubts import likelier_classes
 from vocal.detectors.frozen.owl.evidence import ALL_CLASSES, Evidence
 from vocal.detectors.frozen.owl.head import OwlHead

@@ -162,7 +162,8 @@ class Detector:
             return photo, answers[identity_of(photo)].open_among(found)
 
         with on_device(self._device), self._memo.in_use():
-            return best_questions(map(undecided, progress(photos_in(photos), "Looking")), given, count)
+            candidates = map(undecided, progress(photos_in(photos), "Looking"))
+            return best_questions(candidates, given, count, finder.hints.templates)
 
     def estimate(self, threshold: float | None = None) -> dict[str, dict[str, float | None]]:
         """Each class's `precision` and `recall` in percent, on held-out boxed examples and negatives.

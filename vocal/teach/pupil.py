@@ -116,7 +116,7 @@ class Pupil:
                         done += 1
 
         with self.priority.urgent(), self.at_work():
-            best = best_questions(candidates(), fit.lesson.given, count)
+            best = best_questions(candidates(), fit.lesson.given, count, fit.finder.hints.templates)
         return [(name, fit.id_of[one.name], one) for name, one in best]
 
     def keep_up(self) -> None:

@@ -55,6 +55,7 @@ function inkFor(colour) {
 function labels(shown) {
   const [width, height] = room(), taken = [], named = new Set();
   const first = shown.filter((item) => item.selected || item.hovered);
+  const judged = shown.filter((item) => item.selected).map((item) => toScreen(item.box)); // it must stay in sight
   const rest = lens.labels ? shown.filter((item) => !first.includes(item) && kindOf(item) !== "refused") : [];
   const leaders = rest.filter((item) => !named.has(item.class) && named.add(item.class));
   const photoArea = Math.min(width * height, open.data.size[0] * open.data.size[1] * lens.scale ** 2);
@@ -68,9 +69,10 @@ function labels(shown) {
     const spots = [y1 - LABEL_HEIGHT - 1, y2 + 1, y1 + 1].flatMap((top) =>
       [x1 - 1, x2 - length + 1].map((left) => [Math.max(0, Math.min(left, width - length)), Math.max(0, Math.min(top, height - LABEL_HEIGHT))]),
     );
-    const spot = spots.find(([x, y]) => taken.every(([a, b, c]) => x > a + c || x + length < a || Math.abs(y - b) > LABEL_HEIGHT));
+    const obstacles = item.selected ? taken : [...taken, ...judged];
+    const spot = spots.find(([x, y]) => obstacles.every(([a, b, c, d]) => x > c || x + length < a || y > d || y + LABEL_HEIGHT < b));
     if (!spot) return [];
-    taken.push([...spot, length]);
+    taken.push([...spot, spot[0] + length, spot[1] + LABEL_HEIGHT]);
     budget -= length * LABEL_HEIGHT;
     const style = { left: `${spot[0]}px`, top: `${spot[1]}px`, width: `${length}px`, "--colour": item.colour, "--ink": inkFor(item.colour) };
     return [make("span", { class: kindOf(item), style }, text)];

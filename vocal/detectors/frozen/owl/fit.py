@@ -112,7 +112,9 @@ class Fitter:
         apart = (nearest < _OTHER_OBJECT_IOU) & (shown == 0)
         rest, foreign = apart & ~seen.foreign[:, None], seen.foreign[:, None] & (start < _LIKELY_LOGIT)
         # Among the boxes of a whole photo, those that start high are the ones meant.
-        denied = _NEGATIVES * _shares(empty * apart * start.sigmoid()) + _OTHER_CLASSES * _shares(others * apart)
+        denied = _NEGATIVES * _shares(empty * apart * start.sigmoid()) + _OTHER_CLASSES * _shares(
+            others * apart
+        )
         alone = ~shown.any(0)
         # Refused boxes are the hardest, often near misses, and would outweigh the first few examples.
         firmness = _REFUSED * (members.sum(0) / _USUAL_EXAMPLES).clamp(max=1)

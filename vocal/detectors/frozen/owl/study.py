@@ -159,7 +159,9 @@ class _Notes:
             self._sizes.append(size)
         overlaps = box_iou(seen.boxes, boxes)
         barred = _barred(seen, said.negatives, size)
-        denials = torch.tensor([(i, bool(one.box)) for i, one in said.negatives], dtype=torch.long).view(-1, 2)
+        denials = torch.tensor([(i, bool(one.box)) for i, one in said.negatives], dtype=torch.long).view(
+            -1, 2
+        )
         kept = self._chosen(seen, overlaps, barred, denials[:, 1].bool())
         found, overlaps, ids = seen.boxes[kept], overlaps[kept], torch.tensor(said.examples, dtype=torch.long)
 
