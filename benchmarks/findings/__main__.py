@@ -73,7 +73,7 @@ def main(
     root: Annotated[Path, typer.Option(help="coco-mini. By default it is downloaded.")] = Path(
         "inputs/dataset"
     ),
-    repeats: Annotated[int, typer.Option(min=1, help="Trainings a row, each with other examples.")] = 3,
+    repeats: Annotated[int, typer.Option(min=1, help="Trainings a row, each with other examples.")] = 2,
 ) -> None:
     params = settings(root, descriptions, synonyms)
     write_text(Path("reports/findings.md"), text := report(gather(params), params, repeats))
