@@ -16,6 +16,8 @@ import typer
 from PIL import Image
 
 from vocal.detector import Detector
+from vocal.detectors.finder import Finder
+from vocal.detectors.frozen.owl.engine import OwlEngine
 from vocal.encoders.cached import uncached
 from vocal.evaluation.average_precision import Scorer
 from vocal.formats.datasets.examples import classes_of
@@ -38,7 +40,7 @@ def scored(find: Find, dataset: Dataset) -> tuple[float, float]:
     return fmean(scorer.score(pl.LazyFrame(rows, DETECTIONS, orient="row"))["AP50"]), seconds
 
 
-def compared(dataset: Dataset, shots: int, views: int | None, folder: Path) -> list[Any]:
+def compared(dataset: Dataset, shots: int, views: int | None, float32: bool, folder: Path) -> list[Any]:
     detector = Detector(cast(Any, classes_of(dataset, shots, 0)[0]))
     detector.save(folder / "bank.pt")
     bank, start = detector._bank, time.process_time()
@@ -46,6 +48,9 @@ def compared(dataset: Dataset, shots: int, views: int | None, folder: Path) -> l
     exporting, options = time.process_time() - start, onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+
+    if float32:
+        detector._finder = Finder(OwlEngine(cast(Any, detector._engine)._head, "float32"), bank)
 
     def by_library(photo: Image.Image) -> list[tuple[Any, ...]]:
         return [(bank.names.index(one.name), one.score, *one.box) for one in detector.detect(photo, 0.001)]
@@ -81,12 +86,13 @@ def main(
     views: Annotated[
         int | None, typer.Option(help="With tiles, the first photos that make so many pictures.")
     ] = None,
+    float32: Annotated[bool, typer.Option(help="The library searches in the model's number format.")] = False,
 ) -> None:
     rows = []
     for name in only.split(",") if only else sorted(path.name for path in folder.iterdir() if path.is_dir()):
         with TemporaryDirectory() as scratch:
             dataset = read_for_scoring(folder / name, None, None, needs_training=True)
-            rows.append([name, *compared(dataset, shots, views, Path(scratch))])
+            rows.append([name, *compared(dataset, shots, views, float32, Path(scratch))])
         print(markdown_table(list(_HEADER), rows), end="\n\n", flush=True)
 
 

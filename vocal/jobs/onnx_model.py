@@ -42,8 +42,8 @@ def export_onnx(bank: Path, checkpoint: Path | None, out: Path, size: Size | Non
         try:
             with on_device(torch.device("cpu")), torch.no_grad():
                 model = _traced(DetectorGraph(finder, size))
-        except VocalError as error:
-            raise VocalError(f"{refusal}: {error}") from None
+        except (VocalError, RuntimeError) as error:  # torch reports a network that it cannot trace at length
+            raise VocalError(f"{refusal}: {str(error).strip().splitlines()[0]}") from None
         facts = {"names": finder.bank.names, "threshold": finder.engine.threshold, "usual_size": size}
         for key, value in (facts | {"vocal_format": _VERSION}).items():
             model.metadata_props.add(key=key, value=json.dumps(value))

@@ -44,10 +44,15 @@ class _Processor:
         )
 
     def __call__(self, images: Sequence[Image.Image], size: dict[str, int], **_: Any) -> dict[str, Tensor]:
-        parts = (self._parts[photo_digest(picture)].permute(2, 0, 1)[None].float() for picture in images)
-        sides = size["height"], size["width"]
-        resized = torch.cat([interpolate(part, sides, mode=self._mode, antialias=True) for part in parts])
-        return {"pixel_values": (resized.round().clamp(0, 255) - self._mean) / self._spread}
+        resized = torch.cat([self._resized(self._parts[photo_digest(picture)], **size) for picture in images])
+        return {"pixel_values": (resized - self._mean) / self._spread}
+
+    def _resized(self, part: Tensor, height: int, width: int) -> Tensor:
+        """Rounded after each axis, as the real one does with bytes."""
+        pixels = part.permute(2, 0, 1)[None].float()
+        for sides in ((part.shape[0], width), (height, width)):
+            pixels = interpolate(pixels, sides, mode=self._mode, antialias=True).round().clamp(0, 255)
+        return pixels
 
 
 class DetectorGraph(nn.Module):
