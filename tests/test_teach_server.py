@@ -186,6 +186,15 @@ def test_a_bank_is_a_start_that_can_be_renamed_and_extended(photos, owl_checkpoi
     assert grown.names == ["azure", "crimson"]
 
 
+def test_a_bank_on_detr_is_a_start_too_though_it_learns_nothing_from_a_no(photos, checkpoint, tmp_path):
+    vocal.Detector("red, blue", checkpoint=checkpoint).save(bank := tmp_path / "first.pt")
+    with serving(photos, checkpoint, prepare=lambda project: take_bank(project, bank)) as api:
+        before = api.photo(3)["suggestions"]
+        api.say(0, 1, LEFT), api.say(1, 1, RIGHT, yes=False)
+        assert "learns nothing from a no" in api.settled(estimated=True)["notices"][0]
+        assert api.photo(3)["suggestions"] != before
+
+
 def test_only_the_page_with_the_secret_gets_in(api, photos):
     root, secret = re.fullmatch(r"(http://127\.0\.0\.1:\d+)/([\w-]{32})/", api.address).groups()
     body = {"names": "intruder"}

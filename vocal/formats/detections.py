@@ -1,6 +1,7 @@
 """What a detector finds."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -41,5 +42,5 @@ class PhotoResult:
 
 def detection_of(row: list) -> Detection:
     """The inverse of `dataclasses.astuple`, after a trip through JSON."""
-    fields = [tuple(cell) if isinstance(cell, list) else cell for cell in row]
+    fields: list[Any] = [tuple(cell) if isinstance(cell, list) else cell for cell in row]
     return (Detection if len(fields) == 3 else MaskedDetection)(*fields)

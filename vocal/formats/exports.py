@@ -95,7 +95,7 @@ def label_files(photo_names: Iterable[str]) -> dict[str, list[str]]:
 def yolo_files(results: Sequence[PhotoResult], names: list[str]) -> dict[str, bytes]:
     """All but the photos, which `yolo_images.image_files` gives. The format has no place for scores."""
     index_of, files = {name: i for i, name in enumerate(names)}, label_files(photo.name for photo in results)
-    contents = {}
+    contents: dict[str, str] = {}
     for photo in results:
         lines = "".join(
             f"{index_of[found.name]} {' '.join(f'{share:.6f}' for share in _shares(found, photo))}\n"

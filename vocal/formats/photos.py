@@ -147,7 +147,7 @@ def _orientation(photo: Image.Image) -> object:
 
 def _turned(photo: Image.Image, orientation: object) -> Image.Image:
     """`ImageOps.exif_transpose` would also write the other tags again, and fails on a malformed one."""
-    turned = photo.transpose(Image.Transpose(_TURNS[orientation])) if orientation in _TURNS else photo  # type: ignore[index]
+    turned = photo.transpose(Image.Transpose(_TURNS[orientation])) if orientation in _TURNS else photo
     turned.info.clear()
     turned.getexif().clear()
     return turned

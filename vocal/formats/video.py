@@ -139,7 +139,7 @@ class VideoWriter:
         size = [side + side % 2 for side in picture.size]  # the format has no odd sizes
         if self._tick < 0:
             self._stream.width, self._stream.height = size
-        frame = self._av.VideoFrame.from_image(picture.crop((0, 0, *size)))
+        frame = self._av.VideoFrame.from_image(picture.crop((0, 0, size[0], size[1])))
         self._tick = max(self._tick + 1, round(time / _TICK))
         frame.pts, frame.time_base = self._tick, _TICK
         self._file.mux(self._stream.encode(frame))

@@ -32,7 +32,7 @@ class Guard:
         if refusal := self._refusal(scope):
             await JSONResponse({"error": refusal[1]}, refusal[0])(scope, receive, with_headers)
         else:
-            await self._app(scope | {"root_path": f"/{self._secret.decode()}"}, receive, with_headers)
+            await self._app({**scope, "root_path": f"/{self._secret.decode()}"}, receive, with_headers)
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
         headers = Headers(scope=scope)

@@ -1,7 +1,7 @@
 """From a project's answers to what a `Detector` is given."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vocal.bank.bank import Bank
 from vocal.classes import MAX_EXAMPLES, Example, GivenClass
@@ -65,6 +65,15 @@ def lesson_of(said: Said, album: Album, photos: Collection[str], start: Bank | N
     stored = {c.name: c.from_bank for c in map(said.classes.__getitem__, order) if c.from_bank is not None}
     base = start.only(list(stored.values()), list(stored)) if start and stored else None
     return Lesson(order, Given(list(classes.values()), negatives), base, box_ids, notices)
+
+
+def without_negatives(lesson: Lesson) -> Lesson:
+    """For the detectors that would refuse them."""
+    notice = "This detector learns nothing from a no or a complete photo; the default one, on OWL-ViT, does"
+    given = Given([replace(entry, negatives=[]) for entry in lesson.given.classes])
+    return (
+        lesson if given == lesson.given else replace(lesson, given=given, notices=[*lesson.notices, notice])
+    )
 
 
 def answered(said: Said, photo: str, names: dict[int, str]) -> Answered:

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from vocal.bank.bank import Bank
 from vocal.detectors.checkpoints import default_engine, load_engine
 from vocal.detectors.finder import Finder
+from vocal.detectors.plain import PlainEngine
 from vocal.detectors.protocol import Hints
 from vocal.detectors.questions import FLOOR, best_questions
 from vocal.formats.detections import Detection
@@ -20,7 +21,7 @@ from vocal.support.progress import quiet
 from vocal.support.runtime import device_named, on_device
 from vocal.teach.answers import Said
 from vocal.teach.fit import Fit
-from vocal.teach.lesson import lesson_of, photos_to_learn
+from vocal.teach.lesson import lesson_of, photos_to_learn, without_negatives
 from vocal.teach.priority import Priority
 from vocal.teach.project import START_FILE, Networks, Project
 from vocal.teach.sights import Sights
@@ -159,8 +160,10 @@ class Pupil:
         try:
             photos = set(photos_to_learn(said)).difference(self._backlog)
             lesson = lesson_of(said, self.project.album, photos, self._start)
+            if isinstance(self.engine, PlainEngine):
+                lesson = without_negatives(lesson)
             finder = Finder.fitted(self.engine, lesson.base, lesson.given) if said.classes else None
-            self.fit, self.error = finder and Fit(said, lesson, finder), None
+            self.fit, self.error = Fit(said, lesson, finder) if finder else None, None
         finally:
             self._tried = said
 

@@ -63,7 +63,7 @@ def template_of(
         patterns = _patterns(middle, basis, box + shifts * (box[2:] - box[:2]).repeat(2))
         contrasts.append(patterns[0] - patterns[1:].mean(0))
     # A box of the very size of an earlier one is a window that the user has confirmed.
-    drawn = ~(torch.cdist(*[torch.stack(sides)] * 2, p=math.inf) < _SAME_SIZE).tril(-1).any(1)
+    drawn = ~(torch.cdist(torch.stack(sides), torch.stack(sides), p=math.inf) < _SAME_SIZE).tril(-1).any(1)
     pattern = _matcher(torch.stack(contrasts), drawn, _LONE_EXAMPLE_SHARE).view(-1, _BINS, _BINS)
     look = _matcher(torch.stack(looks), drawn, _LONE_LOOK_SHARE)
     return Template(pattern, width, height, "", basis, look)
@@ -75,10 +75,7 @@ def _matcher(examples: Tensor, drawn: Tensor, lone_share: float) -> Tensor:
     Confirmed windows were found for being alike, so only those `drawn` (K,) say how alike objects are.
     """
     own = examples[drawn]
-    if len(own) > 1:
-        usual = (own * normalize(own.sum(0) - own)).sum(1).mean()
-    else:
-        usual = lone_share * own.norm()
+    usual = (own * normalize(own.sum(0) - own)).sum(1).mean() if len(own) > 1 else lone_share * own.norm()
     usual = usual * own.mean(0).norm() / examples.mean(0).norm()
     return normalize(examples.mean(0), dim=0) / usual.clamp(min=_WEAKEST_MATCH)
 
