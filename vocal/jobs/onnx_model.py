@@ -80,7 +80,8 @@ def _traced(graph: DetectorGraph) -> Any:
     optimizer.remove_unused_nodes(program.model)
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    if sum(value.const_value.nbytes for value in program.model.graph.initializers.values()) > _MAX_BYTES:
+    weights = [value.const_value for value in program.model.graph.initializers.values()]
+    if sum(tensor.nbytes for tensor in weights if tensor is not None) > _MAX_BYTES:
         raise VocalError("its networks exceed the 2 GB of one ONNX file; build it with a smaller model")
     return program.model_proto
 
