@@ -42,7 +42,7 @@ class OwlClassifier:
     extras: dict[str, Tensor]  # `query`, and once fitted the keys of `fit.Fitted`
 
 
-def shapes_of(boxes: Tensor, side: float) -> Tensor:
+def shapes_of(boxes: Tensor, side: float | Tensor) -> Tensor:
     """(N, 4) -> (N, 2): the logarithms of size, as a share of `side`, and of the aspect's root."""
     width, height = ((boxes[:, 2:] - boxes[:, :2]).clamp(min=1) / side).log().T
     return torch.stack([width + height, width - height], 1) / 2
