@@ -29,7 +29,7 @@ def write_clip(path, frames, times=None, turn=None, codec="libx264", **options):
     """`times` are in milliseconds. `turn` is the display's (degrees anticlockwise, mirror)."""
     with av.open(str(path), "w", options=options) as file:
         stream = file.add_stream(codec, 25)
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         stream.codec_context.time_base = Fraction(1, 1000 if times else 25)
         if turn:
             stream.set_display_rotation(turn[0], hflip=turn[1])

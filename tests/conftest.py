@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests import tiny_models
+from vocal.support import errors
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -21,6 +22,12 @@ def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("VOCAL_CACHE", str(tmp_path_factory.mktemp("cache")))
     for name in [name for name in os.environ if name.startswith("OPENAI_")] + ["VOCAL_DATA"]:
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def own_warnings(monkeypatch):
+    """A warning that is given once would otherwise reach only the first test that earns it."""
+    monkeypatch.setattr(errors, "_warned", set())
 
 
 @pytest.fixture(scope="session")

@@ -257,7 +257,7 @@ def test_each_strategy_gives_other_weights(tmp_path, clip, kind):
     ("content", "message"),
     [
         ({"model": {"weight": torch.zeros(1)}}, "not a CenterNet2 checkpoint"),
-        ({"model": print}, "not plain weights"),
+        ({"model": len}, "not plain weights"),
     ],
 )
 def test_a_foreign_checkpoint_is_refused_and_no_code_in_it_runs(tmp_path, content, message):

@@ -50,7 +50,7 @@ class Video:
         if not streams:
             self._file.close()
             raise VocalError(f"{path}: the video has no picture that can be decoded")
-        self._stream = max(streams, key=lambda one: one.width * one.height)
+        self._stream = max(streams, key=lambda one: one.codec_context.width * one.codec_context.height)
         self.rate = float(self._stream.average_rate or self._stream.guessed_rate or _USUAL_RATE)
         self.seconds = (self._file.duration or 0) / self._av.time_base
         if self._file.format.name == "avi":  # FFmpeg shortens a cut-off one's duration to fit
@@ -133,12 +133,13 @@ class VideoWriter:
         self._av, self._file, self._tick = extra("av", "video"), file, -1
         options = {"preset": "veryfast", "crf": "20", "bf": "0", "colorspace": "smpte170m"}
         self._stream = file.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
-        self._stream.pix_fmt, self._stream.codec_context.time_base = "yuv420p", _TICK
+        self._codec = self._stream.codec_context
+        self._codec.pix_fmt, self._codec.time_base = "yuv420p", _TICK
 
     def write(self, picture: Image.Image, time: float) -> None:
         size = [side + side % 2 for side in picture.size]  # the format has no odd sizes
         if self._tick < 0:
-            self._stream.width, self._stream.height = size
+            self._codec.width, self._codec.height = size
         frame = self._av.VideoFrame.from_image(picture.crop((0, 0, size[0], size[1])))
         self._tick = max(self._tick + 1, round(time / _TICK))
         frame.pts, frame.time_base = self._tick, _TICK
