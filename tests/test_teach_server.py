@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -83,6 +84,28 @@ def test_the_page_shows_what_a_program_gets(api, photos, owl_checkpoint):
     ]
     saved = vocal.Detector(bank=api("POST", "export/bank")["path"], checkpoint=owl_checkpoint)
     assert on_page(5) == by(saved)
+
+
+def test_counting_lasts_until_the_last_photo_is_in_the_tally(api, monkeypatch):
+    red, blue = teach_both(api)
+    api.settled(estimated=True)
+    tally, photos, seen = api.teacher.pupil.tally, [], threading.Event()
+    put = tally.put
+
+    def slow_put(photo, found):
+        photos.append(photo)
+        if len(photos) == 6:
+            seen.wait(60)
+        put(photo, found)
+
+    monkeypatch.setattr(tally, "put", slow_put)
+    api.say(2, red, LEFT)
+    until(lambda: len(photos) == 6)
+    state = api("GET", "state")
+    seen.set()
+    assert state["counting"] and api.settled()
+    api("DELETE", f"classes/{red}"), api("DELETE", f"classes/{blue}")
+    assert api.settled()["classes"] == []
 
 
 def test_a_class_is_rated_only_once_there_are_enough_answers(api, photos, owl_checkpoint):

@@ -23,6 +23,7 @@ class Sweep:
         self.judged: Fit | None = None
         self.steps = 0
         self._fit: Fit | None = None
+        self._tallied: Fit | None = None  # the last one that has counted every photo
         self._since, self._tiles = time.monotonic(), 0
         self._unseen: deque[str] = deque()
         self._seen: deque[str] = deque()  # the one that was counted longest ago first
@@ -32,7 +33,8 @@ class Sweep:
 
     @property
     def counting(self) -> bool:
-        return bool(self._stale) or self._fit is not self._pupil.fit
+        """Whether the tally still lacks a photo, or has one from an earlier fit."""
+        return self._tallied is not self._pupil.fit or len(self._counted) < len(self._album.names)
 
     def keep_up(self) -> None:
         with suppress(Stopped):
@@ -61,8 +63,10 @@ class Sweep:
             elif self._unseen:
                 self._count(self._next_unseen(), fit)
                 self._lead = max(-1.0, self._lead - (time.monotonic() - start))
-            else:
+            elif self._tallied is fit:
                 return False
+        if not self._stale and not self._unseen:
+            self._tallied = fit
         self.steps += 1
         return True
 

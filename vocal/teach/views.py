@@ -23,6 +23,14 @@ def state(teacher: Teacher) -> Json:
     answers, album = project.answers, project.album
     with answers.lock:
         said, steps = answers.said, {step: answers.next_to(step) for step in ("undo", "redo")}
+    # Before the results, which could otherwise be older than the word that they are final.
+    busy = {
+        "loading": not pupil and not teacher.failure,
+        "learning": bool(pupil and pupil.behind),
+        "backlog": pupil.backlog if pupil else 0,
+        "counting": bool(sweep and sweep.counting),
+        "estimating": bool(pupil and sweep and pupil.fit and sweep.judged is not pupil.fit),
+    }
     fit, counts = pupil and pupil.fit, Counter((box.class_id, box.yes) for box in said.boxes.values())
     problems = project.problems()
     classes = [
@@ -45,7 +53,9 @@ def state(teacher: Teacher) -> Json:
         if (box := said.boxes.get(box_id or 0)) or not box_id
     ]
     default = pupil.engine.threshold if pupil else 0.25
-    return steps | {
+    return {
+        **steps,
+        **busy,
         "stamp": now,
         "turn": f"{answers.changes}-{pupil and pupil.turn}",
         "classes": classes,
@@ -55,15 +65,10 @@ def state(teacher: Teacher) -> Json:
             for name, boxes in said.by_photo.items()
             if name in album.index_of
         },
-        "loading": not pupil and not teacher.failure,
-        "learning": bool(pupil and pupil.behind),
-        "backlog": pupil.backlog if pupil else 0,
         "analysed": len(pupil.sights.looked_at(pupil.hints) | (album.faults.keys() & album.index_of.keys()))
         if pupil
         else 0,
         "tiles": pupil.hints.tiles if pupil else 1,
-        "counting": bool(sweep and sweep.counting),
-        "estimating": bool(sweep and fit and sweep.judged is not fit),
         "error": teacher.failure or (pupil and pupil.error),
         "doubts": doubts,
         "notices": fit.lesson.notices[:_MOST_LISTED] if fit else [],
