@@ -1,7 +1,7 @@
 """`vocal teach` as a browser meets it: how soon it opens, how soon it learns, and its memory.
 
 The large folder is a stand-in: links to one dataset's photos, again and again. The feature cache knows their
-pixels, so its sweep is quick, but the server keeps for each link what it keeps for a photo.
+pixels, so its background is quick, but the server keeps for each link what it keeps for a photo.
 """
 
 import os

@@ -8,10 +8,10 @@ from contextlib import closing, contextmanager
 import pytest
 import requests
 
-from tests.test_owl_library import pair
+from tests.detectors.fewshot.test_library import pair
 from vocal.teach.project import Networks, Project
 from vocal.teach.serve import listening, server_for
-from vocal.teach.teacher import Teacher
+from vocal.teach.session import Session
 
 _QUIET_BROWSER = [
     "--disable-background-networking",
@@ -39,12 +39,12 @@ def until(condition, seconds=120):
 
 
 class Client:
-    def __init__(self, address, teacher=None):
-        self.address, self.teacher, self.session = address, teacher, requests.Session()
-        self.session.trust_env = False
+    def __init__(self, address, session=None):
+        self.address, self.session, self._http = address, session, requests.Session()
+        self._http.trust_env = False
 
     def raw(self, method, path, body=None, **options):
-        return self.session.request(method, f"{self.address}{path}", json=body, timeout=120, **options)
+        return self._http.request(method, f"{self.address}{path}", json=body, timeout=120, **options)
 
     def __call__(self, method, path, body=None):
         reply = self.raw(method, f"api/{path}", body)
@@ -80,15 +80,15 @@ class Client:
 def serving(photos, checkpoint, folder=None, prepare=lambda project: None):
     with listening(0) as listener, closing(Project(photos, folder)) as project:
         prepare(project)
-        teacher = Teacher(project, Networks(checkpoint))
-        server, address = server_for(teacher, listener)
+        session = Session(project, Networks(checkpoint))
+        server, address = server_for(session, listener)
         (thread := threading.Thread(target=server.run, args=[[listener]])).start()
         try:
-            yield Client(address, teacher)
+            yield Client(address, session)
         finally:
             server.should_exit = True
             thread.join()
-            assert teacher.stop()
+            assert session.stop()
 
 
 @contextmanager

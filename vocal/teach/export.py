@@ -13,9 +13,9 @@ from vocal.formats.exports import LABELS, coco_content, label_files, yolo_files
 from vocal.formats.yolo_images import image_file, image_files
 from vocal.support.errors import VocalError
 from vocal.support.outputs import OutputFolder
-from vocal.teach.album import Album
 from vocal.teach.answers import Said
-from vocal.teach.teacher import Teacher
+from vocal.teach.photo_set import PhotoSet
+from vocal.teach.session import Session
 
 COCO_FILE, SUGGESTED = "annotations.json", "suggested"
 _writing = threading.Lock()
@@ -28,32 +28,34 @@ class _Photo:
     complete: bool
 
 
-def bank(teacher: Teacher) -> dict[str, Any]:
-    (pupil, fit), project = teacher.current(), teacher.project
-    if pupil.backlog:
+def bank(session: Session) -> dict[str, Any]:
+    (trainer, fit), project = session.current(), session.project
+    if trainer.backlog:
         raise VocalError(
-            f"the detector has yet to learn from {pupil.backlog} answered photos; try again then"
+            f"the detector has yet to learn from {trainer.backlog} answered photos; try again then"
         )
     path, threshold = project.save_bank(fit.finder.bank), project.answers.threshold
-    words = ["vocal", "detect", project.album.root, "--bank", path]
-    words += ["--checkpoint", teacher.networks.checkpoint] if teacher.networks.checkpoint else []
+    words = ["vocal", "detect", project.photo_set.root, "--bank", path]
+    words += ["--checkpoint", session.networks.checkpoint] if session.networks.checkpoint else []
     words += [] if threshold is None else ["--threshold", threshold]
     return {"path": str(path), "command": shlex.join(map(str, words))}
 
 
-def dataset(teacher: Teacher, form: str) -> dict[str, Any]:
+def dataset(session: Session, form: str) -> dict[str, Any]:
     """Suggestions are those above the slider, in the photos that have been analysed."""
-    (pupil, fit), project = teacher.current(), teacher.project
+    (trainer, fit), project = session.current(), session.project
     threshold = fit.finder.threshold(project.answers.threshold)
-    photos = _photos(project.album, fit.said, lambda name: pupil.found_in(name, fit, threshold))
+    photos = _photos(project.photo_set, fit.said, lambda name: trainer.found_in(name, fit, threshold))
     files = (_coco if form == "coco" else _yolo)(photos, [entry.name for entry in fit.said.classes.values()])
     _write(
         out := project.folder / form,
         files,
-        {p.confirmed.name: project.album.path(p.confirmed.name) for p in photos},
+        {p.confirmed.name: project.photo_set.path(p.confirmed.name) for p in photos},
     )
     waiting = (
-        set(project.album.names) - pupil.sights.looked_at(fit.finder.hints) - project.album.faults.keys()
+        set(project.photo_set.names)
+        - trainer.sights.looked_at(fit.finder.hints)
+        - project.photo_set.faults.keys()
     )
     return {
         "path": str(out),
@@ -64,11 +66,11 @@ def dataset(teacher: Teacher, form: str) -> dict[str, Any]:
     }
 
 
-def _photos(album: Album, said: Said, suggestions: Callable[[str], list[Detection]]) -> list[_Photo]:
+def _photos(photo_set: PhotoSet, said: Said, suggestions: Callable[[str], list[Detection]]) -> list[_Photo]:
     photos = []
-    for name in album.names:
+    for name in photo_set.names:
         found = suggestions(name)
-        if (found or name in said.by_photo) and (size := album.size(name)):
+        if (found or name in said.by_photo) and (size := photo_set.size(name)):
             boxes = [box for box in said.by_photo.get(name, {}).values() if box.yes and box.size == size]
             confirmed = [Detection(said.classes[box.class_id].name, 1.0, box.box) for box in boxes]
             complete = said.is_complete(name) and said.complete[name].size == size

@@ -13,7 +13,7 @@ from vocal.formats.photos import PHOTO_SUFFIXES
 from vocal.support.errors import VocalError, abridge, warn
 from vocal.support.files import files_under
 from vocal.teach import edits
-from vocal.teach.album import Album
+from vocal.teach.photo_set import PhotoSet
 from vocal.teach.project import Project
 from vocal.teach.records import Box, Change, Class, Complete, Size
 
@@ -24,11 +24,11 @@ def take_labels(project: Project, labels: Path | None) -> None:
     Photos that have been answered keep their answers. A dataset may leave objects unmarked, so only its
     photos without any box count as complete.
     """
-    answers, album = project.answers, project.album
-    if (not labels and answers.ever_answered) or not (dataset := _dataset(album, labels)):
+    answers, photo_set = project.answers, project.photo_set
+    if (not labels and answers.ever_answered) or not (dataset := _dataset(photo_set, labels)):
         return
     photos = {
-        i: photo for i, photo in _placed(dataset, album).items() if photo[0] not in answers.ever_answered
+        i: photo for i, photo in _placed(dataset, photo_set).items() if photo[0] not in answers.ever_answered
     }
     if not photos:
         return
@@ -48,24 +48,28 @@ def take_labels(project: Project, labels: Path | None) -> None:
     ]
     for image_id, class_id, crowd, *corners in rows:
         name, size, labelled = photos[image_id]
-        if not crowd and (box := edits.corners_in(size, _upright(corners, labelled, size, album.path(name)))):
+        if not crowd and (
+            box := edits.corners_in(size, _upright(corners, labelled, size, photo_set.path(name)))
+        ):
             boxes[answers.new_id("boxes")] = Box(name, size, ids[class_id], box, True)
     if len(boxes) < len(rows):
         warn(f"left out {len(rows) - len(boxes)} boxes that mark crowds or cover no pixel")
     if len(answers.said.boxes) + len(boxes) > edits.MAX_BOXES:
-        raise VocalError(f"{labels or album.root}: more boxes than a project's limit of {edits.MAX_BOXES:,}")
+        raise VocalError(
+            f"{labels or photo_set.root}: more boxes than a project's limit of {edits.MAX_BOXES:,}"
+        )
     empty = {photos[i][0]: Complete(photos[i][1], ids) for i in photos.keys() - {row[0] for row in rows}}
     answers.commit(Change(f"import {len(boxes)} boxes", classes=added, boxes=boxes, complete=dict(empty)))
-    print(f"Took {len(boxes)} boxes in {len(photos)} photos from {labels or album.root}.")
+    print(f"Took {len(boxes)} boxes in {len(photos)} photos from {labels or photo_set.root}.")
 
 
-def _dataset(album: Album, labels: Path | None) -> Dataset | None:
+def _dataset(photo_set: PhotoSet, labels: Path | None) -> Dataset | None:
     if labels and labels.suffix.lower() == ".json" and not files_under(labels.parent, PHOTO_SUFFIXES):
         try:  # a COCO file that was stored apart, and names the photos from their own folder
-            return _read(album.root, "coco", labels.absolute())
+            return _read(photo_set.root, "coco", labels.absolute())
         except VocalError:
             pass
-    if (dataset := _read(labels or album.root, None, None)) or not labels:
+    if (dataset := _read(labels or photo_set.root, None, None)) or not labels:
         return dataset
     raise VocalError(
         f"{labels} is no COCO, YOLO or VOC dataset; name the folder that holds photos and labels"
@@ -77,27 +81,32 @@ def _read(path: Path, form: Format | None, annotations: Path | None) -> Dataset 
     return read_own_dataset(params, 0, scoring=False) if params else None
 
 
-def _placed(dataset: Dataset, album: Album) -> dict[int, tuple[str, Size, Size]]:
-    """By image id: the photo's name in the album, its size, and the size at which it was labelled."""
-    name_at, placed, strangers = {album.path(name).resolve(): name for name in album.names}, {}, []
+def _placed(dataset: Dataset, photo_set: PhotoSet) -> dict[int, tuple[str, Size, Size]]:
+    """By image id: the photo's name in the photo set, its size, and the size at which it was labelled."""
+    name_at, placed, strangers = {photo_set.path(name).resolve(): name for name in photo_set.names}, {}, []
     for image_id, place, *labelled in dataset.images["image_id", "path", "width", "height"].rows():
-        name = name_at.get((path := Path(place)).resolve()) or _original(path, album)
-        if name and (size := album.stated_size(name)):
+        name = name_at.get((path := Path(place)).resolve()) or _original(path, photo_set)
+        if name and (size := photo_set.stated_size(name)):
             placed[image_id] = name, size, (labelled[0], labelled[1])
         else:
             strangers.append(path.name)
     if not placed:
-        raise VocalError(f"none of the labelled photos is in {album.root}: {abridge(strangers)}")
+        raise VocalError(f"none of the labelled photos is in {photo_set.root}: {abridge(strangers)}")
     if strangers:
         warn(
-            f"left out the labels of photos that are unreadable or not in {album.root}: {abridge(strangers)}"
+            f"left out the labels of photos that are unreadable or not in {photo_set.root}: "
+            f"{abridge(strangers)}"
         )
     return placed
 
 
-def _original(copy: Path, album: Album) -> str | None:
+def _original(copy: Path, photo_set: PhotoSet) -> str | None:
     endings = ("/".join(copy.parts[start:]) for start in range(1, len(copy.parts)))
-    same = (name for name in endings if name in album.index_of and filecmp.cmp(copy, album.path(name), False))
+    same = (
+        name
+        for name in endings
+        if name in photo_set.index_of and filecmp.cmp(copy, photo_set.path(name), False)
+    )
     return next(same, None)
 
 

@@ -8,8 +8,8 @@ from vocal.classes import MAX_EXAMPLES, Example, GivenClass
 from vocal.detectors.questions import Answered
 from vocal.formats.given import Given
 from vocal.support.files import stamp_of
-from vocal.teach.album import Album
 from vocal.teach.answers import Said
+from vocal.teach.photo_set import PhotoSet
 from vocal.teach.records import Box
 
 MAX_PHOTOS_LEARNED = 500  # what is known of each stays in memory, so that the next fit is quick
@@ -29,7 +29,7 @@ def photos_to_learn(said: Said) -> list[str]:
     return list(reversed(said.by_photo))[:MAX_PHOTOS_LEARNED]
 
 
-def lesson_of(said: Said, album: Album, photos: Collection[str], start: Bank | None) -> Lesson:
+def lesson_of(said: Said, photo_set: PhotoSet, photos: Collection[str], start: Bank | None) -> Lesson:
     """From the answers about `photos`, if those are still as they were."""
     order = sorted(said.classes, key=lambda class_id: said.classes[class_id].from_bank is None)
     classes, notices, box_ids = {}, [], {}
@@ -41,7 +41,7 @@ def lesson_of(said: Said, album: Album, photos: Collection[str], start: Bank | N
         classes[class_id] = GivenClass(
             entry.name, *words, pictures, entry.in_words or not pictures, declared=True
         )
-    sizes, too_many = {name: album.size(name) for name in photos}, set()
+    sizes, too_many = {name: photo_set.size(name) for name in photos}, set()
     for box_id, box in said.boxes.items():
         if sizes.get(box.photo) == box.size:
             given = classes[box.class_id]
@@ -50,13 +50,13 @@ def lesson_of(said: Said, album: Album, photos: Collection[str], start: Bank | N
                 continue
             if box.yes:
                 box_ids[order.index(box.class_id), len(listed)] = box_id
-            listed.append(Example(album.path(box.photo), box.box))
+            listed.append(Example(photo_set.path(box.photo), box.box))
     negatives: list[Example] = []
     for name, mark in said.complete.items():
         if sizes.get(name) == mark.size:
             whole = said.is_complete(name)
             for listed in [negatives] if whole else [classes[i].negatives for i in said.closed(name)]:
-                listed.append(Example(album.path(name)))
+                listed.append(Example(photo_set.path(name)))
     notices += [f"{name} learns from its first {MAX_EXAMPLES:,} answers alone" for name in sorted(too_many)]
     if len(said.by_photo) > MAX_PHOTOS_LEARNED:
         notices.append(

@@ -6,25 +6,25 @@ import threading
 from PIL import Image, ImageDraw
 
 from vocal.support.errors import VocalError
-from vocal.teach.album import Album
 from vocal.teach.edits import corners_in
+from vocal.teach.photo_set import PhotoSet
 from vocal.teach.records import Corners
 
 _CROP_SIDE, _CONTEXT, _LEAST_CONTEXT = 320, 1.8, 48
 _decoding = threading.Semaphore(2)  # a browser asks for six at once, and each may take 0.5 GB
 
 
-def whole(album: Album, name: str, side: int) -> bytes:
+def whole(photo_set: PhotoSet, name: str, side: int) -> bytes:
     with _decoding:
-        photo = album.open(name)
+        photo = photo_set.open(name)
         photo.thumbnail((side, side))
     return _jpeg(photo)
 
 
-def crop(album: Album, name: str, corners: Corners) -> bytes:
+def crop(photo_set: PhotoSet, name: str, corners: Corners) -> bytes:
     """A square around the box, which is outlined, with the rest dimmed."""
     with _decoding:
-        photo = album.open(name)
+        photo = photo_set.open(name)
         if not (box := corners_in(photo.size, corners)):
             raise VocalError("the box covers no pixel of the photo")
         x1, y1, x2, y2 = box

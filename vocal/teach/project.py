@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from vocal.support.errors import VocalError
 from vocal.support.outputs import OutputFolder
-from vocal.teach.album import Album
 from vocal.teach.answers import Answers
 from vocal.teach.journal import Journal
+from vocal.teach.photo_set import PhotoSet
 from vocal.teach.records import Change
 
 if TYPE_CHECKING:
@@ -32,8 +32,8 @@ class Networks:
 
 class Project:
     def __init__(self, photos: Path, folder: Path | None) -> None:
-        self.album = Album(photos)
-        root = self.album.root
+        self.photo_set = PhotoSet(photos)
+        root = self.photo_set.root
         self.folder = (
             Path(os.path.normpath(folder.absolute())) if folder else root.parent / f"{root.name}-taught"
         )
@@ -60,14 +60,14 @@ class Project:
 
     def problems(self) -> dict[str, str]:
         """By photo. The answers about these are kept, but teach nothing."""
-        said, album = self.answers.said, self.album
-        for name in said.by_photo.keys() - album.index_of.keys():
-            album.size(name)
-        found = dict(album.faults)
+        said, photo_set = self.answers.said, self.photo_set
+        for name in said.by_photo.keys() - photo_set.index_of.keys():
+            photo_set.size(name)
+        found = dict(photo_set.faults)
         for name, size in [(b.photo, b.size) for b in said.boxes.values()] + [
             (name, mark.size) for name, mark in said.complete.items()
         ]:
-            if (now := album.known_size(name)) and now != size:
+            if (now := photo_set.known_size(name)) and now != size:
                 found[name] = "has another size than when it was answered ({} x {})".format(*size)
         return found
 

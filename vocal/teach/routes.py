@@ -14,7 +14,7 @@ from vocal.classes import split_list
 from vocal.support.errors import VocalError
 from vocal.teach import edits, export, pictures, views
 from vocal.teach.records import Box, Change, Class, Size
-from vocal.teach.teacher import Teacher
+from vocal.teach.session import Session
 
 _Corners = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 _Text = Annotated[str, Field(max_length=100_000)]
@@ -39,23 +39,23 @@ class _ClassEdit(BaseModel):
     descriptions: tuple[_Text, ...] | None = None
 
 
-def app_for(teacher: Teacher) -> FastAPI:
-    app, project = FastAPI(openapi_url=None), teacher.project
-    album, answers = project.album, project.answers
+def app_for(session: Session) -> FastAPI:
+    app, project = FastAPI(openapi_url=None), session.project
+    photo_set, answers = project.photo_set, project.answers
 
     def named(photo: int) -> str:
-        if not 0 <= photo < len(album.names):
+        if not 0 <= photo < len(photo_set.names):
             raise VocalError(f"there is no photo number {photo}")
-        return album.names[photo]
+        return photo_set.names[photo]
 
     def sized(photo: int) -> tuple[str, Size]:
-        return named(photo), album.size(named(photo)) or album.open(named(photo)).size
+        return named(photo), photo_set.size(named(photo)) or photo_set.open(named(photo)).size
 
     def acknowledged(change: Change) -> Response:
-        if teacher.pupil:
-            teacher.pupil.wake()
+        if session.trainer:
+            session.trainer.wake()
         touched = [*change.complete, *(box.photo for box in change.boxes.values() if box)]
-        places = set(map(album.index_of.get, touched)) - {None}
+        places = set(map(photo_set.index_of.get, touched)) - {None}
         ids = {"boxes": list(change.boxes), "classes": list(change.classes), "photos": list(places)}
         return JSONResponse({"what": change.what} | ids)
 
@@ -70,29 +70,29 @@ def app_for(teacher: Teacher) -> FastAPI:
 
     @app.get("/api/photos")
     def photos() -> Response:
-        return JSONResponse({"folder": album.root.name, "names": album.names})
+        return JSONResponse({"folder": photo_set.root.name, "names": photo_set.names})
 
     @app.get("/api/state")
     def state(known: str = "") -> Response:
         return (
-            Response(status_code=204) if known == views.stamp(teacher) else JSONResponse(views.state(teacher))
+            Response(status_code=204) if known == views.stamp(session) else JSONResponse(views.state(session))
         )
 
     @app.get("/api/photos/{photo}")
     def one_photo(photo: int) -> Response:
-        return JSONResponse(views.photo(teacher, named(photo)))
+        return JSONResponse(views.photo(session, named(photo)))
 
     @app.get("/api/photos/{photo}/picture")
     def picture(photo: int, side: Annotated[int, Query(ge=16, le=8192)] = 4096) -> Response:
-        return Response(pictures.whole(album, named(photo), side), media_type="image/jpeg")
+        return Response(pictures.whole(photo_set, named(photo), side), media_type="image/jpeg")
 
     @app.get("/api/photos/{photo}/crop")
     def crop(photo: int, box: Annotated[_Corners, Query()]) -> Response:
-        return Response(pictures.crop(album, named(photo), box), media_type="image/jpeg")
+        return Response(pictures.crop(photo_set, named(photo), box), media_type="image/jpeg")
 
     @app.get("/api/questions")
     def questions(count: Annotated[int, Query(ge=1, le=500)] = 12) -> Response:
-        return JSONResponse(views.questions(teacher, count))
+        return JSONResponse(views.questions(session, count))
 
     @app.post("/api/classes")
     def add_classes(names: Annotated[str, Body(embed=True, max_length=100_000)]) -> Response:
@@ -134,7 +134,7 @@ def app_for(teacher: Teacher) -> FastAPI:
 
     @app.post("/api/export/{form}")
     def save(form: Literal["bank", "coco", "yolo"]) -> Response:
-        return JSONResponse(export.bank(teacher) if form == "bank" else export.dataset(teacher, form))
+        return JSONResponse(export.bank(session) if form == "bank" else export.dataset(session, form))
 
     mimetypes.add_type(
         "text/javascript", ".js"

@@ -14,7 +14,7 @@ from vocal.support.errors import VocalError
 from vocal.teach import export
 from vocal.teach.guard import Guard
 from vocal.teach.routes import app_for
-from vocal.teach.teacher import Teacher
+from vocal.teach.session import Session
 
 _LOOPBACK = "127.0.0.1"
 
@@ -29,11 +29,11 @@ def listening(port: int) -> socket.socket:
         ) from None
 
 
-def server_for(teacher: Teacher, listener: socket.socket) -> tuple[uvicorn.Server, str]:
+def server_for(session: Session, listener: socket.socket) -> tuple[uvicorn.Server, str]:
     """With its address. There is no access log, which would hold the secret."""
     secret = secrets.token_urlsafe(24)
     config = uvicorn.Config(
-        Guard(app_for(teacher), secret),
+        Guard(app_for(session), secret),
         access_log=False,
         log_level="error",
         lifespan="off",
@@ -44,10 +44,10 @@ def server_for(teacher: Teacher, listener: socket.socket) -> tuple[uvicorn.Serve
     return uvicorn.Server(config), f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{secret}/"
 
 
-def serve(teacher: Teacher, listener: socket.socket, browser: bool) -> None:
-    server, address = server_for(teacher, listener)
+def serve(session: Session, listener: socket.socket, browser: bool) -> None:
+    server, address = server_for(session, listener)
     print(
-        f"Open {address}\nAnswers are saved in {teacher.project.folder} as you give them. Ctrl+C stops.",
+        f"Open {address}\nAnswers are saved in {session.project.folder} as you give them. Ctrl+C stops.",
         flush=True,
     )
     if browser:  # one that runs in the terminal would block
@@ -55,9 +55,9 @@ def serve(teacher: Teacher, listener: socket.socket, browser: bool) -> None:
     with suppress(KeyboardInterrupt):
         server.run([listener])
     try:
-        if teacher.pupil and not teacher.pupil.backlog and teacher.project.answers.said.classes:
-            print(f"\nTo use the detector: {export.bank(teacher)['command']}", flush=True)
+        if session.trainer and not session.trainer.backlog and session.project.answers.said.classes:
+            print(f"\nTo use the detector: {export.bank(session)['command']}", flush=True)
     finally:
-        if not teacher.stop(5):  # Python would abort in a thread that is within torch; all is on disk
+        if not session.stop(5):  # Python would abort in a thread that is within torch; all is on disk
             sys.stdout.flush()
             os._exit(0)

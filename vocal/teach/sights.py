@@ -13,7 +13,7 @@ from vocal.support.cache import FEATURE_CACHE_BYTES, cache_folder, digest
 from vocal.support.files import stamp_of
 from vocal.support.memo import Memo
 from vocal.support.store import Store
-from vocal.teach.album import Album
+from vocal.teach.photo_set import PhotoSet
 
 _MEMORY_BYTES = 150 * 10**6
 
@@ -21,8 +21,8 @@ _MEMORY_BYTES = 150 * 10**6
 class Sights:
     """They take a quarter of what the feature cache needs for a photo, and load without decoding it."""
 
-    def __init__(self, engine: Engine, album: Album) -> None:
-        self._engine, self._album, self._memo = engine, album, Memo(_MEMORY_BYTES)
+    def __init__(self, engine: Engine, photo_set: PhotoSet) -> None:
+        self._engine, self._photo_set, self._memo = engine, photo_set, Memo(_MEMORY_BYTES)
         self._disk: Store[bytes] = Store(cache_folder() / "sights", FEATURE_CACHE_BYTES)
         self._looked: defaultdict[int, set[str]] = defaultdict(set)  # by the number of tiles
 
@@ -41,7 +41,7 @@ class Sights:
         return sight
 
     def _key(self, photo: str, hints: Hints) -> str:
-        return digest(self._engine.key, stamp_of(self._album.path(photo)) or photo, _shown(hints).key)
+        return digest(self._engine.key, stamp_of(self._photo_set.path(photo)) or photo, _shown(hints).key)
 
     def _stored(self, key: str) -> Sight | None:
         if (content := self._disk.get(key)) is None:
@@ -50,7 +50,7 @@ class Sights:
         return Sight(size, [PhotoFeatures(**part) for part in parts])
 
     def _taken(self, photo: str, hints: Hints, key: str) -> Sight:
-        sight = look(self._engine, self._album.open(photo), _shown(hints))
+        sight = look(self._engine, self._photo_set.open(photo), _shown(hints))
         # Templates change with the next example.
         if not hints.templates and all(isinstance(part, PhotoFeatures) for part in sight.parts):
             torch.save((sight.size, list(map(vars, sight.parts))), content := io.BytesIO())

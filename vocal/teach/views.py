@@ -4,34 +4,36 @@ from collections import Counter
 from typing import Any
 
 from vocal.formats.drawing import colour_at
+from vocal.teach.session import Session
 from vocal.teach.tally import STEPS
-from vocal.teach.teacher import Teacher
 
 Json = dict[str, Any]
 _MOST_SUGGESTIONS, _MOST_LISTED = 1000, 200
 
 
-def stamp(teacher: Teacher) -> str:
+def stamp(session: Session) -> str:
     """Changes whenever `state` would, and costs nothing."""
-    project, pupil, sweep = teacher.project, teacher.pupil, teacher.sweep
-    parts = [project.answers.changes, len(project.album.faults), bool(teacher.failure)]
-    return "-".join(map(str, map(int, parts + ([pupil.turn, sweep.steps] if pupil and sweep else []))))
+    project, trainer, background = session.project, session.trainer, session.background
+    parts = [project.answers.changes, len(project.photo_set.faults), bool(session.failure)]
+    return "-".join(
+        map(str, map(int, parts + ([trainer.turn, background.steps] if trainer and background else [])))
+    )
 
 
-def state(teacher: Teacher) -> Json:
-    project, pupil, sweep, now = teacher.project, teacher.pupil, teacher.sweep, stamp(teacher)
-    answers, album = project.answers, project.album
+def state(session: Session) -> Json:
+    project, trainer, background, now = session.project, session.trainer, session.background, stamp(session)
+    answers, photo_set = project.answers, project.photo_set
     with answers.lock:
         said, steps = answers.said, {step: answers.next_to(step) for step in ("undo", "redo")}
     # Before the results, which could otherwise be older than the word that they are final.
     busy = {
-        "loading": not pupil and not teacher.failure,
-        "learning": bool(pupil and pupil.behind),
-        "backlog": pupil.backlog if pupil else 0,
-        "counting": bool(sweep and sweep.counting),
-        "estimating": bool(pupil and sweep and pupil.fit and sweep.judged is not pupil.fit),
+        "loading": not trainer and not session.failure,
+        "learning": bool(trainer and trainer.behind),
+        "backlog": trainer.backlog if trainer else 0,
+        "counting": bool(background and background.counting),
+        "estimating": bool(trainer and background and trainer.fit and background.judged is not trainer.fit),
     }
-    fit, counts = pupil and pupil.fit, Counter((box.class_id, box.yes) for box in said.boxes.values())
+    fit, counts = trainer and trainer.fit, Counter((box.class_id, box.yes) for box in said.boxes.values())
     problems = project.problems()
     classes = [
         {
@@ -42,34 +44,36 @@ def state(teacher: Teacher) -> Json:
             "colour": "#{:02x}{:02x}{:02x}".format(*colour_at(place)),
             "yes": counts[class_id, True] + len(entry.pictures),
             "no": counts[class_id, False],
-            "suggested": pupil.tally.above(class_id) if pupil else [0] * STEPS,
-            "estimate": sweep.estimates.get(class_id) if sweep else None,
+            "suggested": trainer.tally.above(class_id) if trainer else [0] * STEPS,
+            "estimate": background.estimates.get(class_id) if background else None,
         }
         for place, (class_id, entry) in enumerate(said.classes.items())
     ]
     doubts = [
-        {"text": text, "box": box_id, "photo": album.index_of.get(box.photo) if box else None}
+        {"text": text, "box": box_id, "photo": photo_set.index_of.get(box.photo) if box else None}
         for text, box_id in (fit.doubts[:_MOST_LISTED] if fit else ())
         if (box := said.boxes.get(box_id or 0)) or not box_id
     ]
-    default = pupil.engine.threshold if pupil else 0.25
+    default = trainer.engine.threshold if trainer else 0.25
     return {
         **steps,
         **busy,
         "stamp": now,
-        "turn": f"{answers.changes}-{pupil and pupil.turn}",
+        "turn": f"{answers.changes}-{trainer and trainer.turn}",
         "classes": classes,
         "threshold": default if answers.threshold is None else answers.threshold,
         "answered": {
-            album.index_of[name]: [sum(box.yes for box in boxes.values()), said.is_complete(name)]
+            photo_set.index_of[name]: [sum(box.yes for box in boxes.values()), said.is_complete(name)]
             for name, boxes in said.by_photo.items()
-            if name in album.index_of
+            if name in photo_set.index_of
         },
-        "analysed": len(pupil.sights.looked_at(pupil.hints) | (album.faults.keys() & album.index_of.keys()))
-        if pupil
+        "analysed": len(
+            trainer.sights.looked_at(trainer.hints) | (photo_set.faults.keys() & photo_set.index_of.keys())
+        )
+        if trainer
         else 0,
-        "tiles": pupil.hints.tiles if pupil else 1,
-        "error": teacher.failure or (pupil and pupil.error),
+        "tiles": trainer.hints.tiles if trainer else 1,
+        "error": session.failure or (trainer and trainer.error),
         "doubts": doubts,
         "notices": fit.lesson.notices[:_MOST_LISTED] if fit else [],
         "problems": sorted(problems.items())[:_MOST_LISTED],
@@ -77,13 +81,13 @@ def state(teacher: Teacher) -> Json:
     }
 
 
-def photo(teacher: Teacher, name: str) -> Json:
-    album, pupil = teacher.project.album, teacher.pupil
-    if not (size := album.size(name)):
-        return {"fault": album.faults.get(name, "cannot be read"), "boxes": [], "suggestions": []}
-    current = bool(pupil and not pupil.behind)
-    found = pupil.suggestions(name) if pupil else None
-    said = teacher.project.answers.said
+def photo(session: Session, name: str) -> Json:
+    photo_set, trainer = session.project.photo_set, session.trainer
+    if not (size := photo_set.size(name)):
+        return {"fault": photo_set.faults.get(name, "cannot be read"), "boxes": [], "suggestions": []}
+    current = bool(trainer and not trainer.behind)
+    found = trainer.suggestions(name) if trainer else None
+    said = session.project.answers.said
     return {
         "size": size,
         "complete": said.is_complete(name),
@@ -97,8 +101,9 @@ def photo(teacher: Teacher, name: str) -> Json:
     }
 
 
-def questions(teacher: Teacher, count: int) -> list[Json]:
-    album, asked = teacher.project.album, teacher.current()[0].questions(count)
+def questions(session: Session, count: int) -> list[Json]:
+    photo_set, asked = session.project.photo_set, session.current()[0].questions(count)
     return [
-        {"photo": album.index_of[name], "class": i, "box": d.box, "score": d.score} for name, i, d in asked
+        {"photo": photo_set.index_of[name], "class": i, "box": d.box, "score": d.score}
+        for name, i, d in asked
     ]

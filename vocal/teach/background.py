@@ -1,0 +1,106 @@
+"""The background thread: it looks at every photo, counts, estimates accuracy and saves the bank."""
+
+import random
+import time
+from collections import deque
+from contextlib import suppress
+
+from vocal.evaluation.held_out import trials
+from vocal.support.errors import VocalError
+from vocal.teach.fit import Fit
+from vocal.teach.head_trainer import HeadTrainer
+from vocal.teach.priority import Stopped
+from vocal.teach.tally import STEPS
+
+_AHEAD = 3  # photos after the open one, which the user may turn to next
+_CALM_SECONDS = 1.5  # without an answer, before the three more fits of an estimate
+
+
+class BackgroundPredictor:
+    def __init__(self, trainer: HeadTrainer) -> None:
+        self._trainer, self._photo_set = trainer, trainer.project.photo_set
+        self.estimates: dict[int, list[dict[str, float | None]]] = {}  # by class id, for each threshold
+        self.judged: Fit | None = None
+        self.steps = 0
+        self._fit: Fit | None = None
+        self._tallied: Fit | None = None  # the last one that has counted every photo
+        self._since, self._tiles = time.monotonic(), 0
+        self._unseen: deque[str] = deque()
+        self._seen: deque[str] = deque()  # the one that was counted longest ago first
+        self._counted: set[str] = set()
+        self._stale = 0  # so many of those were counted by an earlier fit
+        self._lead = 0.0  # seconds by which counting again has had more time than new photos
+
+    @property
+    def counting(self) -> bool:
+        """Whether the tally still lacks a photo, or has one from an earlier fit."""
+        return self._tallied is not self._trainer.fit or len(self._counted) < len(self._photo_set.names)
+
+    def keep_up(self) -> None:
+        with suppress(Stopped):
+            while not self._trainer.priority.stopping:
+                if not self.step():
+                    time.sleep(0.1)
+
+    def step(self) -> bool:
+        """Do one thing. False if there is none for now."""
+        trainer = self._trainer
+        if trainer.behind or trainer.backlog:  # the tiles are not settled yet
+            return False
+        fit, hints, start = trainer.fit, trainer.hints, time.monotonic()
+        if fit is not self._fit:
+            self._fit, self._since, self._stale = fit, start, len(self._seen) if fit else 0
+        if hints.tiles != self._tiles:  # in a random order, so that the review soon draws on all the folder
+            self._unseen = deque(random.Random(0).sample(self._photo_set.names, len(self._photo_set.names)))
+            self._tiles, self._seen, self._counted, self._stale = hints.tiles, deque(), set(), 0
+        with trainer.at_work(), trainer.priority.giving_way(), trainer.reporting():
+            if fit and fit is not self.judged and start > self._since + _CALM_SECONDS:
+                self._judge(fit)
+            elif self._stale and (self._lead <= 0 or not self._unseen):
+                self._stale -= 1
+                self._count(self._seen.popleft(), fit)
+                self._lead = min(1.0, self._lead + time.monotonic() - start)
+            elif self._unseen:
+                self._count(self._next_unseen(), fit)
+                self._lead = max(-1.0, self._lead - (time.monotonic() - start))
+            elif self._tallied is fit:
+                return False
+        if not self._stale and not self._unseen:
+            self._tallied = fit
+        self.steps += 1
+        return True
+
+    def _next_unseen(self) -> str:
+        first = self._photo_set.index_of[self._trainer.open_photo]
+        for name in self._photo_set.names[first : first + 1 + _AHEAD]:
+            if name not in self._counted:
+                self._unseen.remove(name)
+                return name
+        return self._unseen.popleft()
+
+    def _count(self, photo: str, fit: Fit | None) -> None:
+        trainer = self._trainer
+        self._seen.append(photo)
+        self._counted.add(photo)
+        try:
+            sight = trainer.sights.get(photo, fit.finder.hints if fit else trainer.hints)
+        except VocalError:
+            trainer.tally.put(photo, [])
+            if photo not in self._photo_set.faults:
+                raise
+        else:
+            found = (
+                [(fit.id_of[d.name], d.score) for d in fit.undecided(photo, sight, fit.said)] if fit else []
+            )
+            trainer.tally.put(photo, found)
+
+    def _judge(self, fit: Fit) -> None:
+        try:
+            tried = trials(self._trainer.engine, fit.lesson.base, fit.lesson.given)
+            self.estimates = {
+                fit.id_of[name]: [trial.at(step / STEPS) for step in range(STEPS)]
+                for name, trial in tried.items()
+            }
+            self._trainer.project.save_bank(fit.finder.bank)
+        finally:
+            self.judged = fit

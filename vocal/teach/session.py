@@ -1,0 +1,64 @@
+"""A project with its threads. The networks load behind the page, which is usable at once."""
+
+import threading
+import time
+from typing import TYPE_CHECKING
+
+from vocal.support.errors import VocalError
+from vocal.teach.project import Networks, Project
+
+if TYPE_CHECKING:
+    from vocal.teach.background import BackgroundPredictor
+    from vocal.teach.fit import Fit
+    from vocal.teach.head_trainer import HeadTrainer
+
+_LONGEST_WAIT = 120.0
+
+
+class Session:
+    def __init__(self, project: Project, networks: Networks) -> None:
+        self.project, self.networks, self._stopping = project, networks, False
+        self.trainer: HeadTrainer | None = None
+        self.background: BackgroundPredictor | None = None
+        self.failure: str | None = None  # of loading
+        self._threads = [threading.Thread(target=self._run, daemon=True)]
+        self._threads[0].start()
+
+    def current(self) -> tuple["HeadTrainer", "Fit"]:
+        """Waits for the fit that knows the latest answer."""
+        deadline = time.monotonic() + _LONGEST_WAIT
+        while not self.failure and (not self.trainer or self.trainer.behind) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        if not self.project.answers.said.classes:
+            raise VocalError("name a class first")
+        trainer = self.trainer
+        if not trainer or not (fit := trainer.fit) or fit.said is not self.project.answers.said:
+            raise VocalError(
+                self.failure or (trainer and trainer.error) or "the detector is still learning; try again"
+            )
+        return trainer, fit
+
+    def stop(self, patience: float = 30.0) -> bool:
+        """Whether the threads have ended."""
+        self._stopping, deadline = True, time.monotonic() + patience
+        if self.trainer:
+            self.trainer.priority.stopping = True
+            self.trainer.wake()
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+        return not any(thread.is_alive() for thread in self._threads)
+
+    def _run(self) -> None:
+        try:
+            from vocal.teach.background import BackgroundPredictor
+            from vocal.teach.head_trainer import HeadTrainer
+
+            trainer = HeadTrainer(self.project, self.networks)
+        except Exception as error:
+            self.failure = str(error) or type(error).__name__
+            return
+        self.background, self.trainer = BackgroundPredictor(trainer), trainer
+        if not self._stopping:
+            self._threads.append(thread := threading.Thread(target=self.background.keep_up, daemon=True))
+            thread.start()
+            trainer.keep_up()
