@@ -1,0 +1,4 @@
+nc: 3
+names: ["mug", "agrafeuse à main", "bolt"]
+train: train.txt
+val: val.txt
