@@ -2,9 +2,11 @@
 
 import sys
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from vocal import __version__
 from vocal.cli import build, check, detect, evaluate, export, init, profile, study, teach
 from vocal.project.own_copy import hand_over, has_other_copy
 from vocal.support.errors import exit_on_error
@@ -30,6 +32,21 @@ for command in (
     study.study,
 ):
     app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"vocal {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
