@@ -99,12 +99,18 @@ def owl(folder, family="OwlViT"):
     return _saved(folder, model, letter_tokenizer("<unk> $A </s>"), processor)
 
 
+def _brief(model):
+    """With random weights it would go on to the token limit, and a reply that is cut off is not used."""
+    model.generation_config.exponential_decay_length_penalty = (8, 10.0)
+    return model
+
+
 def instruct_model(folder):
     torch.manual_seed(0)
     tokenizer = letter_tokenizer()
     tokenizer.chat_template = "{% for message in messages %}{{ message.content }}{% endfor %} "
     config = transformers.LlamaConfig(vocab_size=31, pad_token_id=0, eos_token_id=1, **TOWER)
-    return _saved(folder, transformers.LlamaForCausalLM(config), tokenizer)
+    return _saved(folder, _brief(transformers.LlamaForCausalLM(config)), tokenizer)
 
 
 def wmt19_ports(folder, pivots=("de", "ru")):
@@ -131,7 +137,7 @@ def wmt19_ports(folder, pivots=("de", "ru")):
             **sizes,
         )
         tokenizer = transformers.FSMTTokenizer(pair, str(vocabulary), str(vocabulary), str(merges))
-        _saved(target, transformers.FSMTForConditionalGeneration(config), tokenizer)
+        _saved(target, _brief(transformers.FSMTForConditionalGeneration(config)), tokenizer)
     return f"{folder}/{{source}}-{{target}}"
 
 

@@ -91,6 +91,30 @@ def test_an_empty_reply_is_asked_again_with_room_to_reason(ask):
     assert len(requests) == 20
 
 
+def test_a_reply_that_was_cut_off_is_asked_again_and_only_the_whole_one_is_kept(ask):
+    def answer(_, request):
+        if request["max_completion_tokens"] > 1000:
+            return completion("A cat has fur.")
+        return completion("A cat has", None, "length")
+
+    with chat_server(answer) as (url, requests):
+        for _ in range(2):
+            assert ask(url, ["cat"])["text"].to_list() == ["A cat has fur."]
+    assert len(requests) == 10
+
+
+@pytest.mark.parametrize(("reason", "tries"), [("length", 2), ("content_filter", 1)])
+def test_a_reply_that_stays_cut_off_is_not_used_or_paid_for_again(ask, capsys, reason, tries):
+    def answer(prompt, request):
+        return completion("A dog has", None, reason) if "dog" in prompt else echo(prompt, request)
+
+    with chat_server(answer) as (url, requests):
+        for _ in range(2):
+            assert set(ask(url)["class_id"]) == {0}
+            assert "did not finish" in capsys.readouterr().err
+    assert len(requests) == 5 + 5 * tries
+
+
 def test_a_refused_class_keeps_its_name_and_is_reported(ask, capsys):
     def answer(prompt, request):
         return completion(None, refusal="No.") if "dog" in prompt else echo(prompt, request)

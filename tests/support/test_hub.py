@@ -1,15 +1,20 @@
 """Hub models, against a local server that stands in for the hub."""
 
 import hashlib
+import re
 import shutil
+import socket
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import constants
 
+import vocal
+from tests.manual import code_in
 from tests.servers import serving
 from vocal.detectors.detectron.weights import locate_weights
+from vocal.encoders.sam import SAM
 from vocal.encoders.towers import open_clip_towers
 from vocal.params import DETR, Params
 from vocal.support.errors import VocalError
@@ -22,8 +27,8 @@ GATED = "someone/gated"
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch, siglip):
-    """It serves the stand-in SigLIP under any name, and notes each request."""
-    requests = []
+    """It serves the stand-in SigLIP under any name, and notes each request. `dropped` files break off."""
+    requests, dropped = [], set()
 
     def respond(path, *_):
         requests.append(path)
@@ -33,7 +38,8 @@ def hub(tmp_path, monkeypatch, siglip):
         if not (file := Path(siglip, name)).is_file():
             return 404, {"X-Error-Code": "EntryNotFound"}, b""
         commit, content = NEWEST if revision == "main" else revision, file.read_bytes()
-        return 200, {"X-Repo-Commit": commit, "ETag": hashlib.sha256(content).hexdigest()}, content
+        headers = {"X-Repo-Commit": commit, "ETag": hashlib.sha256(content).hexdigest()}
+        return 200, headers | {"Content-Length": len(content)}, content[:10] if name in dropped else content
 
     def keep(model, revision, source):
         folder = tmp_path / f"models--{model.replace('/', '--')}"
@@ -54,14 +60,38 @@ def hub(tmp_path, monkeypatch, siglip):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-        yield SimpleNamespace(requests=requests, keep=keep)
+        yield SimpleNamespace(requests=requests, keep=keep, dropped=dropped)
     revision_of.cache_clear()
+
+
+@pytest.fixture
+def disconnect(hub, monkeypatch):
+    """Moves the hub to a port of this test's own, on which nothing listens."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}"
+
+        def move():
+            monkeypatch.setattr(constants, "ENDPOINT", address)
+            template = address + "/{repo_id}/resolve/{revision}/{filename}"
+            monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+
+        yield move
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The pauses between the hub client's tries are noted, and not made."""
+    noted = []
+    for module in ("utils._http", "file_download"):
+        monkeypatch.setattr(f"huggingface_hub.{module}.time", SimpleNamespace(sleep=noted.append))
+    return noted
 
 
 def test_the_default_models_are_pinned():
     params = Params()
     models = {part.model for part in (params.encoder, params.describe, params.backtranslate)}
-    models |= {params.regions.network, DETR}
+    models |= {params.regions.network, DETR, SAM}
     assert models | {params.encoder.appearance, params.centernet2.backbone_weights} <= REVISIONS.keys()
 
 
@@ -109,3 +139,67 @@ def test_a_gated_model_is_called_so_with_the_remedy(hub):
     ):
         with pytest.raises(VocalError, match=rf"^(describe.model: )?{GATED} is a gated model\..*HF_TOKEN$"):
             attempt()
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        lambda: require_model("encoder.model", PINNED),
+        lambda: load_pretrained("AutoModel", PINNED),
+        lambda: locate_weights(PINNED),
+    ],
+)
+def test_without_a_connection_one_line_gives_the_size_and_the_remedy_with_no_retry(
+    disconnect, waits, attempt
+):
+    disconnect()
+    expected = rf"^{PINNED} \(820 MB\) must be downloaded, but 127.0.0.1 cannot be reached.*HF_HUB_CACHE.*\Z"
+    with pytest.raises(VocalError, match=expected):
+        attempt()
+    assert waits == []
+
+
+def test_so_it_is_for_any_model_and_in_offline_mode(hub, waits, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    for attempt in (
+        lambda: vocal.Detector("mug", model=OTHER),
+        lambda: model_key(OTHER),
+        lambda: open_clip_towers(f"hf-hub:{OTHER}", None),
+    ):
+        with pytest.raises(VocalError, match="must be downloaded, but HF_HUB_OFFLINE is set"):
+            attempt()
+    assert hub.requests == waits == []
+
+
+@pytest.mark.parametrize("load", [locate_weights, lambda model: load_pretrained("AutoModel", model)])
+def test_a_dropped_download_is_one_line_and_the_next_run_goes_on(hub, waits, caplog, load):
+    require_model("key", PINNED)
+    hub.dropped.add("model.safetensors")
+    with pytest.raises(VocalError, match=rf"^the connection dropped while downloading {PINNED};.*again.*\Z"):
+        load(PINNED)
+    assert waits and not caplog.records
+    hub.dropped.clear()
+    hub.requests.clear()
+    load(PINNED)
+    assert any(path.endswith("model.safetensors") for path in hub.requests)
+    assert not any(path.endswith("/config.json") for path in hub.requests)
+
+
+def test_a_folder_that_is_brought_after_a_dropped_download_needs_no_connection(
+    hub, disconnect, waits, siglip, tmp_path, monkeypatch
+):
+    hub.dropped.add("model.safetensors")
+    with pytest.raises(VocalError, match="dropped"):
+        load_pretrained("AutoModel", PINNED)
+    disconnect()
+    brought = tmp_path / "brought"
+    shutil.copytree(siglip, brought / f"models--{PINNED.replace('/', '--')}/snapshots" / REVISIONS[PINNED])
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(brought))
+    assert load_pretrained("AutoModel", PINNED).config.model_type == "siglip"
+
+
+def test_the_manual_fetches_the_pinned_revisions_of_the_default_detector():
+    listed = dict(re.findall(r"^fetch (\S+) +(\w+)", code_in("install.md", "sh"), re.MULTILINE))
+    params = Params()
+    assert listed.keys() >= {params.regions.network, params.encoder.model, params.encoder.appearance}
+    assert listed.items() <= REVISIONS.items()

@@ -33,7 +33,14 @@ def ask_local_model(model: str, precision: Precision, questions: Sequence[tuple[
             )
         # Left alone, a small model repeats one phrase until the limit.
         generation.generate(
-            network, tokenizer, chats, store, "Describing", lambda _: _MAX_TOKENS, no_repeat_ngram_size=3
+            network,
+            tokenizer,
+            chats,
+            store,
+            "Describing",
+            lambda _: _MAX_TOKENS,
+            _finished_clauses,
+            no_repeat_ngram_size=3,
         )
 
     key = digest(model_key(model), dtype, code_digest(__file__, generation.__file__))
@@ -41,10 +48,13 @@ def ask_local_model(model: str, precision: Precision, questions: Sequence[tuple[
     return [_first_sentence(start, reply) for (_, start), reply in zip(questions, replies, strict=True)]
 
 
+def _finished_clauses(reply: str) -> str:
+    """Of a reply that the token limit cut off: its whole sentences and lines, or else its whole clauses."""
+    return reply if re.search(r"[.!?](\s|$)|\n", reply) else reply.rpartition(",")[0]
+
+
 def _first_sentence(start: str, reply: str) -> str:
     sentence = re.split(r"(?<=[.!?])\s|\n", reply, maxsplit=1)[0].rstrip()
     if not re.search(r"\w", sentence):
         return ""
-    if sentence[-1] not in ".!?":  # cut off by the token limit: keep the finished clauses
-        sentence = (sentence.rpartition(",")[0] or sentence) + "."
-    return start + sentence
+    return start + (sentence if sentence[-1] in ".!?" else f"{sentence}.")

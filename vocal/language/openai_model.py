@@ -12,7 +12,7 @@ from vocal.support.progress import progress
 
 _INSTRUCTION = "Answer in one plain sentence of at most 30 words that names the object."
 _CLIENT_RETRIES = 6
-# Reasoning counts against the limit and can leave no room for the answer, hence a second, larger one.
+# Reasoning counts against the limit and can leave too little room for the answer, hence a second, larger one.
 _TOKEN_LIMITS = (512, 4096)
 # How Azure, OpenAI and proxies such as LiteLLM word an HTTP 400 that is about one prompt's content.
 _FILTERED = re.compile(r"content.?(filter|policy|management)|invalid_prompt|usage polic", re.IGNORECASE)
@@ -33,7 +33,7 @@ def _base_url(params: DescribeParams) -> str | None:
 def ask_openai(
     params: DescribeParams, questions: Sequence[str], instruction: str = _INSTRUCTION
 ) -> list[str]:
-    """One answer for each question; an empty one where the model refused or said nothing."""
+    """One answer for each question; an empty one where the model refused, said nothing or was cut off."""
     prompts = [f"{question} {instruction}" for question in questions]
     key, stored = digest("openai", _base_url(params), params.model), reply_cache()
     known = {prompt: stored.get(digest(key, prompt)) for prompt in prompts}
@@ -46,7 +46,7 @@ def ask_openai(
         _request_all(params, missing, store)
     replies = [known[prompt] or "" for prompt in prompts]
     if unanswered := [question for question, reply in zip(questions, replies, strict=True) if not reply]:
-        warn(f"{params.model} refused or left empty: {abridge(unanswered, 3)}")
+        warn(f"{params.model} refused, left empty or did not finish: {abridge(unanswered, 3)}")
     return replies
 
 
@@ -72,7 +72,8 @@ def _request_all(params: DescribeParams, prompts: list[str], store: Callable[[st
             if not getattr(reply, "choices", None):
                 raise VocalError(f"{client.base_url} did not answer with a chat completion")
             choice = reply.choices[0]
-            text = " ".join((choice.message.content or "").split())
+            cut_off = choice.finish_reason in ("length", "content_filter")
+            text = "" if cut_off else " ".join((choice.message.content or "").split())
             if text or choice.message.refusal or choice.finish_reason == "content_filter":
                 break
         store(prompt, text)

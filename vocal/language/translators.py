@@ -31,4 +31,6 @@ def translate(model: str, precision: Precision, texts: Sequence[str], source: st
         )
 
     key = digest(model_key(name), dtype, code_digest(__file__, generation.__file__))
-    return cached_replies(key, [instruction + text for text in texts], answer)
+    # A translation that was cut off is empty, and a model would make up the translation of that.
+    replies = iter(cached_replies(key, [instruction + text for text in texts if text], answer))
+    return [next(replies) if text else "" for text in texts]

@@ -1,10 +1,13 @@
 """The Hugging Face hub: which revision of a model is used, and asking only for what this machine lacks."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 from vocal.support.errors import VocalError
 from vocal.support.loading import LOADING
@@ -15,11 +18,24 @@ REVISIONS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
     "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/sam-vit-base": "70c1a07f894ebb5b307fd9eaaee97b9dfc16068f",
     "google/flan-t5-base": "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2",
     "google/owlvit-base-patch32": "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
     "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
     "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
 }
+_MEGABYTES = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": 270,
+    "facebook/detr-resnet-50": 170,
+    "facebook/dinov2-small": 90,
+    "facebook/sam-vit-base": 370,
+    "google/flan-t5-base": 990,
+    "google/owlvit-base-patch32": 610,
+    "google/siglip-base-patch16-224": 820,
+    "timm/resnet50.a1_in1k": 100,
+}
+_RETRY_LOGGERS = "huggingface_hub.file_download", "huggingface_hub.utils._http"
+_RETRY_LINE = re.compile("thrown while requesting|Retrying in|Error while downloading")
 
 
 def cached_file(model: str, name: str, revision: str | None) -> Path | None:
@@ -30,25 +46,82 @@ def cached_file(model: str, name: str, revision: str | None) -> Path | None:
 
 
 def hub_file(model: str, name: str) -> Path:
-    """Downloaded only if it is not on this machine. Raises `OSError` or `ValueError` if it cannot be had."""
+    """Downloaded only if it is not on this machine. Raises `OSError` or `ValueError` if the hub has none."""
     from huggingface_hub import hf_hub_download
 
     revision = REVISIONS.get(model)
+    if found := cached_file(model, name, revision):
+        return found
+    with downloading(model):
+        return Path(hf_hub_download(model, name, revision=revision))
+
+
+@contextmanager
+def downloading(model: str) -> Iterator[None]:
+    """A connection that is lacking or drops ends in one `VocalError`, without the hub client's retry log."""
+    import httpx2
+
     with LOADING:  # or another thread's `offline_first` could stop the download
-        return cached_file(model, name, revision) or Path(hf_hub_download(model, name, revision=revision))
+        require_connection(model)
+        for name in _RETRY_LOGGERS:
+            logging.getLogger(name).addFilter(_is_no_retry)
+        try:
+            yield
+        except Exception as error:
+            if _caused_by(error, httpx2.TransportError):
+                raise VocalError(
+                    f"the connection dropped while downloading {model}; the finished files are kept, so run "
+                    "again to go on"
+                ) from None
+            require_connection(model)  # transformers takes a file that it could not ask for as absent
+            raise
+        finally:
+            for name in _RETRY_LOGGERS:
+                logging.getLogger(name).removeFilter(_is_no_retry)
+
+
+def _is_no_retry(record: logging.LogRecord) -> bool:
+    return not _RETRY_LINE.search(record.getMessage())
+
+
+def require_connection(model: str) -> None:
+    """One request, where the hub's client would try for half a minute. Any reply will do."""
+    import httpx2
+    from huggingface_hub import constants, get_session
+    from huggingface_hub.errors import OfflineModeIsEnabled
+
+    try:
+        get_session().head(constants.ENDPOINT, timeout=constants.HF_HUB_ETAG_TIMEOUT, follow_redirects=False)
+        return
+    except httpx2.ReadTimeout:  # connected, but slow
+        return
+    except OfflineModeIsEnabled:
+        cause = "HF_HUB_OFFLINE is set"
+    except httpx2.TransportError as error:
+        cause = f"{urlsplit(constants.ENDPOINT).hostname} cannot be reached ({error})"
+    size = f" ({_MEGABYTES[model]} MB)" if model in _MEGABYTES else ""
+    raise VocalError(
+        f"{model}{size} must be downloaded, but {cause}. The default detector needs 1.5 GB of models in all. "
+        "Connect and run again, or fetch them on another machine with `hf download`, copy the folder here "
+        "and set HF_HUB_CACHE to it, as docs/install.md shows"
+    )
+
+
+def _caused_by(error: BaseException | None, kind: type[BaseException]) -> bool:
+    while error is not None and not isinstance(error, kind):
+        error = error.__cause__ or error.__context__
+    return error is not None
 
 
 def refuse_if_gated(error: BaseException | None, model: str, prefix: str = "") -> None:
     """The hub's own message starts with a status and a request's id, and transformers wraps it."""
     from huggingface_hub.errors import GatedRepoError
 
-    while error is not None:
-        if isinstance(error, GatedRepoError):
-            raise VocalError(
-                f"{prefix}{model} is a gated model. Ask for access on its page of the Hugging Face hub, then "
-                "run `hf auth login` or set HF_TOKEN"
-            ) from None
-        error = error.__cause__
+    if _caused_by(error, GatedRepoError):
+        raise VocalError(
+            f"{prefix}{model} is a gated model. Ask for access on its page of the Hugging Face hub, then "
+            "run `hf auth login` or set HF_TOKEN"
+        ) from None
 
 
 @cache
@@ -60,12 +133,15 @@ def revision_of(model: str, config: str = "config.json") -> str:
 def offline_first(load: Callable[[], T]) -> T:
     """For a library that asks the hub about files that it already has, and has no option against that."""
     from huggingface_hub import constants
+    from huggingface_hub.errors import OfflineModeIsEnabled
 
     with LOADING:
         before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
         try:
-            with suppress(Exception):  # the second try reports it
-                return load()
+            return load()
+        except Exception as error:  # a missing file raises anything, and the second try reports it
+            lacks_file = _caused_by(error, OfflineModeIsEnabled)
         finally:
             constants.HF_HUB_OFFLINE = before
-        return load()
+        with downloading("the encoder") if lacks_file else nullcontext():
+            return load()

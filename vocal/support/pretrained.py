@@ -12,7 +12,14 @@ from safetensors import SafetensorError
 
 from vocal.support.cache import cache_folder, digest
 from vocal.support.errors import VocalError
-from vocal.support.hub import cached_file, hub_file, refuse_if_gated, revision_of
+from vocal.support.hub import (
+    cached_file,
+    downloading,
+    hub_file,
+    refuse_if_gated,
+    require_connection,
+    revision_of,
+)
 from vocal.support.loading import LOADING
 
 _OPEN_CLIP_HUB = "hf-hub:"
@@ -30,14 +37,16 @@ def load_pretrained(auto_class: str, model: str, **options: Any) -> Any:
             if Path(model).exists():
                 return load(model)
             return _from_hub(load, auto_class, model, options.get("revision") or revision_of(model))
-        except (OSError, ValueError, SafetensorError) as error:
+        except (OSError, RuntimeError, ValueError, SafetensorError) as error:
             refuse_if_gated(error, model)
             raise VocalError(f"cannot load the model {model!r}: {str(error).splitlines()[0]}") from None
 
 
 def _from_hub(load: Callable[..., Any], auto_class: str, model: str, revision: str) -> Any:
     """From this machine's copy if that is whole. transformers would do without files that it lacks."""
-    unfinished = cache_folder() / "unfinished" / digest(auto_class, model, revision)[:32]
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    unfinished = cache_folder() / "unfinished" / digest(HF_HUB_CACHE, auto_class, model, revision)[:32]
     with suppress(Exception):  # a missing file raises anything, and the download reports what else is wrong
         if (config := cached_file(model, "config.json", revision)) and not os.path.lexists(unfinished):
             loaded = load(config.parent)  # given the name, even `local_files_only` makes a request
@@ -45,10 +54,12 @@ def _from_hub(load: Callable[..., Any], auto_class: str, model: str, revision: s
             names = [*vocabularies.values(), "tokenizer.json"] if vocabularies else []
             if not names or any((config.parent / name).is_file() for name in names):
                 return loaded
-    with suppress(OSError):
-        unfinished.parent.mkdir(parents=True, exist_ok=True)
-        unfinished.touch()
-    loaded = load(model, revision=revision)
+    with downloading(model):
+        with suppress(OSError):
+            unfinished.parent.mkdir(parents=True, exist_ok=True)
+            unfinished.touch()
+        loaded = load(model, revision=revision)
+    require_connection(model)  # or it may have done without a file that it could not ask for
     with suppress(OSError):
         unfinished.unlink()
     return loaded
