@@ -4,19 +4,23 @@ import os
 import secrets
 import socket
 import sys
+import tempfile
 import threading
 import webbrowser
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 
 import uvicorn
 
-from vocal.support.errors import VocalError
+from vocal.support.errors import VocalError, warn
 from vocal.teach import export
 from vocal.teach.guard import Guard
 from vocal.teach.routes import app_for
 from vocal.teach.session import Session
 
 _LOOPBACK = "127.0.0.1"
+_REDIRECT_SECONDS = 120
 
 
 def listening(port: int) -> socket.socket:
@@ -44,15 +48,39 @@ def server_for(session: Session, listener: socket.socket) -> tuple[uvicorn.Serve
     return uvicorn.Server(config), f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{secret}/"
 
 
+@contextmanager
+def _in_browser(address: str) -> Iterator[None]:
+    """Other accounts can read a command line, so the browser gets a file that only the user can read.
+
+    It lies in the home folder and is not hidden, since a browser from Snap can read little else.
+    """
+    try:
+        handle, name = tempfile.mkstemp(".html", "vocal-teach-", Path.home())
+        with os.fdopen(handle, "w", encoding="ascii") as file:
+            file.write(f'<!doctype html><meta http-equiv="refresh" content="0; url={address}">')
+    except OSError as error:
+        warn(f"open that address yourself; cannot write to {Path.home()}: {error.strerror}")
+        yield
+        return
+    redirect = Path(name)
+    # A closed terminal runs no clean-up.
+    removal = threading.Timer(_REDIRECT_SECONDS, redirect.unlink, [True])
+    removal.start()
+    try:  # in a thread, since a browser that runs in the terminal would block
+        threading.Thread(target=webbrowser.open, args=[redirect.as_uri()], daemon=True).start()
+        yield
+    finally:
+        removal.cancel()
+        redirect.unlink(missing_ok=True)
+
+
 def serve(session: Session, listener: socket.socket, browser: bool) -> None:
     server, address = server_for(session, listener)
     print(
         f"Open {address}\nAnswers are saved in {session.project.folder} as you give them. Ctrl+C stops.",
         flush=True,
     )
-    if browser:  # one that runs in the terminal would block
-        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-    with suppress(KeyboardInterrupt):
+    with _in_browser(address) if browser else nullcontext(), suppress(KeyboardInterrupt):
         server.run([listener])
     try:
         if session.trainer and not session.trainer.backlog and session.project.answers.said.classes:
