@@ -18,6 +18,7 @@ from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.tables import photo_of
 from vocal.formats.detections import Detection
 from vocal.formats.video import video_writer
+from vocal.jobs.resume_file import resume_file
 from vocal.jobs.search import Search
 from vocal.jobs.video import detect_video
 from vocal.support.outputs import OutputFolder
@@ -58,7 +59,8 @@ def counts(coco_mini: Path, out: Path, clips: int = 4, seed: int = 0) -> None:
             detector.detect(photo_of(image)).counts(),
         )
         for every in (5, 1):
-            result = detect_video(Search(detector), clip.name, clip, every, "parquet", folder)
+            with resume_file(out) as done:
+                result = detect_video(Search(detector), clip.name, clip, every, "parquet", folder, done)
             print(f"  --every {every}: {dict(result.objects)}")
 
 
@@ -77,14 +79,16 @@ class _Grid:
 
 def _cost(frames: int) -> tuple[float, float]:
     detector: Any = _Grid()
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, resume_file(Path(folder)) as done:
         write_pan(
             clip := Path(folder, "clip.mp4"),
             Image.effect_mandelbrot((1067, 360), (-2, -1, 1, 1), 50).convert("RGB"),
             frames,
         )
         started = time.process_time()
-        detect_video(Search(detector), clip.name, clip, 1, "parquet", OutputFolder(Path(folder), "detect"))
+        detect_video(
+            Search(detector), clip.name, clip, 1, "parquet", OutputFolder(Path(folder), "detect"), done
+        )
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10, (
         time.process_time() - started
     ) / frames

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 
 import cv2
@@ -17,6 +18,7 @@ from vocal.formats.detections import Detection, MaskedDetection, PhotoResult
 from vocal.formats.exports import coco_files, csv_files, export_names, parquet_files, yolo_files
 from vocal.formats.masks import encoded
 from vocal.formats.photos import open_photo
+from vocal.formats.portable_names import portable_names
 from vocal.formats.yolo_images import image_files
 from vocal.support.errors import VocalError
 from vocal.support.files import write_bytes
@@ -100,3 +102,35 @@ def test_counts_have_zeros_and_no_formula():
         ["'@a.png", "2", "1", "0", "0"],
         ["b", "0", "0", "0", "0"],
     ]
+
+
+def test_the_columns_of_counts_are_distinct():
+    names = ["file_name", "file_name_2", "=a", "'=a"]
+    results = [PhotoResult("a.png", 9, 9, [Detection("file_name", 1, MUG.box)])]
+    assert pl.read_csv(csv_files(results, names)["counts.csv"]).to_dicts() == [
+        {"file_name": "a.png", "file_name_3": 1, "file_name_2": 0, "'=a": 0, "'=a_2": 0}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (
+            ["a/console.jpg", "a/console.png", "crème 1.JPG"],
+            ["a/console.jpg", "a/console.png", "crème 1.JPG"],
+        ),
+        (["CON.jpg", "nul.x.jpg", "com1/a.jpg"], ["_CON~.jpg", "_nul.x~.jpg", "_com1/a~.jpg"]),
+        (["a:b.jpg", "a?b.jpg", "a\\b\n.jpg"], ["a_b~.jpg", "a_b~.jpg", "a_b_~.jpg"]),
+        (["a./b.jpg", "a /b.jpg"], ["a_/b~.jpg", "a_/b~.jpg"]),
+        (["A.jpg", "a.jpg", "a.png"], ["A.jpg", "a~.jpg", "a~.png"]),
+        (["A/b.jpg", "a/b.jpg", "a/c.jpg"], ["A/b.jpg", "a/b~.jpg", "a/c.jpg"]),
+        (["e\u0301.jpg", "\xe9.jpg"], ["e\u0301.jpg", "\xe9~.jpg"]),
+        (["a.png", "a.png.jpg"], ["a.png", "a.png~.jpg"]),
+        (["folder/" * 30 + "a.jpg", "猫" * 80 + ".png"], ["a~.jpg", "猫" * 50 + "~.png"]),
+    ],
+)
+def test_only_names_that_another_system_cannot_hold_are_changed(names, expected):
+    portable = portable_names(names)
+    assert [re.sub("~[0-9a-f]{8}", "~", portable[name]) for name in names] == expected
+    assert len({name.casefold() for name in portable.values()}) == len(names)
+    assert portable_names(reversed(names)) == portable

@@ -80,6 +80,7 @@ def test_a_killed_worker_loses_nothing_and_a_second_run_resumes(
     )
 
     Path("photos/broken.jpg").unlink()
+    monkeypatch.setenv("VOCAL_CACHE", str(tmp_path / "empty"))
     monkeypatch.setattr(cluster, "_run", None)
     assert command(*job, "many", "--ray", address) == 0
     assert len(pl.read_parquet("many/detections.parquet")) == len(expected)

@@ -140,6 +140,14 @@ def test_users_text_stays_text(evaluate, capsys):
     assert "[/dog]" in capsys.readouterr().out
 
 
+def test_an_evaluation_with_other_settings_moves_the_earlier_aside(evaluate, capsys):
+    scenes.labelled(Path("data"), "coco", {"train": [1], "valid": [2]})
+    earlier = evaluate("data", "--shots", "0")
+    assert evaluate("data", "--shots", "0") == earlier != evaluate("data", "--shots", "1")
+    assert capsys.readouterr().out.endswith("The earlier results are now in out-earlier-1\n")
+    assert json.loads(Path("out-earlier-1/evaluation.json").read_text()) == earlier
+
+
 @pytest.mark.parametrize("name", ["evaluation.json", "evaluation.html"])
 def test_a_users_file_is_not_replaced(evaluate, name):
     scenes.labelled(Path("data"), "coco", SPLITS)

@@ -11,7 +11,7 @@ import pytest
 
 from tests.cli.test_commands import command  # noqa: F401
 from tests.clips import ColourDetector, crossing, read_clip, squares, write_clip
-from tests.jobs.test_outputs import contents, full_disk, put
+from tests.jobs.test_outputs import contents, full_disk, put, shown
 from vocal.formats import long_table
 from vocal.formats.detections import Detection
 from vocal.formats.video import Frame, Video
@@ -126,7 +126,7 @@ def test_a_file_of_the_users_is_refused_before_any_work(detect, monkeypatch, nam
     assert contents("out") == {name: b"mine"}
 
 
-def test_an_interrupted_video_is_not_searched_twice(detect, monkeypatch):
+def test_an_interrupted_video_is_not_searched_twice(detect, monkeypatch, tmp_path):
     seen, find = [], ColourDetector.detect
 
     def interrupted(self, photo, *arguments, **options):
@@ -137,16 +137,25 @@ def test_an_interrupted_video_is_not_searched_twice(detect, monkeypatch):
 
     monkeypatch.setattr(ColourDetector, "detect", interrupted)
     assert detect(str(write_clip("a.mp4", crossing()))) != 0
-    assert contents("out") == {}
+    assert shown("out") == {}
+    monkeypatch.setenv("VOCAL_CACHE", str(tmp_path / "empty"))
     assert detect("a.mp4") == 0
     assert (len(seen), len(pl.read_parquet("out/tracks/a.mp4.parquet"))) == (31, 60)
+
+
+def test_photos_videos_and_another_step_each_keep_their_results(detect):
+    write_clip("a.mp4", crossing(4))
+    assert detect("photos") == detect("a.mp4") == detect("a.mp4", "--every", "2") == 0
+    assert "detections.json" in shown("out-earlier-1").keys() - shown("out").keys()
+    for folder, frames in (("out-earlier-2", 4), ("out", 2)):
+        assert pl.read_parquet(f"{folder}/tracks/a.mp4.parquet")["frame"].n_unique() == frames
 
 
 def test_a_full_disk_or_a_missing_extra_gives_one_line(detect, monkeypatch):
     write_clip("a.mp4", crossing())
     with full_disk():
-        assert "a.mp4: cannot write it" in detect("a.mp4")
-    assert contents("out") == {}
+        assert "cannot write it" in detect("a.mp4")
+    assert shown("out") == {}
     monkeypatch.setitem(sys.modules, "trackers", None)
     assert "pip install" in detect("a.mp4")
 
@@ -158,7 +167,7 @@ def test_the_real_detector_caches_no_features_of_frames(command):  # noqa: F811
     assert command("detect", str(write_clip("a.mp4", crossing(1))), "--classes", "mug") == 0
     before = cached()
     assert command("detect", str(write_clip("a.mp4", crossing(4))), "--classes", "mug") == 0
-    assert cached() == before + 4
+    assert cached() == before
     assert pl.read_parquet("detections/tracks/a.mp4.parquet")["frame"].n_unique() == 4
 
 

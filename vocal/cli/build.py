@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from vocal.cli.options import Checkpoint, Classes, Device, Examples, Model, Negatives, VocabularyFile
+from vocal.support.outputs import keeping_earlier
 
 
 def build(
@@ -23,14 +24,15 @@ def build(
     from vocal.support.tensor_files import require_replaceable
 
     require_replaceable(out, "classifier bank")
-    detector = Detector(
-        ",".join(classes or ()),
-        examples=examples,
-        vocabulary=vocabulary,
-        negatives=negatives,
-        checkpoint=checkpoint,
-        model=model,
-        device=device,
-    )
-    detector.save(out)
-    print(f"{len(detector.names)} classes: {out}")
+    with keeping_earlier(out, "build"):
+        detector = Detector(
+            ",".join(classes or ()),
+            examples=examples,
+            vocabulary=vocabulary,
+            negatives=negatives,
+            checkpoint=checkpoint,
+            model=model,
+            device=device,
+        )
+        detector.save(out)
+        print(f"{len(detector.names)} classes: {out}")

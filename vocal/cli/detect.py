@@ -17,6 +17,7 @@ from vocal.cli.options import (
     VocabularyFile,
 )
 from vocal.support.errors import VocalError
+from vocal.support.outputs import output_folder
 
 
 class Export(StrEnum):
@@ -78,9 +79,11 @@ def detect(
         )
         return Search(detector, threshold, all_labels, sam)
 
-    if ray is not None:
-        DetectJob(paths, out, export).run_on_cluster(search, ray, workers)
-    elif workers:
+    if workers and ray is None:
         raise VocalError("--workers needs --ray")
-    else:
-        DetectJob(paths, out, export).run(search, every, bool(sam))
+    with output_folder(out, "detect") as folder:
+        job = DetectJob(paths, folder, export)
+        if ray is None:
+            job.run(search, every, bool(sam))
+        else:
+            job.run_on_cluster(search, ray, workers)

@@ -12,8 +12,9 @@ from rich.text import Text
 
 from vocal.classes import MAX_EXAMPLES
 from vocal.cli.options import BankFile, Checkpoint, Model
+from vocal.support.cache import digest
 from vocal.support.errors import VocalError
-from vocal.support.outputs import OutputFolder
+from vocal.support.outputs import output_folder
 
 _FIGURES, _PAGE = "evaluation.json", "evaluation.html"
 
@@ -47,38 +48,42 @@ def evaluate(
     """Build a detector from a dataset's training photos, and score it on the others."""
     if bank and shots is not None:
         raise VocalError("give --shots or --bank, not both: a bank has its examples already")
-    folder = OutputFolder(out, "evaluate")
-    folder.claim([_FIGURES, _PAGE])
-    from vocal.formats.datasets.examples import classes_of
-    from vocal.formats.datasets.own.find import read_for_scoring
+    with output_folder(out, "evaluate") as folder:
+        folder.claim([_FIGURES, _PAGE])
+        from vocal.formats.datasets.examples import classes_of
+        from vocal.formats.datasets.own.find import read_for_scoring
 
-    dataset = read_for_scoring(
-        path, cast(Any, form and form.value), annotations, needs_training=not bank and shots != 0
-    )
-    from vocal.detector import Detector
-    from vocal.jobs.evaluate import evaluate_detector, warn_of_seen_objects
-    from vocal.report.evaluation import evaluation_page, table_of
+        dataset = read_for_scoring(
+            path, cast(Any, form and form.value), annotations, needs_training=not bank and shots != 0
+        )
+        from vocal.detector import Detector
+        from vocal.jobs.evaluate import evaluate_detector, warn_of_seen_objects
+        from vocal.report.evaluation import evaluation_page, table_of
 
-    classes, negatives = ([], []) if bank else classes_of(dataset, shots, seed)
-    detector = Detector(
-        cast(Any, classes), negatives=cast(Any, negatives), bank=bank, checkpoint=checkpoint, model=model
-    )
-    evaluation = evaluate_detector(detector, dataset)
-    if bank:
-        warn_of_seen_objects(detector, dataset)
+        classes, negatives = ([], []) if bank else classes_of(dataset, shots, seed)
+        detector = Detector(
+            cast(Any, classes), negatives=cast(Any, negatives), bank=bank, checkpoint=checkpoint, model=model
+        )
+        evaluation = evaluate_detector(detector, dataset)
+        if bank:
+            warn_of_seen_objects(detector, dataset)
 
-    given = {None: "all training boxes", 0: "names alone"}.get(
-        shots, f"up to {shots} boxes a class (seed {seed})"
-    )
-    setting = f"From {f'the bank {bank.name}' if bank else given}, on {evaluation.figures['photos']} photos."
-    figures = {"version": 1, "shots": shots, "seed": seed} | evaluation.figures
-    page = evaluation_page(evaluation, dataset, path.absolute().name, setting)
-    folder.write(_FIGURES, (json.dumps(figures, indent=2, ensure_ascii=False) + "\n").encode())
-    folder.write(_PAGE, page.encode(errors="replace"))
-    folder.finish()
+        given = {None: "all training boxes", 0: "names alone"}.get(
+            shots, f"up to {shots} boxes a class (seed {seed})"
+        )
+        setting = (
+            f"From {f'the bank {bank.name}' if bank else given}, on {evaluation.figures['photos']} photos."
+        )
+        figures = {"version": 1, "shots": shots, "seed": seed} | evaluation.figures
+        page = evaluation_page(evaluation, dataset, path.absolute().name, setting)
+        text = json.dumps(figures, indent=2, ensure_ascii=False) + "\n"
+        folder.begin(digest(text, page))
+        folder.write(_FIGURES, text.encode())
+        folder.write(_PAGE, page.encode(errors="replace"))
+        moved = folder.finish()
     header, *rows = table_of(figures)
     table = Table(header[0], *(Column(title, justify="right") for title in header[1:]), box=None)
     for row in rows:
         table.add_row(*map(Text, row))
     Console().print(table)
-    print(f"{setting} Wrote {out / _FIGURES} and {out / _PAGE}")
+    print(f"{setting} Wrote {out / _FIGURES} and {out / _PAGE}\n{moved}".rstrip())

@@ -8,6 +8,7 @@ import typer
 
 from vocal.cli.options import Checkpoint
 from vocal.support.errors import VocalError
+from vocal.support.outputs import keeping_earlier
 
 
 def export(
@@ -22,8 +23,9 @@ def export(
     usual = None if size is None else _size_in(size)
     from vocal.jobs.onnx_model import export_onnx
 
-    width, height = export_onnx(bank, checkpoint, out, usual)
-    print(f"{out}: {out.stat().st_size / 10**6:,.0f} MB, for photos of about {width} x {height}")
+    with keeping_earlier(out, "export"):
+        width, height = export_onnx(bank, checkpoint, out, usual)
+        print(f"{out}: {out.stat().st_size / 10**6:,.0f} MB, for photos of about {width} x {height}")
 
 
 def _size_in(text: str) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import zlib
 from collections import Counter
@@ -152,9 +153,20 @@ def parquet_files(results: Sequence[PhotoResult], names: list[str]) -> dict[str,
 def counts_csv(counts: Iterable[tuple[str, Counter[str]]], names: list[str]) -> bytes:
     """A row a file and a column a class. The byte order mark tells Excel that it is UTF-8."""
     writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(["file_name", *map(as_text, names)])
+    writer.writerow(_distinct(["file_name", *map(as_text, names)]))
     writer.writerows([as_text(file), *(count[name] for name in names)] for file, count in counts)
     return text.getvalue().encode("utf-8-sig")
+
+
+def _distinct(titles: list[str]) -> list[str]:
+    """A title that an earlier column has, in any letter case, gets a number that none has."""
+    given, distinct = {title.casefold() for title in titles}, dict[str, str]()
+    for title in titles:
+        if title.casefold() in distinct:
+            numbered = (f"{title}_{number}" for number in itertools.count(2))
+            title = next(one for one in numbered if one.casefold() not in given | distinct.keys())
+        distinct[title.casefold()] = title
+    return list(distinct.values())
 
 
 def as_text(cell: str) -> str:
@@ -180,9 +192,3 @@ def export_names(form: str, photo_names: Iterable[str]) -> list[str]:
         VAL_LIST,
         YOLO_NAMES,
     ]
-
-
-def format_of(name: str) -> str | None:
-    """The export that a file belongs to."""
-    forms = {file: form for form, file in MAIN_FILES.items()}
-    return (forms | dict.fromkeys([LABELS, IMAGES, TRAIN_LIST, VAL_LIST], "yolo")).get(name.partition("/")[0])

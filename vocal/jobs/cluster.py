@@ -15,8 +15,9 @@ from vocal.encoders.cached import uncached
 from vocal.formats.exports import PARQUET_FILE, photo_columns, photo_rows
 from vocal.formats.long_table import long_table, sink
 from vocal.jobs.folder import named_photo, photo_key
+from vocal.jobs.resume_file import ResumeFile
 from vocal.jobs.search import Search, entry_of, result_of
-from vocal.support.cache import digest, feature_cache
+from vocal.support.cache import digest
 from vocal.support.errors import VocalError, warn
 from vocal.support.extras import extra
 from vocal.support.outputs import OutputFolder
@@ -48,12 +49,12 @@ def connected(address: str) -> Iterator[None]:
 
 
 def detect_on_cluster(
-    search: Search, photos: Mapping[str, Path], out: OutputFolder, workers: int | None
+    search: Search, photos: Mapping[str, Path], out: OutputFolder, done: ResumeFile, workers: int | None
 ) -> tuple[int, int]:
     """Write the Parquet export. Returns the numbers of detections and of photos that could be read."""
     detections = read = 0
     with long_table(photo_columns(bool(search.masks))) as table:
-        for name, entry in progress(_entries(search, photos, workers), "Detecting", len(photos)):
+        for name, entry in progress(_entries(search, photos, done, workers), "Detecting", len(photos)):
             table.extend(rows := photo_rows(result_of(name, entry)))
             detections, read = detections + len(rows), read + 1
         if not read:
@@ -63,11 +64,13 @@ def detect_on_cluster(
     return detections, read
 
 
-def _entries(search: Search, photos: Mapping[str, Path], workers: int | None) -> Iterator[tuple[str, bytes]]:
+def _entries(
+    search: Search, photos: Mapping[str, Path], done: ResumeFile, workers: int | None
+) -> Iterator[tuple[str, bytes]]:
     """Those of an interrupted run first, and then the others as they come."""
-    journal, keys = feature_cache(), {}
+    keys = {}
     for name, path in photos.items():
-        if entry := journal.get(key := digest(search.key, photo_key(path))):
+        if entry := done.get(key := digest(search.key, photo_key(path))):
             yield name, entry
         else:
             keys[name] = key
@@ -75,7 +78,7 @@ def _entries(search: Search, photos: Mapping[str, Path], workers: int | None) ->
         if row["fault"]:
             warn(f"skipped {os.fsdecode(row['fault'])}")
         else:
-            journal.set(keys[name := os.fsdecode(row["name"])], row["entry"])
+            done.set(keys[name := os.fsdecode(row["name"])], row["entry"])
             yield name, row["entry"]
 
 

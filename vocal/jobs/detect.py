@@ -1,10 +1,13 @@
 """One run of `vocal detect`: photos and videos in, one output folder out."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from vocal.formats.detections import PhotoResult
 from vocal.formats.exports import (
     DRAWN,
+    EXPORTS,
     MAIN_FILES,
     OBJECTS_FILE,
     counts_csv,
@@ -12,22 +15,33 @@ from vocal.formats.exports import (
     export_names,
     video_files,
 )
+from vocal.formats.fonts import installed_fonts
+from vocal.formats.portable_names import portable_names
 from vocal.formats.video import Video
-from vocal.jobs import cluster, detections_folder
-from vocal.jobs.folder import detect_photos, require_text
+from vocal.formats.yolo_images import IMAGES, image_file, image_files, is_in_place
+from vocal.jobs import cluster
+from vocal.jobs.folder import detect_photos, photo_key, require_text
 from vocal.jobs.photo_list import list_inputs
+from vocal.jobs.resume_file import ResumeFile, resume_file
 from vocal.jobs.search import Search
 from vocal.jobs.video import detect_video
+from vocal.support.cache import digest
 from vocal.support.errors import VocalError, abridge, warn
 from vocal.support.extras import extra
+from vocal.support.outputs import OutputFolder
 
 
 class DetectJob:
     """All that can be refused is refused before `load` is called, which loads the networks."""
 
-    def __init__(self, paths: Sequence[Path], root: Path, form: str | None) -> None:
-        self._photos, self._videos = list_inputs(paths, root)
-        self._form, self._out = form, detections_folder.opened(root)
+    def __init__(self, paths: Sequence[Path], out: OutputFolder, form: str | None) -> None:
+        self._photos, self._videos = list_inputs(paths, out.root)
+        self._form, self._out = form, out
+        self._files = portable_names(self._photos) | portable_names(self._videos)
+        for name, path in self._photos.items():
+            if path.resolve() == (out.root / IMAGES / name).resolve():  # its label must have its own name
+                self._files[name] = name
+        self._lines: list[str] = []
         self._faults: list[str] = []
 
     def run(self, load: Callable[[], Search], every: int, masks: bool) -> None:
@@ -37,22 +51,19 @@ class DetectJob:
             raise VocalError(f"--format {form} is for photos; a video's table is parquet or csv")
         if form == "yolo" and masks:
             extra("cv2", "masks")
-        keep = self._claim_videos(form)
-        if self._photos:
-            detections_folder.claim_photos(out, self._photos, form)
+        self._claim(form)
         videos = self._readable_videos()
-        search, results = load(), []
-        if self._photos:
-            results = detect_photos(search, self._photos, out)
-            detections_folder.export(out, self._photos, results, search.detector.names, form)
-            count = sum(len(photo.detections) for photo in results)
-            self._report(count, len(results), f"{out.root / MAIN_FILES[form]}, drawn in {out.root / DRAWN}")
-        if videos:
-            self._track(search, videos, every, form)
-        keep += [drawing_file(photo.name) for photo in results]
-        detections_folder.finish(out, self._photos, results, search.detector.names, keep)
-        if self._faults:
-            raise VocalError("; ".join(self._faults))
+        search = self._begin(load, every)
+        with resume_file(out.root) as done:
+            if self._photos:
+                results = detect_photos(search, self._photos, self._files, out, done)
+                self._export(results, search.detector.names, form)
+                count = sum(len(photo.detections) for photo in results)
+                where = f"{out.root / MAIN_FILES[form]}, drawn in {out.root / DRAWN}"
+                self._report(count, len(results), where)
+            if videos:
+                self._track(search, videos, every, form, done)
+        self._finish()
 
     def run_on_cluster(self, load: Callable[[], Search], address: str, workers: int | None) -> None:
         if self._videos or self._form not in (None, "parquet"):
@@ -61,23 +72,53 @@ class DetectJob:
             )
         self._out.claim(export_names("parquet", self._photos))
         with cluster.connected(address):
-            count, read = cluster.detect_on_cluster(load(), self._photos, self._out, workers)
-        detections_folder.finish(self._out, self._photos, [], [], [])
+            search = self._begin(load, 1)
+            with resume_file(self._out.root) as done:
+                count, read = cluster.detect_on_cluster(search, self._photos, self._out, done, workers)
         self._report(count, read, str(self._out.root / MAIN_FILES["parquet"]))
+        self._finish()
+
+    def _claim(self, form: str) -> None:
+        """Refuses now, and not after the last photo, if the run would replace a file of the user's."""
+        out, photos = self._out, {self._files[name]: path for name, path in self._photos.items()}
+        if photos:
+            copied = [
+                name for name in photos if form == "yolo" and not is_in_place(name, photos[name], out.root)
+            ]
+            out.claim([*export_names(form, photos), *map(image_file, copied), *map(drawing_file, photos)])
+        for name in self._videos:
+            out.claim([*video_files(self._files[name], form), OBJECTS_FILE])
+
+    def _begin(self, load: Callable[[], Search], every: int) -> Search:
+        """The format is no part of a run, so exports of the same detections add up."""
+        search = load()
+        inputs = sorted((name, photo_key(path)) for name, path in (self._photos | self._videos).items())
+        fonts = installed_fonts()  # a new one may draw a name better
+        self._out.begin(digest(search.key, inputs, every if self._videos else 1, fonts))
+        return search
+
+    def _export(self, results: list[PhotoResult], names: list[str], form: str) -> None:
+        out = self._out
+        if form == "yolo":  # the other formats name the user's photos, and this one its copies
+            for photo in results:
+                for file, content in image_files(
+                    self._files[photo.name], self._photos[photo.name], out.root
+                ).items():
+                    out.write(file, content)
+            results = [replace(photo, name=self._files[photo.name]) for photo in results]
+        for file, content in EXPORTS[form](results, names).items():
+            out.write(file, content)
 
     def _report(self, count: int, read: int, where: str) -> None:
-        print(f"{count} detections in {read} photos: {where}")
+        self._lines.append(f"{count} detections in {read} photos: {where}")
         if skipped := len(self._photos) - read:
             warn(f"{skipped} of {len(self._photos)} photos could not be read")
 
-    def _claim_videos(self, form: str) -> list[str]:
-        owners: dict[str, str] = {}
-        for name in self._videos:
-            for file in video_files(name, form):
-                if owners.setdefault(file, name) != name:
-                    raise VocalError(f"{owners[file]} and {name} would share {file}; rename one")
-        self._out.claim([*owners, OBJECTS_FILE] if owners else [])
-        return list(owners)
+    def _finish(self) -> None:
+        moved = self._out.finish(self._photos.values())  # they may be the copies of an earlier run
+        print("\n".join([*self._lines, moved]).rstrip())
+        if self._faults:
+            raise VocalError("; ".join(self._faults))
 
     def _readable_videos(self) -> dict[str, Path]:
         readable = {}
@@ -95,14 +136,18 @@ class DetectJob:
             raise VocalError("; ".join(self._faults))
         return readable
 
-    def _track(self, search: Search, videos: dict[str, Path], every: int, form: str) -> None:
+    def _track(
+        self, search: Search, videos: dict[str, Path], every: int, form: str, done: ResumeFile
+    ) -> None:
         counts = {}
         for name, path in videos.items():
-            result = detect_video(search, name, path, every, form, self._out)
+            result = detect_video(search, self._files[name], path, every, form, self._out, done)
             counts[name] = result.objects
             listed = abridge([f"{count} {label}" for label, count in result.objects.most_common()], 10)
-            drawing, table = (self._out.root / file for file in video_files(name, form))
-            print(f"{name}: {listed or 'no object'} in {result.frames} frames: {table}, drawn in {drawing}")
+            drawing, table = (self._out.root / file for file in video_files(self._files[name], form))
+            self._lines.append(
+                f"{name}: {listed or 'no object'} in {result.frames} frames: {table}, drawn in {drawing}"
+            )
             if result.fault:
                 self._faults.append(
                     f"{result.fault}, so the results are those of the frames that could be read"

@@ -9,39 +9,44 @@ from PIL import Image
 from vocal.formats.detections import PhotoResult
 from vocal.formats.drawing import with_detections
 from vocal.formats.exports import drawing_file
-from vocal.formats.fonts import installed_fonts
 from vocal.formats.photos import open_photo
+from vocal.jobs.resume_file import ResumeFile
 from vocal.jobs.search import Search, entry_of, result_of
-from vocal.support.cache import digest, feature_cache
+from vocal.support.cache import digest
 from vocal.support.errors import VocalError, warn
-from vocal.support.outputs import OutputFolder, hash_of
+from vocal.support.outputs import OutputFolder
 from vocal.support.pretrained import files_key
 from vocal.support.progress import batches
 
 _DRAWN_SIDE = 4096
 
 
-def detect_photos(search: Search, photos: Mapping[str, Path], out: OutputFolder) -> list[PhotoResult]:
-    """Draw each readable photo into `out`. One that is unchanged since its drawing is not opened again."""
-    results, journal = [], feature_cache()
-    run = digest(search.key, installed_fonts())  # a new font may draw a name better
+def detect_photos(
+    search: Search, photos: Mapping[str, Path], files: Mapping[str, str], out: OutputFolder, done: ResumeFile
+) -> list[PhotoResult]:
+    """Draw each readable photo into `out`, under its name in `files`. None is searched twice."""
+    results = []
     for names in batches(list(photos), search.batch_size, "Detecting"):
-        inputs = {name: (run, photo_key(photos[name])) for name in names}
-        stored = {name: journal.get(digest(inputs[name], out.own_hash(drawing_file(name)))) for name in names}
-        opened = {}
-        for name in (name for name in names if not stored[name]):
+        keys = {name: digest(search.key, photo_key(photos[name])) for name in names}
+        stored, opened = {name: done.get(keys[name]) for name in names}, {}
+        for name in names:
             try:
-                opened[name] = named_photo(name, photos[name])
+                if not (stored[name] and out.reuse(drawing_file(files[name]))):
+                    opened[name] = named_photo(name, photos[name])
             except VocalError as error:
                 warn(f"skipped {error}")
-        for (name, photo), found in zip(opened.items(), search(list(opened.values())), strict=True):
-            drawn = with_detections(photo, found, search.detector.names)
-            drawn.thumbnail((_DRAWN_SIDE, _DRAWN_SIDE))
-            drawn.save(jpeg := io.BytesIO(), "JPEG", quality=90)
-            out.write(drawing_file(name), jpeg.getvalue())
-            stored[name] = entry = entry_of(photo, found)
-            journal.set(digest(inputs[name], hash_of(jpeg.getvalue())), entry)
-        results += [result_of(name, entry) for name, entry in stored.items() if entry]
+                del stored[name]
+        new = [name for name in opened if not stored[name]]
+        for name, found in zip(new, search([opened[name] for name in new]), strict=True):
+            stored[name] = entry_of(opened[name], found)
+            done.set(keys[name], stored[name])
+        for name, entry in stored.items():
+            results.append(result_of(name, entry))
+            if name in opened:
+                drawn = with_detections(opened[name], results[-1].detections, search.detector.names)
+                drawn.thumbnail((_DRAWN_SIDE, _DRAWN_SIDE))
+                drawn.save(jpeg := io.BytesIO(), "JPEG", quality=90)
+                out.write(drawing_file(files[name]), jpeg.getvalue())
     if not results:
         raise VocalError("none of the photos could be read")
     return results

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -10,9 +11,9 @@ from vocal.formats.exports import DRAWN
 from vocal.formats.photos import PHOTO_SUFFIXES
 from vocal.formats.video import VIDEO_SUFFIXES
 from vocal.formats.yolo_images import IMAGES
-from vocal.jobs.detections_folder import copies_in, is_output_folder
 from vocal.support.errors import VocalError
 from vocal.support.files import files_under
+from vocal.support.output_record import OutputRecord, record_path
 
 
 def list_inputs(paths: Sequence[Path], out: Path) -> tuple[dict[str, Path], dict[str, Path]]:
@@ -48,7 +49,7 @@ def _photos_under(folder: Path) -> list[Path]:
 
     Asked for images/ itself, it leaves out only a copy that stands beside its original.
     """
-    is_output, copies, found = cache(is_output_folder), cache(copies_in), files_under(folder, PHOTO_SUFFIXES)
+    copies, found = cache(_written_in), files_under(folder, PHOTO_SUFFIXES)
     stems = Counter(path.with_suffix("") for path in found)
 
     def is_copy(path: Path) -> bool:
@@ -61,6 +62,15 @@ def _photos_under(folder: Path) -> list[Path]:
 
     def is_drawing(path: Path) -> bool:
         parents = path.relative_to(folder).parents
-        return any(parent.name == DRAWN and is_output(folder / parent.parent) for parent in parents)
+        return any(
+            parent.name == DRAWN and record_path(folder / parent.parent, "detect").exists()
+            for parent in parents
+        )
 
     return [path for path in found if not is_drawing(path) and not is_copy(path)]
+
+
+def _written_in(root: Path) -> set[Path]:
+    with suppress(VocalError):
+        return {root / name for name in OutputRecord(root, "detect").hashes}
+    return set()

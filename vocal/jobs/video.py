@@ -15,9 +15,10 @@ from vocal.formats.drawing import with_detections
 from vocal.formats.exports import as_text, detection_columns, detection_row, video_files
 from vocal.formats.long_table import long_table, sink
 from vocal.formats.video import Frame, Video, video_writer
+from vocal.jobs.resume_file import ResumeFile
 from vocal.jobs.search import Search, entry_of, result_of
 from vocal.jobs.tracks import Tracked, Tracks
-from vocal.support.cache import digest, feature_cache
+from vocal.support.cache import digest
 from vocal.support.outputs import OutputFolder
 from vocal.support.pretrained import files_key
 from vocal.support.progress import progress
@@ -33,7 +34,7 @@ class VideoResult:
 
 
 def detect_video(
-    search: Search, name: str, path: Path, every: int, form: str, out: OutputFolder
+    search: Search, name: str, path: Path, every: int, form: str, out: OutputFolder, done: ResumeFile
 ) -> VideoResult:
     (drawing, table_file), frames = video_files(name, form), 0
     with Video(path) as video, long_table(_COLUMNS | detection_columns(bool(search.masks))) as table:
@@ -43,7 +44,7 @@ def detect_video(
             progress(video.frames(every), name, round(video.seconds * rate) or None),
         )
         with out.writing(drawing) as scratch, video_writer(scratch, rate) as writer:
-            for seen in tracks.follow(_searched(search, path, source)):
+            for seen in tracks.follow(_searched(search, path, source, done)):
                 writer.write(_drawn(seen, tracks, search.detector.names), seen.frame.time)
                 pairs, frames = zip(seen.ids, seen.detections, strict=True), frames + 1
                 table.extend([(seen.frame.number, seen.frame.time, i, *detection_row(d)) for i, d in pairs])
@@ -57,16 +58,18 @@ def detect_video(
     return VideoResult(frames, Counter(tracks.names.values()), video.fault)
 
 
-def _searched(search: Search, path: Path, frames: Iterable[Frame]) -> Iterator[tuple[Frame, list[Detection]]]:
-    """Only the detections are cached, so a second run decodes and draws again but runs no network."""
-    journal, run, source = feature_cache(), digest(search.key, files_key(path), "frames"), iter(frames)
+def _searched(
+    search: Search, path: Path, frames: Iterable[Frame], done: ResumeFile
+) -> Iterator[tuple[Frame, list[Detection]]]:
+    """Only the detections are kept, so a second run decodes and draws again but runs no network."""
+    run, source = digest(search.key, files_key(path), "frames"), iter(frames)
     while batch := list(islice(source, search.batch_size)):
-        stored = {frame.number: journal.get(digest(run, frame.number)) or b"" for frame in batch}
+        stored = {frame.number: done.get(digest(run, frame.number)) for frame in batch}
         new = [frame for frame in batch if not stored[frame.number]]
         with uncached():
             for frame, found in zip(new, search([frame.picture for frame in new]), strict=True):
                 stored[frame.number] = entry_of(frame.picture, found)
-                journal.set(digest(run, frame.number), stored[frame.number])
+                done.set(digest(run, frame.number), stored[frame.number])
         yield from ((frame, result_of("", stored[frame.number]).detections) for frame in batch)
 
 

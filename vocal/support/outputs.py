@@ -1,60 +1,84 @@
-"""An output folder in which a command replaces and removes only what it wrote itself."""
+"""Writing results without losing the user's files or an earlier run's, one process at a time."""
 
-import hashlib
-import json
 import os
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
-from vocal.support.errors import VocalError, abridge, warn
-from vocal.support.files import remove_scratch, replacing, write_bytes, write_text
+import filelock
 
-_KIND, _VERSION = "VOCAL output record", 1
-
-
-def hash_of(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+from vocal.support.errors import VocalError, abridge
+from vocal.support.files import remove_scratch, replacing
+from vocal.support.output_record import OutputRecord, file_hash
 
 
-def _hash_of_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+@contextmanager
+def locked(lock_file: Path, target: Path, command: str) -> Iterator[None]:
+    """Refuses a second process at once. It leaves neither its file nor an empty folder that it made."""
+    made = [folder for folder in lock_file.parents if not os.path.lexists(folder)]
+    lock = filelock.FileLock(lock_file, blocking=False, thread_local=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise VocalError(
+            f"{target} is in use by another `vocal {command.partition('-')[0]}`; wait for it, or stop it"
+        ) from None
+    except OSError as error:
+        raise VocalError(f"{target}: cannot write it: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # filelock tries again if the file that it has locked is gone
+            lock_file.unlink()
+        lock.release()
+        with suppress(OSError):
+            for folder in made:
+                folder.rmdir()
+
+
+@contextmanager
+def keeping_earlier(path: Path, command: str) -> Iterator[None]:
+    """For a block that replaces one file atomically. If it changes, the earlier one stays beside it."""
+    with locked(path.parent / f".{path.name[:50]}.lock", path, command):
+        if not (earlier := file_hash(path.resolve())):
+            yield
+            return
+        copies = (path.with_stem(f"{path.stem}-earlier-{number}") for number in count(1))
+        copy = next(one for one in copies if not os.path.lexists(one) or file_hash(one) == earlier)
+        if is_new := not copy.exists():
+            with replacing(copy) as scratch:  # first, so that a kill at any moment leaves it
+                shutil.copy2(path, scratch)
+        try:
+            yield
+        finally:
+            if file_hash(path.resolve()) != earlier:
+                print(f"The earlier {path.name} is now {copy}")
+            elif is_new:
+                copy.unlink()
+
+
+@contextmanager
+def output_folder(root: Path, command: str) -> Iterator["OutputFolder"]:
+    if os.path.lexists(root) and not root.is_dir():
+        raise VocalError(f"{root} is a file; --out takes a folder")
+    with locked(root / f".vocal-{command}.lock", root, command):
+        yield OutputFolder(root, command)
 
 
 class OutputFolder:
-    """Call `claim` before any work, `write` for each file, and `finish` once all are written.
+    """Call `claim` before any work, then `begin`, `write` for each file, and `finish`.
 
-    Names are relative to `root`, with forward slashes. Each `command` has a hidden record of its own: a
-    header, then a line of JSON `[name, hash]` for each file. A hash is recorded before its file is written,
-    so that the old and the new content are both known wherever a kill falls.
+    Names are relative to `root`, with forward slashes. If the folder holds another run, the new files wait in
+    a hidden folder, and that run stays in its place until `finish`.
     """
 
     def __init__(self, root: Path, command: str) -> None:
-        if os.path.lexists(root) and not root.is_dir():
-            raise VocalError(f"{root} is a file; --out takes a folder")
-        self.root, self._record = root, root / f".vocal-{command}.jsonl"
-        self._hashes = self._read_record()
-        self.written: set[str] = set()
-
-    @property
-    def recorded(self) -> set[str]:
-        """The names that the command has written here, whatever has become of them."""
-        return set(self._hashes)
-
-    def own_hash(self, name: str) -> str | None:
-        """The file's hash if it is as the command wrote it, and otherwise None."""
-        found = self._hash_on_disk(name) if name in self._hashes else None
-        return found if found in self._hashes.get(name, ()) else None
-
-    def is_users(self, name: str) -> bool:
-        """Whether something is there that the command did not write, or that was edited since."""
-        return os.path.lexists(self.root / name) and not self.own_hash(name)
-
-    def adopt(self, name: str) -> None:
-        """Count an unrecorded file as the command's own. The caller has proof of that."""
-        if name not in self._hashes and _is_plain(name) and (found := self._hash_on_disk(name)):
-            self._hashes[name] = {found}
+        self.root, self._record = root, OutputRecord(root, command)
+        self._run, self._written = self._record.run, set[str]()
+        self._stages = root / f".vocal-{command}-unfinished"
+        self._stage: Path | None = None
 
     def claim(self, names: Iterable[str]) -> None:
         """Raise `VocalError` unless all of them can be written with no loss. It changes nothing."""
@@ -65,109 +89,133 @@ class OutputFolder:
             nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
             if not nearest.is_dir():
                 raise VocalError(f"{nearest} is a file, where the output needs a folder")
-        if taken := [name for name in names if self.is_users(name)]:
-            cause = "edited since VOCAL wrote it" if taken[0] in self._hashes else "not recorded as VOCAL's"
+        if taken := [name for name in names if os.path.lexists(self.root / name) and not self._is_own(name)]:
+            edited = taken[0] in self._record.hashes
+            cause = "edited since VOCAL wrote it" if edited else "not recorded as VOCAL's"
             others = f" (also in the way: {abridge(taken[1:], 3)})" if taken[1:] else ""
             raise VocalError(
                 f"{self.root / taken[0]}: {cause}, so it is not replaced{others}; "
                 "move or delete what is in the way, or write to another folder"
             )
 
-    def write(self, name: str, content: bytes) -> Path:
-        """Atomically, and only if the file has not become the user's since `claim`."""
-        self._announce(name, new := hash_of(content))
-        write_bytes(self.root / name, content)
-        self._hashes[name] = {new}
-        self.written.add(name)
-        return self.root / name
+    def adopt(self, name: str) -> None:
+        """Count an unrecorded file as the command's own. The caller has proof of that."""
+        if name not in self._record.hashes and (found := self._hash_on_disk(name)):
+            self._record.hashes[name] = {found}
+
+    def begin(self, run: str) -> None:
+        """`run` is a digest of the inputs and settings. Runs with the same one replace each other's files."""
+        self._run = run
+        if run != self._record.run and any(map(self._hash_on_disk, self._record.hashes)):
+            self._stage = self._stages / run[:12]
+        else:
+            self._record.run = run
+
+    def reuse(self, name: str) -> bool:
+        """Whether this run has written the file before. If so, it counts as written."""
+        if found := (self._stage / name).is_file() if self._stage else self._is_own(name):
+            self._written.add(name)
+        return found
+
+    def write(self, name: str, content: bytes) -> None:
+        with self.writing(name) as scratch:
+            scratch.write_bytes(content)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
-        """`write` for a file too large for memory: the block writes to the path that it is given."""
+        """The block writes to the path that it is given. It replaces no file of the user's, however new."""
+        with replacing(self._stage / name) if self._stage else self._in_place(name) as scratch:
+            yield scratch
+        self._written.add(name)
+
+    def remove_unwritten(self) -> None:
+        """For a run that is written whole each time. Edited files stay."""
+        for name in [] if self._stage else self._record.hashes.keys() - self._written:
+            if self._is_own(name):
+                with _reporting(self.root / name):
+                    (self.root / name).unlink()
+                del self._record.hashes[name]
+
+    def finish(self, inputs: Collection[Path] = ()) -> str:
+        """Says where the earlier run went, if it moved. Its files among `inputs` also stay here."""
+        paths = [self._record.path, *(self.root / name for name in self._record.hashes)]
+        remove_scratch(path for path in paths if self._holds(path.parent))
+        aside = None
+        if stage := self._stage:
+            self.claim(self._written)
+            with _reporting(self.root):
+                aside = self._make_room(stage, {path.resolve() for path in inputs})
+            for name in sorted(self._written):
+                with self._in_place(name) as scratch:
+                    (stage / name).replace(scratch)
+        self._record.save()
+        shutil.rmtree(self._stages, ignore_errors=True)
+        return f"The earlier results are now in {aside}" if aside else ""
+
+    @contextmanager
+    def _in_place(self, name: str) -> Iterator[Path]:
         self.claim([name])
         with replacing(self.root / name) as scratch:
             yield scratch
-            self._announce(name, new := _hash_of_file(scratch))
-        self._hashes[name] = {new}
-        self.written.add(name)
+            self.claim([name])
+            self._record.add(name, new := str(file_hash(scratch)))
+        self._record.hashes[name] = {new}
 
-    def finish(self, keep: Iterable[str] = ()) -> None:
-        """Remove the command's earlier files, except those in `keep` and those that the user has edited."""
-        paths = [self._record, *(self.root / name for name in self._hashes)]
-        remove_scratch(path for path in paths if self._holds(path.parent))
-        edited = []
-        for name in sorted(self._hashes.keys() - self.written - set(keep)):
-            if self.is_users(name):
-                edited.append(name)
-            else:
-                self._remove(name)
-        self._write_record()
-        if edited:
-            warn(f"{self.root}: from an earlier run, and kept because of your edits: {abridge(edited, 3)}")
+    def _make_room(self, stage: Path, inputs: set[Path]) -> Path | None:
+        """Move the earlier run away, unless the new one has all that it has."""
+        record, aside = self._record, None
+        earlier = {name: found for name in record.hashes if (found := self._hash_on_disk(name))}
+        if any(name not in self._written or file_hash(stage / name) != earlier[name] for name in earlier):
+            aside = self._folder_for(earlier)
+            with replacing(aside / record.path.name) as scratch:
+                shutil.copy2(record.path, scratch)
+            for name in earlier:
+                if (self.root / name).resolve() in inputs:
+                    with replacing(aside / name) as scratch:
+                        shutil.copy2(self.root / name, scratch)
+                    continue
+                (aside / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(self.root / name, aside / name)
+                with suppress(OSError):  # ends at the first folder that is not empty
+                    for folder in Path(name).parents[:-1]:
+                        (self.root / folder).rmdir()
+        record.hashes = {name: record.hashes[name] for name in earlier if (self.root / name).exists()}
+        record.run = self._run
+        record.save()
+        return aside
 
-    def _announce(self, name: str, new: str) -> None:
-        self.claim([name])
-        if not self.written:
-            self._write_record()  # drops a line that a kill cut short
-        try:
-            with self._record.open("a", encoding="ascii") as record:
-                record.write(json.dumps([name, new]) + "\n")
-        except OSError as error:
-            raise VocalError(f"{self.root / name}: cannot write it: {error.strerror}") from None
-        self._hashes.setdefault(name, set()).add(new)
+    def _folder_for(self, earlier: dict[str, str]) -> Path:
+        """A new folder, or one that has this very run: from a move that was cut short, or from a repeat."""
+        root, record = self.root.resolve(), self._record.path
+        # Beside the working folder nobody looks, and beside a mounted volume files may not last.
+        inside = (
+            Path.cwd().is_relative_to(root) or os.path.ismount(root) or not os.access(root.parent, os.W_OK)
+        )
+        shown = self.root if self.root.absolute() == root else root
+        start = shown / "earlier" if inside else f"{shown}-earlier"
 
-    def _remove(self, name: str) -> None:
-        if self.own_hash(name):
-            try:
-                (self.root / name).unlink()
-            except OSError as error:
-                raise VocalError(f"{self.root / name}: cannot remove it: {error.strerror}") from None
-            with suppress(OSError):  # ends at the first folder that is not empty
-                for folder in Path(name).parents[:-1]:
-                    (self.root / folder).rmdir()
-        del self._hashes[name]
+        def fits(folder: Path) -> bool:
+            there = [name for name in earlier if os.path.lexists(folder / name)]
+            same_run = file_hash(folder / record.name) == file_hash(record)
+            return same_run and all(file_hash(folder / name) == earlier[name] for name in there)
+
+        folders = (Path(f"{start}-{number}") for number in count(1))
+        return next(folder for folder in folders if not os.path.lexists(folder) or fits(folder))
+
+    def _is_own(self, name: str) -> bool:
+        """Whether the file is as the command wrote it."""
+        return name in self._record.hashes and self._hash_on_disk(name) in self._record.hashes[name]
 
     def _holds(self, folder: Path) -> bool:
         return Path(os.path.realpath(folder)).is_relative_to(os.path.realpath(self.root))
 
     def _hash_on_disk(self, name: str) -> str | None:
-        path = self.root / name
-        with suppress(OSError):
-            if self._holds(path.parent) and path.is_file() and not path.is_symlink():
-                return _hash_of_file(path)
-        return None
-
-    def _read_record(self) -> dict[str, set[str]]:
-        if not os.path.lexists(self._record):
-            return {}
-        try:
-            header, *lines = map(_parsed, self._record.read_bytes().split(b"\n"))
-        except OSError as error:
-            raise VocalError(f"{self._record}: {error.strerror}") from None
-        if not isinstance(header, dict) or header.get("kind") != _KIND:
-            raise VocalError(f"{self._record}: damaged; delete it, or write to another folder")
-        if (found := header.get("version")) != _VERSION:
-            raise VocalError(f"{self._record}: format {found}, but this VOCAL reads {_VERSION}; upgrade it")
-        hashes: dict[str, set[str]] = {}
-        for line in lines:
-            match line:
-                case [str(name), str(known)] if _is_plain(name):
-                    hashes.setdefault(name, set()).add(known)
-        return hashes
-
-    def _write_record(self) -> None:
-        entries = [[name, known] for name in sorted(self._hashes) for known in sorted(self._hashes[name])]
-        lines = {"kind": _KIND, "version": _VERSION}, *entries
-        write_text(self._record, "".join(json.dumps(line) + "\n" for line in lines))
+        return file_hash(self.root / name) if self._holds((self.root / name).parent) else None
 
 
-def _parsed(line: bytes) -> object:
+@contextmanager
+def _reporting(path: Path) -> Iterator[None]:
     try:
-        return json.loads(line)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _is_plain(name: str) -> bool:
-    path = Path(name)
-    return bool(path.name) and not path.anchor and ".." not in path.parts and "\0" not in name
+        yield
+    except OSError as error:
+        raise VocalError(f"{error.filename or path}: cannot move or remove it: {error.strerror}") from None

@@ -10,7 +10,9 @@ from typing import Any
 
 from vocal.formats.detections import Detection, PhotoResult
 from vocal.formats.exports import LABELS, coco_content, label_files, yolo_files
+from vocal.formats.portable_names import portable_names
 from vocal.formats.yolo_images import image_file, image_files
+from vocal.support.cache import digest
 from vocal.support.errors import VocalError
 from vocal.support.outputs import OutputFolder
 from vocal.teach.answers import Said
@@ -23,6 +25,7 @@ _writing = threading.Lock()
 
 @dataclass(frozen=True)
 class _Photo:
+    path: Path
     confirmed: PhotoResult
     suggested: PhotoResult
     complete: bool
@@ -45,13 +48,13 @@ def dataset(session: Session, form: str) -> dict[str, Any]:
     """Suggestions are those above the slider, in the photos that have been analysed."""
     (trainer, fit), project = session.current(), session.project
     threshold = fit.finder.threshold(project.answers.threshold)
-    photos = _photos(project.photo_set, fit.said, lambda name: trainer.found_in(name, fit, threshold))
-    files = (_coco if form == "coco" else _yolo)(photos, [entry.name for entry in fit.said.classes.values()])
-    _write(
-        out := project.folder / form,
-        files,
-        {p.confirmed.name: project.photo_set.path(p.confirmed.name) for p in photos},
+    portable, names = portable_names(project.photo_set.names), [one.name for one in fit.said.classes.values()]
+    photos = _photos(
+        project.photo_set, portable, fit.said, lambda name: trainer.found_in(name, fit, threshold)
     )
+    files, out = (_coco if form == "coco" else _yolo)(photos, names), project.folder / form
+    # The answers are no part of the run, or each export would leave another copy of the photos.
+    moved = _write(out, digest(names, threshold, sorted(portable)), files, photos)
     waiting = (
         set(project.photo_set.names)
         - trainer.sights.looked_at(fit.finder.hints)
@@ -59,6 +62,7 @@ def dataset(session: Session, form: str) -> dict[str, Any]:
     )
     return {
         "path": str(out),
+        "moved": moved,
         "confirmed": sum(len(photo.confirmed.detections) for photo in photos),
         "suggested": sum(len(photo.suggested.detections) for photo in photos),
         "unanalysed": len(waiting),
@@ -66,7 +70,9 @@ def dataset(session: Session, form: str) -> dict[str, Any]:
     }
 
 
-def _photos(photo_set: PhotoSet, said: Said, suggestions: Callable[[str], list[Detection]]) -> list[_Photo]:
+def _photos(
+    photo_set: PhotoSet, portable: dict[str, str], said: Said, suggestions: Callable[[str], list[Detection]]
+) -> list[_Photo]:
     photos = []
     for name in photo_set.names:
         found = suggestions(name)
@@ -75,24 +81,27 @@ def _photos(photo_set: PhotoSet, said: Said, suggestions: Callable[[str], list[D
             confirmed = [Detection(said.classes[box.class_id].name, 1.0, box.box) for box in boxes]
             complete = said.is_complete(name) and said.complete[name].size == size
             if found or confirmed or complete:
+                result = PhotoResult(portable[name], *size, confirmed)
                 photos.append(
-                    _Photo(PhotoResult(name, *size, confirmed), PhotoResult(name, *size, found), complete)
+                    _Photo(photo_set.path(name), result, replace(result, detections=found), complete)
                 )
     if not photos:
         raise VocalError("there is no box to export yet")
     return photos
 
 
-def _write(folder: Path, files: dict[str, bytes], photos: dict[str, Path]) -> None:
-    with _writing:
+def _write(folder: Path, run: str, files: dict[str, bytes], photos: list[_Photo]) -> str:
+    with _writing:  # the project's lock keeps other processes out
         out = OutputFolder(folder, "teach")
-        out.claim([*files, *map(image_file, photos)])
-        for name, path in photos.items():
-            for file, content in image_files(name, path, folder).items():
+        out.claim([*files, *(image_file(photo.confirmed.name) for photo in photos)])
+        out.begin(run)
+        for photo in photos:
+            for file, content in image_files(photo.confirmed.name, photo.path, folder).items():
                 out.write(file, content)
         for file, content in files.items():
             out.write(file, content)
-        out.finish()
+        out.remove_unwritten()
+        return out.finish()
 
 
 def _coco(photos: list[_Photo], names: list[str]) -> dict[str, bytes]:

@@ -76,9 +76,9 @@ class Project:
             bank.save(path := Path(scratch, BANK_FILE))
             content = path.read_bytes()
         with self._saving:
-            saved = self._out.write(BANK_FILE, content)
+            self._out.write(BANK_FILE, content)
             self._out.finish()
-        return saved
+        return self.folder / BANK_FILE
 
     def close(self) -> None:
         self._journal.close()

@@ -6,8 +6,9 @@ from typing import Any
 from vocal.project.params_file import load_params
 from vocal.project.studies.experiments import Experiments
 from vocal.project.studies.plans import STUDIES
+from vocal.support.cache import digest
 from vocal.support.errors import VocalError
-from vocal.support.outputs import OutputFolder
+from vocal.support.outputs import output_folder
 
 
 def run_study(name: str, repeats: int | None, queue: bool) -> None:
@@ -27,20 +28,22 @@ def run_study(name: str, repeats: int | None, queue: bool) -> None:
     def tables() -> str:
         return study.tables({row: [results[one] for one in listed] for row, listed in runs.items()}, params)
 
-    out, file = OutputFolder(Path("reports"), f"study-{name}"), f"study-{name}.md"
-    path, finished = out.root / file, len(results) == len(planned)
-    if finished and path.is_file() and path.read_bytes() == tables().encode():
-        out.adopt(file)  # from a VOCAL that kept no record, or from Git
-    out.claim([file])
-    waiting = experiments.waiting()
-    for experiment, values in planned.items():
-        if not experiments.result(experiment) and experiment not in waiting:
-            experiments.start(experiment, values, queue)
-        if result := experiments.result(experiment):
-            results[experiment] = result
-    if queued := len(planned) - len(results):
-        print(f"{queued} experiments are in the queue. Run `dvc queue start`; when they end, run this again.")
-        return
-    out.write(file, (text := tables()).encode())
-    out.finish()
-    print(f"{text}\nWritten to {path}")
+    file = f"study-{name}.md"
+    path, finished = Path("reports", file), len(results) == len(planned)
+    with output_folder(path.parent, f"study-{name}") as out:
+        if finished and path.is_file() and path.read_bytes() == tables().encode():
+            out.adopt(file)  # from Git, without its record
+        out.claim([file])
+        waiting = experiments.waiting()
+        for experiment, values in planned.items():
+            if not experiments.result(experiment) and experiment not in waiting:
+                experiments.start(experiment, values, queue)
+            if result := experiments.result(experiment):
+                results[experiment] = result
+        if queued := len(planned) - len(results):
+            advice = "Run `dvc queue start`; when they end, run this again."
+            print(f"{queued} experiments are in the queue. {advice}")
+            return
+        out.begin(digest(text := tables()))
+        out.write(file, text.encode())
+        print(f"{text}\nWritten to {path}\n{out.finish()}".rstrip())
