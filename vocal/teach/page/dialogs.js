@@ -49,10 +49,11 @@ export function showExport() {
   $("#export").showModal();
 }
 
-function report({ path, command, confirmed, suggested, unanalysed, leftOut }) {
+function report({ path, moved, command, confirmed, suggested, unanalysed, leftOut }) {
   if (command) return [make("p", {}, "Saved. To use it:", make("code", {}, command))];
   return [
     make("p", {}, `Saved ${confirmed} confirmed and ${plural(suggested, "suggested box", "suggested boxes")} in`, make("code", {}, path)),
+    moved && make("p", { class: "note" }, moved),
     unanalysed > 0 && make("p", { class: "note" }, `Not analysed yet, and so without suggestions: ${plural(unanalysed, "photo")}.`),
     leftOut > 0 && make("p", { class: "note" }, `Left out, as listed under problems: ${plural(leftOut, "photo")}.`),
   ].filter(Boolean);
