@@ -199,3 +199,54 @@ def test_a_folder_of_examples_gives_its_heic_photos_and_names_what_it_skips(read
     (tmp_path / "empty/camera.CR2").touch()
     assert read("v.yaml", "mug: {examples: empty}")[0].examples == [Example(tmp_path / "empty/phone.HEIC")]
     assert "camera.CR2" in capsys.readouterr().err
+
+
+def names_in(tmp_path, text, file="list.txt"):
+    (tmp_path / file).write_text(text, "utf-8")
+    return [(given.name, *given.synonyms) for given in read_vocabulary(tmp_path / file)]
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [
+        "{}. ",
+        "{}.",
+        "{}) ",
+        "({}) ",
+        "[{}] ",
+        "{} - ",
+        "{}\u3001",
+        "{} ",
+        "{}: ",
+        "{}\t",
+        "{},",
+        "{0} 00{0}.",
+        "- ",
+    ],
+)
+@pytest.mark.parametrize("numbers", [(0, 1, 2), (1, 2, 13), (9, 10, 11)])
+def test_a_lists_numbers_are_no_part_of_the_names(tmp_path, mark, numbers):
+    lines = [mark.format(n) + line for n, line in zip(numbers, ["mug: cup", "pen", "USB 3 hub"], strict=True)]
+    assert names_in(tmp_path, "\n".join(lines)) == [("mug", "cup"), ("pen",), ("USB 3 hub",)]
+
+
+def test_a_numbered_column(tmp_path):
+    assert names_in(tmp_path, "1. mug\n2. 7 up", "list.csv") == [("mug",), ("7 up",)]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["1 euro", "2 euro"],
+        ["10 mm bolt", "12 mm nut"],
+        ["1.5 l bottle", "2.5 l can"],
+        ["1", "2"],
+        ["1 up", "pen"],
+    ],
+)
+def test_a_number_that_belongs_to_a_name_stays(tmp_path, names):
+    assert names_in(tmp_path, "\n".join(names)) == [(name,) for name in names]
+
+
+def test_quotes_keep_a_number_as_the_name(tmp_path):
+    assert names_in(tmp_path, '"0": zero\n"1": one') == [("0", "zero"), ("1", "one")]

@@ -18,6 +18,7 @@ from vocal.formats.vocabularies.fields import (
     name_rank,
     read_unfenced,
 )
+from vocal.formats.vocabularies.numbering import without_numbering
 from vocal.support.errors import VocalError, abridge, warn
 
 _HEADER_ROWS, _SEPARATORS = 20, ",;\t|"
@@ -111,12 +112,14 @@ def _list_header(lines: list[str]) -> tuple[str, int] | None:
 
 
 def _from_list(rows: list[Row], path: Path) -> Iterator[GivenClass]:
+    listed = []
     for _, row in rows:
         if len(names := split_list(",".join(row), ",;\t|")) > 1:
             raise VocalError(
                 f"{path}: no header row with a column `name`; others may be synonyms, description, image, box"
             )
-        yield from map(GivenClass, split_list("".join(names)))
+        listed += split_list("".join(names))
+    yield from map(GivenClass, without_numbering(listed, path))
 
 
 def _fields(header: list[str], rows: list[Row], path: Path) -> list[str | None]:

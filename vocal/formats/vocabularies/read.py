@@ -8,6 +8,7 @@ from vocal.classes import GivenClass, merged, split_list, with_short_names_apart
 from vocal.formats.vocabularies.fields import read_unfenced, unquoted
 from vocal.formats.vocabularies.from_csv import from_csv
 from vocal.formats.vocabularies.from_yaml import from_yaml
+from vocal.formats.vocabularies.numbering import without_numbering
 from vocal.support.errors import VocalError
 
 
@@ -23,6 +24,7 @@ def read_vocabulary(path: Path) -> list[GivenClass]:
 
 def _from_text(path: Path) -> Iterator[GivenClass]:
     lines = [line for line in map(str.strip, read_unfenced(path).splitlines()) if line and line[0] != "#"]
+    lines = without_numbering(lines, path)
     if len(lines) == 1 and ":" not in lines[0] and len(split_list(lines[0])) > 1:
         raise VocalError(
             f"{path}: one line of words could be classes or synonyms; "
