@@ -121,6 +121,7 @@ class Example:
     box: Sequence[float] | None = None  # (x1, y1, x2, y2) in the upright photo's pixels
     labelled_size: tuple[int, int] | None = None  # the (width, height) that a dataset's box refers to
     seed: int = 0  # draws its random views
+    presumed: bool = False  # a negative only for having no box in a dataset, so it may be unlabelled
 
     @property
     def label(self) -> str:

@@ -18,6 +18,7 @@ ClassifierName = Literal[
 ]
 
 KindName = Literal["frozen", "centernet2", "baron"]  # each is a folder under vocal/detectors
+DatasetFormat = Literal["coco", "yolo", "voc", "labelme", "label-studio", "cvat"]
 Strategy = Literal["names", "enriched", "curriculum", "anti_curriculum", "sampled"]
 
 OWL_VIT, DETR = "google/owlvit-base-patch32", "facebook/detr-resnet-50"
@@ -36,7 +37,7 @@ class Section(BaseModel):
 
 class DataParams(Section):
     dataset: Name = "sample"
-    format: Literal["coco", "yolo", "voc"] | None = None
+    format: DatasetFormat | None = None
     annotations: FilePath | None = None
     novel: list[Name] = []
     scored_share: float = Field(default=0.3, gt=0, lt=1)
@@ -51,7 +52,7 @@ class DataParams(Section):
         if not self.format and self.dataset not in _PUBLISHED:
             raise ValueError(
                 f"data.dataset cannot be {self.dataset!r}; it accepts {' | '.join(_PUBLISHED)}, "
-                "or any name for your own once data.format is coco, yolo or voc"
+                "or any name for your own once data.format names its format"
             )
         if not self.format and (self.novel or self.annotations):
             raise ValueError("novel and annotations are for your own dataset, which needs data.format")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ from pycocotools.cocoeval import COCOeval
 import vocal
 from tests import scenes
 from tests.evaluation.test_average_precision import noisy_results
+from tests.formats.datasets import files
 from tests.releases.running import command
 from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import read_for_scoring
@@ -182,3 +184,14 @@ def test_bad_input_is_named(evaluate, owl_checkpoint, arguments, message):
     with pytest.raises(AssertionError, match=f"error: .*{message}"):
         evaluate(*arguments)
     assert not Path("out").exists()
+
+
+def test_format_chooses_among_the_labelling_tools_files_in_a_zip(evaluate, tmp_path):
+    stems = ["train/1", "val/2"]
+    labels = {f"{stem}.json": files.labelme(f"{stem}.png", {"label": "nut"}) for stem in stems}
+    labels["tasks.json"] = json.dumps([files.task(f"{s}.png", files.annotation(files.REGION)) for s in stems])
+    files.write(tmp_path / "set", files.photos(*(f"{stem}.png" for stem in stems)) | labels)
+    zipped = shutil.make_archive("set", "zip", tmp_path / "set")
+    for form, name in (("labelme", "nut"), ("label-studio", "bolt")):
+        figures = evaluate(zipped, "--format", form)
+        assert (list(figures["classes"]), figures["photos"], figures["objects"]) == ([name], 1, 1)

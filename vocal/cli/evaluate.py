@@ -23,10 +23,13 @@ class Labels(StrEnum):
     COCO = "coco"
     YOLO = "yolo"
     VOC = "voc"
+    LABELME = "labelme"
+    LABEL_STUDIO = "label-studio"
+    CVAT = "cvat"
 
 
 def evaluate(
-    path: Annotated[Path, typer.Argument(metavar="DATASET", help="A COCO, YOLO or VOC dataset.")],
+    path: Annotated[Path, typer.Argument(metavar="DATASET", help="A labelled folder or ZIP file.")],
     shots: Annotated[
         int | None,
         typer.Option(

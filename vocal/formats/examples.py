@@ -12,6 +12,8 @@ from vocal.classes import Example, GivenClass, PhotoSource, with_short_names_apa
 from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import find_dataset
 from vocal.formats.datasets.own.read import read_own_dataset
+from vocal.formats.datasets.own.unpack import unpacked
+from vocal.formats.datasets.own.unread import refuse_unread_labels
 from vocal.formats.photos import example_photos
 from vocal.formats.vocabularies.fields import checked_box
 from vocal.support.errors import VocalError, abridge, warn
@@ -32,7 +34,8 @@ def classes_shown(
         raise VocalError("examples must be a dataset, a folder, or a dict from each name to its pictures")
     if params := find_dataset(Path(examples)):
         return classes_of(read_own_dataset(params, 0, scoring=False), None, 0)
-    return with_short_names_apart(_classes_in_folders(Path(examples))), []
+    refuse_unread_labels(root := unpacked(Path(examples)))
+    return with_short_names_apart(_classes_in_folders(root)), []
 
 
 def as_examples(pictures: Pictures, place: str) -> list[Example]:

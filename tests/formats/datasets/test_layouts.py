@@ -1,80 +1,29 @@
 """Datasets as labelling tools and trainers lay them out. Photos are 200 x 100."""
 
-import io
 import json
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
+from tests.formats.datasets.files import (
+    BOX,
+    NAMES,
+    OTHER_BOX,
+    OTHER_ROW,
+    ROW,
+    beside,
+    coco,
+    photos,
+    voc,
+    yolo,
+)
 from vocal.formats.datasets.own import photo_index
-from vocal.formats.datasets.own.find import find_dataset
-from vocal.formats.datasets.own.read import read_own_dataset
-from vocal.formats.datasets.tables import CORNERS
 from vocal.formats.detections import Detection, PhotoResult
 from vocal.formats.examples import classes_shown
 from vocal.formats.exports import yolo_files
 from vocal.formats.given import Given
 from vocal.support.errors import VocalError
-
-ROW, OTHER_ROW = "0 .5 .5 .2 .2\n", "0 .2 .2 .1 .1\n"
-BOX, OTHER_BOX = ("bolt", 80, 40, 120, 60), ("bolt", 30, 15, 50, 25)
-NAMES = {"classes.txt": "bolt"}
-Image.new("L", (200, 100)).save(PHOTO := io.BytesIO(), "PNG")
-
-
-def photos(*names):
-    return dict.fromkeys(names)
-
-
-def yolo(*stems, row=ROW):
-    """Photos under images/ and their labels under labels/."""
-    return {f"images/{s}.jpg": None for s in stems} | {f"labels/{s}.txt": row for s in stems}
-
-
-def beside(*stems):
-    return {f"{stem}.jpg": None for stem in stems} | {f"{stem}.txt": ROW for stem in stems}
-
-
-def voc(filename, *names, more=""):
-    sides = "<bndbox><xmin>80</xmin><ymin>40</ymin><xmax>120</xmax><ymax>60</ymax></bndbox>"
-    things = "".join(f"<object><name>{name}</name>{sides}</object>" for name in names or ["bolt"])
-    return f"<annotation>{more}<filename>{filename}</filename>{things}</annotation>"
-
-
-def coco(*files, boxes=None, categories=({"id": 1, "name": "bolt"},), image=None):
-    images = [
-        {"id": i, "file_name": f, "width": 200, "height": 100} | (image or {}) for i, f in enumerate(files)
-    ]
-    boxes = [{"image_id": i} for i in range(len(files))] if boxes is None else boxes
-    annotations = [{"image_id": 0, "category_id": 1, "bbox": [80, 40, 40, 20]} | box for box in boxes]
-    return json.dumps({"images": images, "annotations": annotations, "categories": categories})
-
-
-@pytest.fixture
-def read(tmp_path, capsys):
-    """Writes the files and reads them. The warnings must hold `warning`, or else there must be none."""
-
-    def written(files, warning="", given="", annotations=None):
-        for name, text in files.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_bytes(PHOTO.getvalue() if text is None else text.encode())
-        dataset = read_own_dataset(find_dataset(tmp_path / given, None, annotations), 0)
-        said = capsys.readouterr().err
-        assert warning in said if warning else not said
-        names = {i: str(Path(p).relative_to(tmp_path)) for i, p in dataset.images["image_id", "path"].rows()}
-        written.classes = [entry.name for entry in dataset.vocabulary]
-        written.crowds = dataset.boxes["crowd"].to_list()
-        written.sides = [
-            {names[i] for i in dataset.images.filter(s)["image_id"]} for s in ("train", "scored")
-        ]
-        boxes = {name: [] for name in names.values()}
-        for image_id, class_id, *corners in dataset.boxes["image_id", "class_id", *CORNERS].rows():
-            boxes[names[image_id]].append((written.classes[class_id], *map(round, corners)))
-        return boxes
-
-    return written
-
 
 LISTS = {"one.txt": "./images/a/1.jpg\n", "two.txt": "./images/b/1.jpg\n"}
 
@@ -393,7 +342,7 @@ def test_drawings_and_other_versions_are_not_part_of_a_stated_dataset(read, reco
         ),
         (photos("1.jpg") | {"x.json": coco("1.jpg", boxes=[GUESS])}, "none of its 1 boxes is confirmed"),
         (TAUGHT | SUGGESTED, "none of its boxes is confirmed"),
-        (TAUGHT | {"annotations.xml": "<annotations/>"}, "CVAT's own XML"),
+        (TAUGHT | {"annotations.xml": "<annotations/>"}, "no annotations in the format cvat"),
     ],
 )
 def test_what_stays_unclear_is_refused(read, files, message):

@@ -35,6 +35,7 @@ class Photo(msgspec.Struct):
     coco_url: str | None = None
     neg_category_ids: list[Id] | None = None
     not_exhaustive_category_ids: list[Id] | None = None
+    complete: bool | None = None
 
 
 class Annotation(msgspec.Struct, gc=False):
@@ -154,6 +155,7 @@ def _image_table(
                 "scored": part.scored,
                 "absent_classes": known(photo.neg_category_ids),
                 "partly_labelled_classes": known(photo.not_exhaustive_category_ids),
+                "complete": photo.complete,
             }
         )
     if missing:

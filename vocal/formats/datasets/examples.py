@@ -27,6 +27,7 @@ def classes_of(dataset: Dataset, shots: int | None, seed: int) -> tuple[list[Giv
     """The classes, each with `shots` boxes drawn evenly from the training photos; more extend the same draw.
 
     With None they have all their boxes, and the training photos that have none come back as negatives.
+    Those are `presumed`, unless a file says that they are complete.
     """
     images, names = dataset.images.filter("train"), [entry.name for entry in dataset.vocabulary]
     boxes = dataset.boxes.filter(~pl.col("crowd")).join(
@@ -44,13 +45,15 @@ def classes_of(dataset: Dataset, shots: int | None, seed: int) -> tuple[list[Giv
         )
     crowded = set(dataset.boxes.join(images, on="image_id", how="semi")["class_id"]) - set(boxes["class_id"])
     if crowded and shots != 0:
-        warn(
-            f"{abridge([names[i] for i in sorted(crowded)])}: no example, since every training box is a crowd"
-        )
+        listed = abridge([names[i] for i in sorted(crowded)])
+        warn(f"{listed}: no example, since every training box is a crowd or difficult")
     examples = examples_by_class(images, pl.concat(drawn), len(names), seed)
     classes = [
         GivenClass(entry.name, list(entry.synonyms), examples=shown, declared=True)
         for entry, shown in zip(dataset.vocabulary, examples, strict=True)
     ]
     empty = images.join(dataset.boxes, on="image_id", how="anti").head(MAX_EXAMPLES if shots is None else 0)
-    return classes, [Example(path, None, (w, h)) for path, w, h in empty["path", "width", "height"].rows()]
+    return classes, [
+        Example(path, None, (width, height), presumed=not complete)
+        for path, width, height, complete in empty["path", "width", "height", "complete"].rows()
+    ]

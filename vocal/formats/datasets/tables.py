@@ -26,6 +26,7 @@ IMAGES = pl.Schema(
         # LVIS's federated labels; null where every class is labelled in every photo.
         "absent_classes": pl.List(pl.Int64),
         "partly_labelled_classes": pl.List(pl.Int64),
+        "complete": pl.Boolean(),  # whether every object in it is labelled; null where no file says
     }
 )
 BOXES = pl.Schema(
@@ -34,7 +35,7 @@ BOXES = pl.Schema(
         "class_id": pl.Int64(),  # null in training boxes marks an area to keep out of the loss
         **{corner: pl.Float64() for corner in CORNERS},  # pixels
         "area": pl.Float64(),
-        "crowd": pl.Boolean(),
+        "crowd": pl.Boolean(),  # or `difficult`: neither an example nor an object to find
         "segmentation": pl.String(),  # COCO's JSON
     }
 )

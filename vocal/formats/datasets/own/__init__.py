@@ -1,1 +1,1 @@
-"""The user's own dataset, in COCO's, YOLO's or Pascal VOC's form."""
+"""The user's own dataset, as a trainer or a labelling tool stores it."""

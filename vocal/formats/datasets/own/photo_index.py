@@ -29,7 +29,7 @@ def parts_of(path: str | Path) -> Parts:
 def stem_key(name: str) -> str:
     """The last of the parts, without a photo's or a label file's suffix."""
     last = "".join(parts_of(name)[-1:])
-    return last.rpartition(".")[0] if last.endswith((*PHOTO_SUFFIXES, ".txt", ".xml")) else last
+    return last.rpartition(".")[0] if last.endswith((*PHOTO_SUFFIXES, ".txt", ".xml", ".json")) else last
 
 
 def mirrors(folder: Parts) -> list[Parts]:
@@ -107,6 +107,10 @@ class PhotoIndex:
     def knows(self, name: str) -> bool:
         return self._spelling(name) is not None
 
+    def is_stale(self, name: str, label: Path) -> bool:
+        """Whether the photo's name inside a label file is out of date, as after renaming or copying both."""
+        return stem_key(name) not in (own := stem_key(label.name), stem_key(own)) and self.knows(label.name)
+
     def under(self, folder: Path) -> list[Path]:
         return self._by_folder.get(parts_of(os.path.normpath(folder)), [])
 
@@ -133,6 +137,14 @@ class PhotoIndex:
                 found.setdefault(folder[:size], []).append(path)
         return found
 
+    @cached_property
+    def _by_uploaded_stem(self) -> dict[str, list[str]]:
+        """Label Studio stores an upload with `_` for spaces, and without brackets and other signs."""
+        found: dict[str, list[str]] = {}
+        for stem in self._by_stem:
+            found.setdefault(re.sub(r"[^-\w.]", "", stem.replace(" ", "_")), []).append(stem)
+        return found
+
     def _spelling(self, name: str) -> tuple[str, str] | None:
         """The name as a photo has it, and that photo's stem. Label Studio writes names as in a URL."""
         plain = unquote(name.rpartition("?d=")[2])
@@ -140,6 +152,8 @@ class PhotoIndex:
             for stem in (once := stem_key(spelling), stem_key(once)):  # a.txt, or a.jpg.txt
                 if stem in self._by_stem:
                     return spelling.strip(), stem
+        if spelling != plain and len(stems := self._by_uploaded_stem.get(stem_key(spelling), [])) == 1:
+            return spelling.strip(), stems[0]
         return None
 
     def _narrowed(self, name: str, file: Path, hint: str = "", first: Iterable[Hashable] = ()) -> list[Path]:

@@ -72,19 +72,36 @@ def assign_roles(
     The dataset's own split counts, if it has one. Otherwise a seeded share is scored; or, `by_box` and with
     few photos, every photo is both, and the boxes are split.
     """
+    partial = _partly_labelled(labels, root, warns=bool(scored_share))
     if roles := _own_split(photos, labels, root):
         scored = "val" if "val" in roles else "test"
         trained = "train" if "train" in roles else None
         if trained and (left := [photo.name for photo, role in zip(photos, roles, strict=True) if not role]):
             warn(f"{root}: photos that are in no split are not used: {abridge(left)}")
-        return [(role == trained, role == scored) for role in roles]
+        return [
+            (role == trained, role == scored and p not in partial)
+            for p, role in zip(photos, roles, strict=True)
+        ]
     if not scored_share:
         return [(True, False)] * len(photos)
     if by_box and len(photos) < _FEWEST_TO_SPLIT:
-        return [(True, True)] * len(photos)
-    order = sorted(photos, key=lambda photo: seed_for(seed, "scored", stem_key(photo.name)))
+        return [(True, photo not in partial) for photo in photos]
+    whole = [photo for photo in photos if photo not in partial]
+    order = sorted(whole, key=lambda photo: seed_for(seed, "scored", stem_key(photo.name)))
     chosen = set(order[: min(len(photos) - 1, max(1, round(scored_share * len(photos))))])
     return [(photo not in chosen, photo in chosen) for photo in photos]
+
+
+def _partly_labelled(labels: Labels, root: Path, warns: bool) -> set[Path]:
+    """Those to keep from scoring, where a right detection would count as wrong; none if all are."""
+    boxed = labels.boxed_photos()
+    partial = {Path(photo.file_name) for photo in boxed if photo.complete is False}
+    has_others = len(partial) < len(boxed)
+    if partial and warns and has_others:
+        warn(f"{root}: partly labelled photos are not scored: {abridge(sorted(p.name for p in partial))}")
+    elif partial and warns:
+        warn(f"{root}: no photo with a box is complete, so an object that has none counts as a false alarm")
+    return partial if has_others else set()
 
 
 def _own_split(photos: Sequence[Path], labels: Labels, root: Path) -> list[str | None] | None:
@@ -105,9 +122,7 @@ def _sources(photos: Sequence[Path], labels: Labels, root: Path) -> Iterator[Rol
     index = PhotoIndex(root, photos)
     yield roles_of(((role, listed_photos(path, index).values()) for role, path in split_lists(index)), root)
     classes = {name_key(name) for names in labels.name_lists for name in names}
-    files = {
-        p: f.with_suffix("") if f.suffix.lower() == ".json" else f.parent for p, f in labels.file_of.items()
-    }
+    files = {p: f.parent if labels.file_a_photo else f.with_suffix("") for p, f in labels.file_of.items()}
     for places in (files, {photo: photo.parent for photo in photos}):
         plain = named_roles(places, root, classes)
         # tools_train and tools_val are splits too, if such names leave no photo out.

@@ -1,19 +1,16 @@
 """YOLO: one text file a photo, and a list of names."""
 
-import re
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from vocal.formats.datasets.own.labels import Labels, numbers
+from vocal.formats.datasets.own.labels import LabelledPhoto, Labels
 from vocal.formats.datasets.own.photo_index import PhotoIndex, mirrors, parts_of, stem_key
 from vocal.formats.datasets.own.roles import listed_photos, named_roles, role_named, split_lists
-from vocal.formats.datasets.own.yolo_settings import Settings, SettingsFiles, read_settings
+from vocal.formats.datasets.own.yolo_rows import plain_rows, read_rows, shape_of
+from vocal.formats.datasets.own.yolo_settings import SettingsFiles, read_settings
 from vocal.formats.photos import upright_size
 from vocal.support.errors import VocalError, abridge, warn
 from vocal.support.files import files_under, read_bytes, read_text
-
-Row = tuple[str, str, list[float]]  # its place, its class, and the numbers after that
 
 
 def read_yolo(scope: Path, photos: PhotoIndex) -> Labels:
@@ -27,14 +24,14 @@ def read_yolo(scope: Path, photos: PhotoIndex) -> Labels:
     if not (named := [path.parent for path in (*texts, *guesses) if photos.knows(path.name)]):
         return Labels()
     settings = {place: chosen or lists.of(place) for place in dict.fromkeys(named)}
-    labels = Labels()
+    labels = Labels(file_a_photo=True)
     stated = {
         photo: role for one in dict.fromkeys(settings.values()) for photo, role in one.roles(photos).items()
     }
     labels.splits, labels.file_of = stated, _pair(folder, texts, photos, stated=bool(stated))
     used = dict.fromkeys(settings[path.parent] for path in labels.file_of.values())
     labels.name_lists = [list(one.names.values()) for one in used]
-    rows = {photo: list(_rows(path, settings[path.parent])) for photo, path in labels.file_of.items()}
+    rows = {photo: list(read_rows(path, settings[path.parent])) for photo, path in labels.file_of.items()}
     guessed = {photos.paired(path) for path in guesses if read_text(path).strip()}
     rows |= {photo: [] for photo in _backgrounds(folder, labels, photos, guessed)}
     if guessed:
@@ -42,12 +39,10 @@ def read_yolo(scope: Path, photos: PhotoIndex) -> Labels:
             raise VocalError(f"{folder}: none of its boxes is confirmed; suggested/ has a model's guesses")
         warn(f"{folder}: left out the guesses in suggested/, and the photos that have no confirmed box")
         rows = {photo: listed for photo, listed in rows.items() if listed or photo not in guessed}
-    # Without `kpt_shape`, keypoints show in a visibility of 2, or in a count that no polygon has.
-    every = [values for listed in rows.values() for _, _, values in listed]
-    posed = {len(values) for values in every if _has_flags(values) and (2 in values[6::3] or len(values) % 2)}
+    rows = plain_rows(rows)
     sizes = {photo: upright_size(photo) for photo in photos.paths if photo in rows}
     labels.add_photos(
-        scope, ((p, size, [_box(row, size, posed) for row in rows[p]]) for p, size in sizes.items())
+        scope, (LabelledPhoto(p, size, [shape_of(row, size) for row in rows[p]]) for p, size in sizes.items())
     )
     return labels
 
@@ -144,42 +139,3 @@ def _backgrounds(folder: Path, labels: Labels, photos: PhotoIndex, guessed: set[
         names = abridge([str(photo.relative_to(folder)) for photo in left], 3)
         warn(f"{folder}: left out {names}, for lack of labels; an empty label file marks a background photo")
     return kept
-
-
-def _rows(path: Path, settings: Settings) -> Iterator[Row]:
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
-        place, cells = f"{path}: line {number}", re.split(r",?[\s;]+", line.partition("#")[0].strip())
-        cells = list(filter(None, cells[0].split(",") if len(cells) == 1 else cells))
-        if not cells:
-            continue
-        index, *values = numbers(cells, place)
-        if index not in settings.names:
-            raise VocalError(
-                f"{place}: class {cells[0]} is not among the {len(settings.names)} names of "
-                f"{settings.path.name}, which count from 0"
-            )
-        if extra := settings.keypoint_values:
-            if len(values) not in (4, 5, 4 + extra, 5 + extra):
-                raise VocalError(f"{place} is not a class, a box and the {extra} numbers of `kpt_shape`")
-            values = values[:4]
-        yield place, settings.names[int(index)], values
-
-
-def _has_flags(values: list[float]) -> bool:
-    return len(values) > 4 and len(values) % 3 == 1 and set(values[6::3]) <= {0, 1, 2}
-
-
-def _box(row: Row, size: tuple[int, int], posed: set[int]) -> tuple[str, list[float]]:
-    place, name, values = row
-    if len(values) in (4, 5) or (len(values) in posed and _has_flags(values)):  # a fifth is a confidence
-        x, y, width, height = values[:4]
-        values = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-    elif len(values) < 6 or len(values) % 2:
-        raise VocalError(
-            f"{place} is neither `class x y width height` nor a class and its polygon; "
-            "for keypoints, data.yaml needs `kpt_shape`"
-        )
-    if max(map(abs, values)) > 2:
-        raise VocalError(f"{place}: the numbers must be shares of the photo's size, from 0 to 1, not pixels")
-    xs, ys = ([value * size[axis] for value in values[axis::2]] for axis in (0, 1))
-    return name, [min(xs), min(ys), max(xs), max(ys)]
