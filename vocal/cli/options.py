@@ -8,7 +8,7 @@ import typer
 Classes = Annotated[list[str] | None, typer.Option("--classes", metavar="NAMES", help="Separated by commas.")]
 Examples = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="A COCO, YOLO or VOC dataset, or a folder of cut-outs a class."),
+    typer.Option(metavar="DIR", help="A labelled dataset, or a folder of cut-outs a class."),
 ]
 Negatives = Annotated[Path | None, typer.Option(metavar="DIR", help="Photos that show none of the classes.")]
 BankFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Classes from `vocal build`.")]

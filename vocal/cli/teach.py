@@ -18,7 +18,7 @@ def teach(
     vocabulary: VocabularyFile = None,
     bank: BankFile = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="DATASET", help="COCO, YOLO or VOC labels to start from.")
+        Path | None, typer.Option(metavar="DATASET", help="A labelled dataset to start from.")
     ] = None,
     project: Annotated[
         Path | None,

@@ -6,8 +6,10 @@ from pathlib import Path
 from PIL import ExifTags, Image
 
 from vocal.classes import name_keys
-from vocal.formats.datasets.own.find import Format, find_dataset
+from vocal.formats.datasets.own.find import find_dataset
 from vocal.formats.datasets.own.read import read_own_dataset
+from vocal.formats.datasets.own.unpack import unpacked
+from vocal.formats.datasets.own.unread import FORMATS_READ
 from vocal.formats.datasets.tables import CORNERS, Dataset
 from vocal.formats.photos import PHOTO_SUFFIXES
 from vocal.support.errors import VocalError, abridge, warn
@@ -53,7 +55,7 @@ def take_labels(project: Project, labels: Path | None) -> None:
         ):
             boxes[answers.new_id("boxes")] = Box(name, size, ids[class_id], box, True)
     if len(boxes) < len(rows):
-        warn(f"left out {len(rows) - len(boxes)} boxes that mark crowds or cover no pixel")
+        warn(f"left out {len(rows) - len(boxes)} boxes that mark crowds, are difficult or cover no pixel")
     if len(answers.said.boxes) + len(boxes) > edits.MAX_BOXES:
         raise VocalError(
             f"{labels or photo_set.root}: more boxes than a project's limit of {edits.MAX_BOXES:,}"
@@ -64,20 +66,25 @@ def take_labels(project: Project, labels: Path | None) -> None:
 
 
 def _dataset(photo_set: PhotoSet, labels: Path | None) -> Dataset | None:
-    if labels and labels.suffix.lower() == ".json" and not files_under(labels.parent, PHOTO_SUFFIXES):
-        try:  # a COCO file that was stored apart, and names the photos from their own folder
-            return _read(photo_set.root, "coco", labels.absolute())
+    if labels and _stored_apart(labels):
+        try:  # it names the photos from their own folder
+            if dataset := _read(photo_set.root, labels.absolute()):
+                return dataset
         except VocalError:
             pass
-    if (dataset := _read(labels or photo_set.root, None, None)) or not labels:
+    if (dataset := _read(labels or photo_set.root, None)) or not labels:
         return dataset
-    raise VocalError(
-        f"{labels} is no COCO, YOLO or VOC dataset; name the folder that holds photos and labels"
-    )
+    raise VocalError(f"{labels} holds no labels in a format that is read: {FORMATS_READ}")
 
 
-def _read(path: Path, form: Format | None, annotations: Path | None) -> Dataset | None:
-    params = find_dataset(path, form, annotations)
+def _stored_apart(labels: Path) -> bool:
+    if labels.suffix.lower() == ".zip":
+        return not files_under(unpacked(labels), PHOTO_SUFFIXES)
+    return labels.suffix.lower() in (".json", ".xml") and not files_under(labels.parent, PHOTO_SUFFIXES)
+
+
+def _read(path: Path, annotations: Path | None) -> Dataset | None:
+    params = find_dataset(path, None, annotations)
     return read_own_dataset(params, 0, scoring=False) if params else None
 
 
