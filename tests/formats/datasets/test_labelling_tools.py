@@ -123,6 +123,7 @@ def test_label_studio_regions(read, values, box):
         ("0a1b2c3d-a.png", "/data/upload/3/0a1b2c3d-a.png"),
         ("up/é 1.png", "/data/local-files/?d=up/%C3%A9%201.png"),
         ("upload/1/a.png", "/data/local-files/?d=x/upload/1/a.png"),
+        ("a.png", "/photos/a"),
         ("a.png", "s3://bucket/a.png?signature=x/y"),
     ],
 )
@@ -227,7 +228,10 @@ def test_a_models_boxes_are_not_taken_in_silence(read, files):
         ({"annotations.xml": "<annotations>"}, "not valid XML"),
         ({"a.json": labelme("a.png", {"shape_type": "spline"})}, "shape 1: cannot read a 'spline'"),
         ({"b.json": labelme("b.png", {})}, "there is no photo b.png .* and no imageData"),
-        ({"p.json": json.dumps([task("a.mp4", annotation(REGION))])}, "task 1 must have one photo"),
+        (
+            {"p.json": json.dumps([task("", annotation(REGION), data={"video": "a.mp4"})])},
+            "task 1 must have one photo",
+        ),
         ({"p.json": json.dumps([task("a.png", annotation(REGION | {"x": "left"}))])}, r"p.json: .*\$\.x"),
         ({"p.json": json.dumps([task("a.png")])}, "no photo is labelled yet"),
     ],

@@ -101,7 +101,9 @@ def _tasks(path: Path) -> list[_Task]:
 def _photo(task: _Task, results: list[_Result], path: Path, number: int, photos: PhotoIndex) -> Path:
     """The export does not say which key of a task's data was shown."""
     texts = {key: _SERVER_PARTS.sub("", text) for key, text in task.data.items() if isinstance(text, str)}
-    names = {key: text for key, text in texts.items() if text.lower().endswith(PHOTO_SUFFIXES)}
+    names = {
+        key: text for key, text in texts.items() if key == "image" or text.lower().endswith(PHOTO_SUFFIXES)
+    }
     shown = {names[result.to_name] for result in results if result.to_name in names} or set(names.values())
     found = {photo for name in shown if (photo := photos.find(name, path))}
     if not shown or len(found) > 1:
