@@ -2,25 +2,33 @@
 
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import islice, pairwise
 from pathlib import Path
+from statistics import median
 from typing import Any, Self
 
 from PIL import Image
 
+from vocal.formats.photos import PHOTO_SUFFIXES, photo_format
+from vocal.formats.video_colours import rgb_picture
 from vocal.support.errors import VocalError
 from vocal.support.extras import extra
 
+# They only choose the message for a file that cannot be read, and for a folder without photos.
 # fmt: off
 VIDEO_SUFFIXES = (
     ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv",
-    ".3gp", ".ogv", ".h264",
+    ".3gp", ".ogv", ".h264", ".asf", ".mxf", ".vob",
 )
 # fmt: on
 _TICK = Fraction(1, 90_000)
 _USUAL_RATE = 25  # FFmpeg's, for a stream that states none
+_CLOCK_RATE = 1000  # from here up, a rate is taken for that of the clock unless the frames' times bear it out
+_TIMED_PACKETS = 50
+_TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg plays text files as a terminal would show them
 _MISSING_SECONDS = 0.5  # whole files fall short of their stated length by less
 
 
@@ -31,27 +39,80 @@ class Frame:
     picture: Image.Image
 
 
+def is_video(path: Path) -> bool:
+    """By its content, whatever its name."""
+    if not path.is_file():
+        return False
+    still, suffix = photo_format(path), path.suffix.lower()
+    # Pillow also knows the start of an MPEG stream, and the first frame of a stream of JPEGs.
+    if still not in (None, "MPEG") and (still != "JPEG" or suffix in PHOTO_SUFFIXES):
+        return False
+    try:
+        with _opened(path) as (file, stream):
+            is_picture = file.format.name == "image2" or file.format.name.endswith("_pipe")
+            return not (is_picture or still == "JPEG") or len(_first_stamps(file, stream, 2)) > 1
+    except VocalError:
+        return suffix in VIDEO_SUFFIXES
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    """The container and its largest picture stream."""
+    av = extra("av", "video")
+    # Before version 19, PyAV fails on a title that is not UTF-8.
+    lenient = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+    with ExitStack() as stack:
+        try:
+            # FFmpeg gets the open file and no protocol, so it can open nothing that a playlist names.
+            source = stack.enter_context(path.open("rb"))
+            file = stack.enter_context(
+                av.open(source, container_options={"protocol_whitelist": "none"}, **lenient)
+            )
+        except (av.FFmpegError, OSError) as error:
+            unopened = isinstance(error, OSError) and not isinstance(error, av.FFmpegError) and error.filename
+            cause = error.strerror if unopened else "it is cut off, damaged or not a video"
+            raise VocalError(f"{path}: cannot read the video: {cause}") from None
+        streams = [
+            one
+            for one in file.streams.video
+            if one.codec_context
+            and one.codec_context.name not in _TEXT_CODECS
+            and av.stream.Disposition.attached_pic not in one.disposition
+        ]
+        if not streams:
+            raise VocalError(f"{path}: the video has no picture that can be decoded")
+        yield file, max(streams, key=lambda one: one.codec_context.width * one.codec_context.height)
+
+
+def _first_stamps(file: Any, stream: Any, count: int) -> list[int | None]:
+    stamps = []
+    with suppress(extra("av", "video").FFmpegError, OSError):  # reading the frames tells of damage
+        for packet in islice((packet for packet in file.demux(stream) if packet.size), count):
+            stamps.append(packet.dts if packet.pts is None or file.format.name == "avi" else packet.pts)
+    return stamps
+
+
+def _frame_rate(file: Any, stream: Any) -> float:
+    """The stated one, unless the first frames' times contradict it. It reads from the file."""
+    is_raw = file.format.flags & extra("av", "video").format.Flags.no_timestamps.value
+    # A raw stream's average is FFmpeg's default, and only its codec knows better.
+    stated = float((stream.codec_context.framerate if is_raw else stream.average_rate) or 0)
+    stamps = sorted({stamp for stamp in _first_stamps(file, stream, _TIMED_PACKETS) if stamp is not None})
+    if len(stamps) < 2:
+        return stated if 0 < stated < _CLOCK_RATE else _USUAL_RATE
+    measured = 1 / float(median(later - earlier for earlier, later in pairwise(stamps)) * stream.time_base)
+    return stated if 0.4 < stated / measured < 2.5 else measured  # a packet may be one field of a frame
+
+
 class Video:
     """Open it with `with`. Reading goes on past damage, and `fault` then tells of it."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._av = path, extra("av", "video")
+        self.path, self._av, self._stack = path, extra("av", "video"), ExitStack()
         self.fault: str | None = None
-        try:
-            # An absolute path cannot be taken for a URL.
-            self._file = self._av.open(str(path.absolute()))
-        except self._av.FFmpegError as error:
-            cause = error.strerror if isinstance(error, OSError) else "it is cut off, damaged or not a video"
-            raise VocalError(f"{path}: cannot read the video: {cause}") from None
-        cover = self._av.stream.Disposition.attached_pic
-        streams = [
-            one for one in self._file.streams.video if one.codec_context and cover not in one.disposition
-        ]
-        if not streams:
-            self._file.close()
-            raise VocalError(f"{path}: the video has no picture that can be decoded")
-        self._stream = max(streams, key=lambda one: one.codec_context.width * one.codec_context.height)
-        self.rate = float(self._stream.average_rate or self._stream.guessed_rate or _USUAL_RATE)
+        with _opened(path) as (file, stream):
+            self.rate = _frame_rate(file, stream)
+        self._file, self._stream = self._stack.enter_context(_opened(path))
         self.seconds = (self._file.duration or 0) / self._av.time_base
         if self._file.format.name == "avi":  # FFmpeg shortens a cut-off one's duration to fit
             self.seconds = float(self._stream.frames * self._stream.time_base)
@@ -60,7 +121,7 @@ class Video:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
+        self._stack.close()
 
     def frames(self, every: int = 1) -> Iterator[Frame]:
         """As a player shows them, and all of the first one's size. There is at least one."""
@@ -76,12 +137,20 @@ class Video:
                 time += 1 / self.rate
                 start = start if stamp is None else stamp - time
             if number % every == 0:
-                picture = frame.to_image(width=size[0], height=size[1])
+                picture = self._picture(frame, size)
                 for turn in turns:
                     picture = picture.transpose(turn)
                 yield Frame(number, round(time, 6), picture)
         if number < 0:
             raise VocalError(f"{self.path}: the video has no picture that can be decoded")
+
+    def _picture(self, frame: Any, size: tuple[int, int]) -> Image.Image:
+        try:
+            return rgb_picture(frame, size)
+        except self._av.FFmpegError as error:
+            raise VocalError(
+                f"{self.path}: cannot convert its {frame.format.name}: {error.strerror}"
+            ) from None
 
     def _stamp(self, frame: Any) -> float | None:
         """AVI stores no time to show a frame at, and FFmpeg's guess is out of order."""
@@ -96,7 +165,7 @@ class Video:
                     end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
                 if packet.stream is self._stream and packet.size:
                     yield from self._decode(packet, end)
-        except self._av.FFmpegError:
+        except (self._av.FFmpegError, OSError):
             self._damaged(end)
         yield from self._decode(None, end)
         if end < self.seconds - max(_MISSING_SECONDS, 2 / self.rate):
