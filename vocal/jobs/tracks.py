@@ -1,6 +1,6 @@
-"""Following objects from frame to frame with ByteTrack, and naming each by a vote."""
+"""Following objects with ByteTrack, or by their motion if they are fast, and naming each by a vote."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,11 +8,22 @@ import numpy as np
 
 from vocal.formats.detections import Detection
 from vocal.formats.video import Frame
+from vocal.jobs.trajectories import (
+    SIGHTINGS,
+    Sighting,
+    Trajectory,
+    continuations,
+    is_turn,
+    speed,
+    steady_trajectories,
+)
 from vocal.support.extras import extra
 
 _SAME_OBJECT = 0.9  # the overlap above which two boxes are two labels of one object
 _PATIENCE_SECONDS, _PATIENCE_FRAMES = 1.0, 3  # an object may be missed for the longer of these
 _REACH = 3.0  # boxes are matched as if grown by this many of their sizes for each second between frames
+_FAST = 0.5  # box sizes a frame; from here up, a turn takes an object out of ByteTrack's reach
+_TURN_FRAMES = 3.5  # the longest time between a track's end and its continuation in another direction
 
 
 @dataclass(frozen=True)
@@ -22,24 +33,47 @@ class Tracked:
     ids: list[int | None]  # None for what belongs to no track
 
 
+@dataclass
+class _Step:
+    """A frame whose ids may still change. An object is keyed by the row of its best label."""
+
+    frame: Frame
+    detections: Sequence[Detection]
+    leaders: np.ndarray  # (N,) each detection's object
+    sightings: dict[int, Sighting]
+    ids: dict[int, int]
+
+    def free(self) -> list[int]:
+        return [row for row in self.sightings if row not in self.ids]
+
+
+@dataclass
+class _Track:
+    latest: Trajectory  # its last two sightings
+    by_motion: bool  # or else by ByteTrack
+
+
 class Tracks:
-    """`rate` is the frames a second that it gets. It matches by place alone, since labels flicker."""
+    """`rate` is the frames a second that it gets. A track goes on by place alone, since labels flicker."""
 
     def __init__(self, rate: float, threshold: float) -> None:
         # Among many frames, chance lifts wrong boxes just over the threshold. They start no track.
-        sure = threshold + threshold * (1 - threshold) / 2
+        self._sure = threshold + threshold * (1 - threshold) / 2
         trackers, self._supervision = extra("trackers", "video"), extra("supervision", "video")
         self._patience = max(_PATIENCE_SECONDS, (_PATIENCE_FRAMES + 1) / rate)
         self._overlap = trackers.BIoU(min(1.0, _REACH / rate))
         self._tracker = trackers.ByteTrackTracker(
             lost_track_buffer=round(30 * self._patience),  # it counts in thirtieths of a second
             frame_rate=rate,
-            track_activation_threshold=sure,
-            high_conf_det_threshold=sure,
+            track_activation_threshold=self._sure,
+            high_conf_det_threshold=self._sure,
             iou=self._overlap,
         )
         self._votes: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        self._clock = 0.0
+        self._rate, self._clock, self._count = rate, 0.0, 0
+        self._steps: deque[_Step] = deque()
+        self._tracks: dict[int, _Track] = {}  # those that have not ended
+        self._id_of: dict[int, int] = {}  # by ByteTrack's own id
 
     @property
     def names(self) -> dict[int, str]:
@@ -50,26 +84,97 @@ class Tracks:
         return max(self._votes[track], key=self._votes[track].__getitem__)
 
     def follow(self, frames: Iterable[tuple[Frame, Sequence[Detection]]]) -> Iterator[Tracked]:
-        """It runs one frame behind, because the tracker gives an id only at an object's second sighting."""
-        last = None
+        """It runs a few frames behind, because an object gets its id only after several sightings."""
         for frame, found in frames:
-            # Frames pause where nothing moves, as in a screen recording. That must not end the tracks.
-            self._clock += min(frame.time - last.frame.time, self._patience / 2) if last else 0
-            now = Tracked(frame, found, self._ids(found))
-            if last:
-                self._extend_back(last, now)
-                yield self._finished(last)
-            last = now
-        if last:
-            yield self._finished(last)
+            if self._steps:
+                # Frames pause where nothing moves, as in a screen recording. That must not end the tracks.
+                self._clock += min(max(frame.time - self._steps[-1].frame.time, 1e-6), self._patience / 2)
+            self._add(frame, found)
+            if len(self._steps) == SIGHTINGS:
+                yield self._finished(self._steps.popleft())
+        while self._steps:
+            yield self._finished(self._steps.popleft())
 
-    def _ids(self, found: Sequence[Detection]) -> list[int | None]:
-        rows = np.unique(self._leaders(found))
-        scores = np.array([found[row].score for row in rows])
-        given = self._supervision.Detections(_boxes(found)[rows], confidence=scores, data={"row": rows})
-        tracked = self._tracker.update(given, timestamp=self._clock)
-        ids = dict(zip(tracked.data.get("row", []), tracked.tracker_id.tolist(), strict=True))
-        return [ids[row] + 1 if ids.get(row, -1) >= 0 else None for row in range(len(found))]
+    def _add(self, frame: Frame, found: Sequence[Detection]) -> None:
+        leaders, time = self._leaders(found), self._clock * self._rate
+        sightings = {row: Sighting.of(found[row], time) for row in np.unique(leaders).tolist()}
+        just_seen = list(self._steps[-1].ids.values()) if self._steps else []
+        self._steps.append(now := _Step(frame, found, leaders, sightings, {}))
+        self._continue_by_motion(now, just_seen)
+        new = self._continue_by_overlap(now)
+        # A fast object that was missed is less sure of its place, and takes only a box that is left over.
+        self._continue_by_motion(now, [track for track in self._tracks if track not in just_seen])
+        self._start_by_overlap(now, new)
+        self._start_by_motion()
+        oldest = time - self._patience * self._rate
+        self._tracks = {track: one for track, one in self._tracks.items() if one.latest[-1].time >= oldest}
+
+    def _continue_by_motion(self, now: _Step, among: Iterable[int]) -> None:
+        tracks = {track: self._tracks[track] for track in among}
+        fast = [track for track, one in tracks.items() if one.by_motion and speed(one.latest) >= _FAST]
+        free = now.free()
+        courses, seen = [tracks[track].latest for track in fast], [now.sightings[row] for row in free]
+        for course, sighting in continuations(courses, seen):
+            self._extend(fast[course], now, free[sighting], by_motion=True)
+
+    def _continue_by_overlap(self, now: _Step) -> dict[int, int]:
+        """It returns the rows of ByteTrack's new tracks, by its own ids."""
+        rows = np.array(now.free(), int)
+        scores = np.array([now.detections[row].score for row in rows])
+        boxes = _boxes(now.detections)[rows]
+        given = self._supervision.Detections(boxes, confidence=scores, data={"row": rows})
+        tracked, new = self._tracker.update(given, timestamp=self._clock), {}
+        for row, own in zip(tracked.data.get("row", []), tracked.tracker_id.tolist(), strict=True):
+            if own in self._id_of:
+                self._extend(self._id_of[own], now, int(row), by_motion=False)
+            elif own >= 0:
+                new[own] = int(row)
+        return new
+
+    def _extend(self, track: int, now: _Step, row: int, by_motion: bool) -> None:
+        now.ids[row] = track
+        before = self._tracks[track].latest[-1:] if track in self._tracks else []
+        self._tracks[track] = _Track([*before, now.sightings[row]], by_motion)
+
+    def _start_by_overlap(self, now: _Step, new: dict[int, int]) -> None:
+        """ByteTrack gives an id at the second sighting, and does not say which box was the first."""
+        for own, row in sorted(new.items()):
+            last = self._steps[-2]
+            if row not in now.ids and (free := last.free()):
+                overlaps = self._overlap.compute(_boxes(now.detections)[[row]], _boxes(last.detections)[free])
+                if overlaps.max() > 0:
+                    self._id_of[own] = self._start([free[int(overlaps.argmax())], row], by_motion=False)
+
+    def _start_by_motion(self) -> None:
+        row_of = [
+            {step.sightings[row]: row for row in step.free() if step.detections[row].score >= self._sure}
+            for step in self._steps
+        ]
+        for trajectory in steady_trajectories([list(rows) for rows in row_of]):
+            pairs = zip(row_of[-len(trajectory) :], trajectory, strict=True)
+            self._start([rows[sighting] for rows, sighting in pairs], by_motion=True)
+
+    def _start(self, rows: Sequence[int], by_motion: bool) -> int:
+        """Give an id to one row of each of the latest frames."""
+        places = list(zip(list(self._steps)[-len(rows) :], rows, strict=True))
+        trajectory = [step.sightings[row] for step, row in places]
+        if (track := self._turned_into(trajectory)) is None:
+            track = self._count = self._count + 1
+        else:  # ByteTrack would go on looking for it along its old course
+            self._id_of = {own: other for own, other in self._id_of.items() if other != track}
+        for step, row in places:
+            step.ids[row] = track
+        self._tracks[track] = _Track(trajectory[-2:], by_motion)
+        return track
+
+    def _turned_into(self, trajectory: Trajectory) -> int | None:
+        """The track that has just been lost because it changed its course to this one."""
+        for track, one in self._tracks.items():
+            if len(one.latest) > 1 and 0 < trajectory[0].time - one.latest[-1].time < _TURN_FRAMES:
+                is_fast = one.by_motion or max(speed(one.latest), speed(trajectory)) >= _FAST
+                if is_fast and is_turn(one.latest, trajectory):
+                    return track
+        return None
 
     def _leaders(self, found: Sequence[Detection]) -> np.ndarray:
         """(N,) the row of the best label of each detection's object. Detections come best first."""
@@ -79,20 +184,12 @@ class Tracks:
             leaders[row] = min(leaders[:row][overlaps[row, :row] > _SAME_OBJECT], default=row)
         return leaders
 
-    def _extend_back(self, last: Tracked, now: Tracked) -> None:
-        known = {None, *last.ids}
-        free = [row for row in np.unique(self._leaders(last.detections)) if last.ids[row] is None]
-        for found, track in zip(now.detections, now.ids, strict=True):
-            if free and track not in known and track not in self._votes:
-                overlaps = self._overlap.compute(_boxes([found]), _boxes(last.detections)[free])
-                last.ids[free.pop(int(overlaps.argmax()))] = track
-
-    def _finished(self, tracked: Tracked) -> Tracked:
-        ids = [tracked.ids[row] for row in self._leaders(tracked.detections)]
-        for found, track in zip(tracked.detections, ids, strict=True):
+    def _finished(self, step: _Step) -> Tracked:
+        ids = [step.ids.get(row) for row in step.leaders.tolist()]
+        for found, track in zip(step.detections, ids, strict=True):
             if track is not None:
                 self._votes[track][found.name] += found.score
-        return Tracked(tracked.frame, tracked.detections, ids)
+        return Tracked(step.frame, step.detections, ids)
 
 
 def _boxes(found: Sequence[Detection]) -> np.ndarray:
