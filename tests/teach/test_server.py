@@ -159,7 +159,7 @@ def test_photos_that_are_gone_damaged_or_replaced_are_reported_and_keep_their_an
     with serving(photos, owl_checkpoint) as api:
         state = api.settled()
         problems = dict(state["problems"])
-        assert [len(problems), state["classes"][0]["yes"]] == [3, 4]
+        assert [len(problems), state["classes"][0]["yes"]] == [3, 3]
         assert "not in the folder" in problems["1.png"] and "another size" in problems["3.png"]
         assert "cannot read" in api("GET", "photos/0")["fault"]
         assert len(api.session.trainer.fit.lesson.given.classes[0].examples) == 1

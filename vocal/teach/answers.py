@@ -2,17 +2,19 @@
 
 import threading
 from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from vocal.support.errors import VocalError
 from vocal.teach.journal import Journal
-from vocal.teach.records import Box, Change, Class, Complete
+from vocal.teach.records import Box, Change, Class, Complete, Size
 
-_TABLES = ("classes", "boxes", "complete")
+_TABLES = ("classes", "boxes", "complete", "settings", "dismissed")
+Step = Literal["undo", "redo"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,9 @@ class Said:
     classes: dict[int, Class] = field(default_factory=dict)
     boxes: dict[int, Box] = field(default_factory=dict)
     complete: dict[str, Complete] = field(default_factory=dict)
+    # Given when the photo had another size. They are in neither table above, and so count nowhere.
+    boxes_aside: dict[int, Box] = field(default_factory=dict)
+    complete_aside: dict[str, Complete] = field(default_factory=dict)
 
     @cached_property
     def by_photo(self) -> dict[str, dict[int, Box]]:
@@ -31,6 +36,19 @@ class Said:
             photos[box.photo] = photos.pop(box.photo, {})
             photos[box.photo][box_id] = box
         return dict(photos)
+
+    @cached_property
+    def former_sizes(self) -> dict[str, Size]:
+        """Of the photos with answers that are set aside."""
+        marked = {name: mark.size for name, mark in self.complete_aside.items()}
+        return marked | {box.photo: box.size for box in self.boxes_aside.values()}
+
+    def aside_in(self, photo: str) -> dict[int, Box]:
+        return {box_id: box for box_id, box in self.boxes_aside.items() if box.photo == photo}
+
+    def sizes_answered(self, photo: str) -> set[Size]:
+        sizes = {box.size for box in self.by_photo.get(photo, {}).values()}
+        return sizes | {self.complete[photo].size} if photo in self.complete else sizes
 
     def closed(self, photo: str) -> set[int]:
         """The classes of which the photo holds no more objects."""
@@ -45,18 +63,50 @@ class Answers:
 
     def __init__(self, journal: Journal) -> None:
         self.lock, self._journal = threading.RLock(), journal
-        self.threshold: float | None = None
         self.changes = 0
         self._tables: dict[str, dict[Any, Any]] = {name: {} for name in _TABLES}
         self._stacks: dict[str, list[Change]] = {"undo": [], "redo": []}
         self._last_ids = {"classes": 0, "boxes": 0}
-        self.ever_defined: set[Class] = set()
-        self.ever_answered: set[str] = set()  # photos
+        self._sizes: dict[str, Size] = {}  # of the photos, as last seen
+        self._answered: set[str] | None = None
+        self.ever_defined: set[Class] = set()  # also by a change that was undone, and may be redone
         for change in journal.read():
             self._apply(change)
         self._publish()
         if lost := {box.class_id for box in self.said.boxes.values()} - self.said.classes.keys():
             raise VocalError(f"{journal.path}: boxes refer to the class {min(lost)}, which no line defines")
+
+    @property
+    def threshold(self) -> float | None:
+        with self.lock:
+            return self._tables["settings"].get("threshold")
+
+    @property
+    def dismissed(self) -> Collection[str]:
+        return self._tables["dismissed"].keys()
+
+    @property
+    def definitions(self) -> set[Class]:
+        """Each class as it is or once was, but for what was undone."""
+        return {entry for _, entry in self._history("classes")}
+
+    @property
+    def ever_answered(self) -> set[str]:
+        """The photos that have or once had an answer, but for what was undone."""
+        if self._answered is None:
+            marked = {name for name, _ in self._history("complete")}
+            self._answered = marked | {box.photo for _, box in self._history("boxes")}
+        return self._answered
+
+    def note_sizes(self, sizes: dict[str, Size]) -> None:
+        """Set aside the answers that were given at other sizes, and bring back those that fit again."""
+        with self.lock:
+            news = {name: size for name, size in sizes.items() if self._sizes.get(name) != size}
+            self._sizes |= news
+            said = self.said
+            if any(name in said.former_sizes or said.sizes_answered(name) - {news[name]} for name in news):
+                self._publish()
+                self.changes += 1
 
     def new_id(self, table: str) -> int:
         """Never one that an undo could bring back."""
@@ -65,7 +115,7 @@ class Answers:
 
     def commit(self, change: Change) -> None:
         with self.lock:
-            if change.teaches or change.threshold is not None:
+            if change.is_step:
                 self._journal.append(change)
                 self._apply(change)
             if change.teaches:
@@ -76,20 +126,26 @@ class Answers:
         """What an "undo" or a "redo" would concern."""
         return next((change.what for change in self._stacks[step][-1:]), None)
 
-    def take(self, step: Any) -> Change:
+    def take(self, step: Step) -> tuple[Change, Change]:
+        """The change that it makes, and the values that this replaces."""
         with self.lock:
             if not self._stacks[step]:
                 raise VocalError(f"there is nothing to {step}")
             self.commit(change := replace(self._stacks[step][-1], step=step))
-            return change
+            return change, self._stacks["redo" if step == "undo" else "undo"][-1]
+
+    def _history(self, table: str) -> Iterator[tuple[Any, Any]]:
+        """The present items, and those that undoing everything would bring back on the way."""
+        for items in [self._tables[table], *(getattr(change, table) for change in self._stacks["undo"])]:
+            yield from ((key, value) for key, value in items.items() if value)
 
     def _apply(self, change: Change) -> None:
         if change.threshold is not None:
-            self.threshold = change.threshold
-        if not change.teaches:
+            self._tables["settings"]["threshold"] = change.threshold
+        if not change.is_step:
             return
         self.ever_defined |= set(filter(None, change.classes.values()))
-        self.ever_answered |= {box.photo for box in change.boxes.values() if box} | change.complete.keys()
+        self._answered = None
         before: dict[str, Any] = {name: {} for name in _TABLES}
         for name, table in self._tables.items():
             for key, value in getattr(change, name).items():
@@ -105,5 +161,11 @@ class Answers:
         self._stacks["redo" if change.step == "undo" else "undo"].append(Change(change.what, **before))
 
     def _publish(self) -> None:
-        classes, boxes, complete = self._tables.values()
-        self.said = Said(dict(sorted(classes.items())), dict(sorted(boxes.items())), dict(complete))
+        said = Said(dict(sorted(self._tables["classes"].items())))
+        for box_id, box in sorted(self._tables["boxes"].items()):
+            fits = self._sizes.get(box.photo, box.size) == box.size
+            (said.boxes if fits else said.boxes_aside)[box_id] = box
+        for name, mark in self._tables["complete"].items():
+            fits = self._sizes.get(name, mark.size) == mark.size
+            (said.complete if fits else said.complete_aside)[name] = mark
+        self.said = said

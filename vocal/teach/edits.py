@@ -38,7 +38,8 @@ def edit_class(answers: Answers, class_id: int, **values: Any) -> Change:
 
 
 def remove_class(answers: Answers, class_id: int) -> Change:
-    boxes = [box_id for box_id, box in answers.said.boxes.items() if box.class_id == class_id]
+    stored = answers.said.boxes | answers.said.boxes_aside
+    boxes = [box_id for box_id, box in stored.items() if box.class_id == class_id]
     name = _class(answers, class_id).name
     return Change(f"remove {name}", classes={class_id: None}, boxes=dict.fromkeys(boxes))
 
@@ -49,9 +50,8 @@ def add_boxes(answers: Answers, boxes: Iterable[Box]) -> Change:
     for box in boxes:
         _class(answers, box.class_id)
         box = _clipped(box)
-        earlier = answers.said.by_photo.get(box.photo, {}).items()
-        same = next((i for i, old in earlier if (old.class_id, old.box) == (box.class_id, box.box)), None)
-        if same is None or answers.said.boxes[same] != box:
+        same = id_of(answers, box)
+        if same is None or answers.said.boxes[same].yes != box.yes:
             changed[same or answers.new_id("boxes")] = box
     if len(answers.said.boxes) + len(changed) > MAX_BOXES:
         raise VocalError(f"a project holds at most {MAX_BOXES:,} boxes")
@@ -61,11 +61,26 @@ def add_boxes(answers: Answers, boxes: Iterable[Box]) -> Change:
     return Change(said[0] if len(said) == 1 else f"{len(said)} answers", boxes=dict(changed))
 
 
+def id_of(answers: Answers, box: Box) -> int | None:
+    """Of the answer about the same place and class."""
+    wanted = box.class_id, corners_in(box.size, box.box)
+    earlier = answers.said.by_photo.get(box.photo, {}).items()
+    return next((box_id for box_id, old in earlier if (old.class_id, old.box) == wanted), None)
+
+
 def edit_box(answers: Answers, box_id: int, **values: Any) -> Change:
     new = _clipped(replace(old := _box(answers, box_id), **values))
-    return Change(
-        f"change a box of {_class(answers, new.class_id).name}", boxes={} if new == old else {box_id: new}
-    )
+    what = f"change a box of {_class(answers, new.class_id).name}"
+    return Change(what, boxes={} if new == old else {box_id: replace(new, checked=False)})
+
+
+def dismiss_doubt(answers: Answers, text: str, box_id: int | None) -> Change:
+    """A box stays dismissed until it is changed, and another example as long as the doubt is the same."""
+    what = "dismiss an example to check"
+    if box_id is None:
+        return Change(what, dismissed={} if text in answers.dismissed else {text: True})
+    box = _box(answers, box_id)
+    return Change(what, boxes={} if box.checked else {box_id: replace(box, checked=True)})
 
 
 def remove_box(answers: Answers, box_id: int) -> Change:
@@ -80,6 +95,37 @@ def mark_complete(answers: Answers, photo: str, size: Size, complete: bool) -> C
     mark = Complete(size, tuple(answers.said.classes)) if complete else None
     changed = {} if mark == answers.said.complete.get(photo) else {photo: mark}
     return Change(f"mark {photo} as {'complete' if complete else 'open'}", complete=changed)
+
+
+def scale_aside(answers: Answers, photo: str, size: Size) -> Change:
+    """Bring back the answers that are set aside. A box that would cover no pixel stays there."""
+    boxes: dict[int, Box | None] = {}
+    for box_id, box in answers.said.aside_in(photo).items():
+        if corners := corners_in(size, scaled(box, size)):
+            boxes[box_id] = replace(box, size=size, box=corners)
+    mark = answers.said.complete_aside.get(photo)
+    # Without all its boxes, a complete photo would teach that objects are background.
+    whole = len(boxes) == len(answers.said.aside_in(photo))
+    complete = {photo: replace(mark, size=size)} if mark and whole else {}
+    return Change(f"scale the answers about {photo}", boxes=boxes, complete=dict(complete))
+
+
+def forget_aside(answers: Answers, photo: str) -> Change:
+    return Change(
+        f"forget the earlier answers about {photo}",
+        boxes=dict.fromkeys(answers.said.aside_in(photo)),
+        complete={photo: None} if photo in answers.said.complete_aside else {},
+    )
+
+
+def set_threshold(answers: Answers, threshold: float) -> Change:
+    what = f"set the threshold to {threshold:.2f}"
+    return Change(what, settings={} if threshold == answers.threshold else {"threshold": threshold})
+
+
+def scaled(box: Box, size: Size) -> list[float]:
+    """Its corners in a copy of its photo of that size."""
+    return [c * new / old for c, new, old in zip(box.box, size * 2, box.size * 2, strict=True)]
 
 
 def corners_in(size: Size, corners: Sequence[float]) -> Corners | None:
@@ -119,6 +165,8 @@ def _class(answers: Answers, class_id: int) -> Class:
 
 
 def _box(answers: Answers, box_id: int) -> Box:
+    if box_id in answers.said.boxes_aside:
+        raise VocalError("that box is set aside, since its photo has another size now")
     if box_id not in answers.said.boxes:
         raise VocalError(f"that box {_GONE}")
     return answers.said.boxes[box_id]

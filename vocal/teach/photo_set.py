@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from PIL import Image
@@ -30,6 +31,7 @@ class PhotoSet:
             raise VocalError(f"{root} has {len(self.names):,} photos; it needs from 1 to {MAX_PHOTOS:,}")
         self.index_of = {name: index for index, name in enumerate(self.names)}
         self.faults: dict[str, str] = {}
+        self.on_opened: Callable[[str, Size], None] = lambda name, size: None
         self._sizes: dict[
             str, tuple[object, Size | None]
         ] = {}  # of those that were decoded, with their stamps
@@ -50,6 +52,7 @@ class PhotoSet:
             raise VocalError(f"{name}: {fault}") from None
         self._sizes[name] = stamp, photo.size
         self.faults.pop(name, None)
+        self.on_opened(name, photo.size)
         return photo
 
     def size(self, name: str) -> Size | None:
@@ -60,10 +63,6 @@ class PhotoSet:
             except VocalError:
                 return None
         return self._sizes[name][1]
-
-    def known_size(self, name: str) -> Size | None:
-        """The same as last seen, without touching the disk."""
-        return self._sizes.get(name, (None, None))[1]
 
     def stated_size(self, name: str) -> Size | None:
         """The same from the file's header alone, which is far quicker."""

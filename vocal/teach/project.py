@@ -51,6 +51,9 @@ class Project:
         except VocalError:
             self.close()
             raise
+        sizes = {name: self.photo_set.stated_size(name) for name in self.answers.said.by_photo}
+        self.answers.note_sizes({name: size for name, size in sizes.items() if size})
+        self.photo_set.on_opened = lambda name, size: self.answers.note_sizes({name: size})
 
     def edit(self, edit: Callable[..., Change], *arguments: Any, **values: Any) -> Change:
         """Carry out one of `edits`."""
@@ -63,13 +66,8 @@ class Project:
         said, photo_set = self.answers.said, self.photo_set
         for name in said.by_photo.keys() - photo_set.index_of.keys():
             photo_set.size(name)
-        found = dict(photo_set.faults)
-        for name, size in [(b.photo, b.size) for b in said.boxes.values()] + [
-            (name, mark.size) for name, mark in said.complete.items()
-        ]:
-            if (now := photo_set.known_size(name)) and now != size:
-                found[name] = "has another size than when it was answered ({} x {})".format(*size)
-        return found
+        resized = "has another size than when it was answered ({} x {}), so those answers are set aside"
+        return {name: resized.format(*size) for name, size in said.former_sizes.items()} | photo_set.faults
 
     def save_bank(self, bank: "Bank") -> Path:
         with tempfile.TemporaryDirectory() as scratch:

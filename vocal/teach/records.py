@@ -24,12 +24,13 @@ class Class(Struct, frozen=True, omit_defaults=True):
     from_bank: int | None = None  # its place in the bank that the project started from
 
 
-class Box(Struct, frozen=True):
+class Box(Struct, frozen=True, omit_defaults=True):
     photo: str
     size: Size  # of the photo then, so that a photo that was replaced is noticed
     class_id: int = field(name="class")
     box: Corners
     yes: bool  # whether it shows the class
+    checked: bool = False  # the user has stood by it against the detector's doubt
 
 
 class Complete(Struct, frozen=True):
@@ -47,8 +48,15 @@ class Change(Struct, frozen=True, omit_defaults=True):
     classes: dict[int, Class | None] = {}
     boxes: dict[int, Box | None] = {}
     complete: dict[str, Complete | None] = {}
-    threshold: float | None = None
+    settings: dict[Literal["threshold"], float | None] = {}
+    dismissed: dict[str, bool | None] = {}  # doubts about examples that are not among `boxes`
+    threshold: float | None = None  # as version 1 set it: no step to undo
 
     @property
     def teaches(self) -> bool:
         return bool(self.classes or self.boxes or self.complete)
+
+    @property
+    def is_step(self) -> bool:
+        """Whether there is anything in it to undo."""
+        return self.teaches or bool(self.settings or self.dismissed)

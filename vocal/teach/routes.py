@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, FiniteFloat
 from vocal.classes import split_list
 from vocal.support.errors import VocalError
 from vocal.teach import edits, export, pictures, views
+from vocal.teach.answers import Step
 from vocal.teach.records import Box, Change, Class, Size
 from vocal.teach.session import Session
 
@@ -25,12 +26,23 @@ class _Answer(BaseModel):
     class_id: int = Field(alias="class")
     box: _Corners
     yes: bool = True
+    size: Size | None = None  # of the photo that the user saw
 
 
 class _BoxEdit(BaseModel):
     class_id: int | None = Field(None, alias="class")
     box: _Corners | None = None
     yes: bool | None = None
+
+
+class _Mark(BaseModel):
+    complete: bool
+    size: Size | None = None
+
+
+class _Doubt(BaseModel):
+    text: _Text
+    box: int | None = None
 
 
 class _ClassEdit(BaseModel):
@@ -48,16 +60,18 @@ def app_for(session: Session) -> FastAPI:
             raise VocalError(f"there is no photo number {photo}")
         return photo_set.names[photo]
 
-    def sized(photo: int) -> tuple[str, Size]:
-        return named(photo), photo_set.size(named(photo)) or photo_set.open(named(photo)).size
+    def sized(photo: int, seen: Size | None) -> tuple[str, Size]:
+        name = named(photo)
+        size = photo_set.size(name) or photo_set.open(name).size
+        if seen and seen != size:
+            raise VocalError(f"not saved: {name} has just been replaced by a photo of another size")
+        return name, size
 
-    def acknowledged(change: Change) -> Response:
+    def acknowledged(change: Change, **more: object) -> Response:
         if session.trainer:
             session.trainer.wake()
-        touched = [*change.complete, *(box.photo for box in change.boxes.values() if box)]
-        places = set(map(photo_set.index_of.get, touched)) - {None}
-        ids = {"boxes": list(change.boxes), "classes": list(change.classes), "photos": list(places)}
-        return JSONResponse({"what": change.what} | ids)
+        ids = {"boxes": list(change.boxes), "classes": list(change.classes)}
+        return JSONResponse({"what": change.what, **ids, **more})
 
     @app.exception_handler(VocalError)
     def refused(_: Request, error: VocalError) -> Response:
@@ -108,8 +122,10 @@ def app_for(session: Session) -> FastAPI:
 
     @app.post("/api/boxes")
     def add_boxes(said: Annotated[list[_Answer], Body(max_length=1000)]) -> Response:
-        boxes = [Box(*sized(one.photo), one.class_id, one.box, one.yes) for one in said]
-        return acknowledged(project.edit(edits.add_boxes, boxes))
+        boxes = [Box(*sized(one.photo, one.size), one.class_id, one.box, one.yes) for one in said]
+        with answers.lock:  # an id for each, also for one that another tab has given already
+            change = project.edit(edits.add_boxes, boxes)
+            return acknowledged(change, boxes=[edits.id_of(answers, box) for box in boxes])
 
     @app.patch("/api/boxes/{box_id}")
     def edit_box(box_id: int, edit: _BoxEdit) -> Response:
@@ -120,17 +136,29 @@ def app_for(session: Session) -> FastAPI:
         return acknowledged(project.edit(edits.remove_box, box_id))
 
     @app.put("/api/photos/{photo}/complete")
-    def mark_complete(photo: int, complete: Annotated[bool, Body(embed=True)]) -> Response:
-        return acknowledged(project.edit(edits.mark_complete, *sized(photo), complete))
+    def mark_complete(photo: int, mark: _Mark) -> Response:
+        return acknowledged(project.edit(edits.mark_complete, *sized(photo, mark.size), mark.complete))
+
+    @app.post("/api/photos/{photo}/aside")
+    def scale_aside(photo: int, size: Annotated[Size, Body(embed=True)]) -> Response:
+        return acknowledged(project.edit(edits.scale_aside, *sized(photo, size)))
+
+    @app.delete("/api/photos/{photo}/aside")
+    def forget_aside(photo: int) -> Response:
+        return acknowledged(project.edit(edits.forget_aside, named(photo)))
+
+    @app.post("/api/dismissed")
+    def dismiss_doubt(doubt: _Doubt) -> Response:
+        return acknowledged(project.edit(edits.dismiss_doubt, doubt.text, doubt.box))
 
     @app.put("/api/threshold")
     def set_threshold(threshold: Annotated[float, Body(embed=True, ge=0, lt=1)]) -> Response:
-        answers.commit(change := Change("set the threshold", threshold=threshold))
-        return acknowledged(change)
+        return acknowledged(project.edit(edits.set_threshold, threshold))
 
     @app.post("/api/history/{step}")
-    def take(step: Literal["undo", "redo"]) -> Response:
-        return acknowledged(answers.take(step))
+    def take(step: Step) -> Response:
+        change, before = answers.take(step)
+        return acknowledged(change, **views.step(photo_set, change, before))
 
     @app.post("/api/export/{form}")
     def save(form: Literal["bank", "coco", "yolo"]) -> Response:

@@ -4,11 +4,14 @@ from collections import Counter
 from typing import Any
 
 from vocal.formats.drawing import colour_at
+from vocal.teach.edits import scaled
+from vocal.teach.photo_set import PhotoSet
+from vocal.teach.records import Change
 from vocal.teach.session import Session
 from vocal.teach.tally import STEPS
 
 Json = dict[str, Any]
-_MOST_SUGGESTIONS, _MOST_LISTED = 1000, 200
+_MOST_SUGGESTIONS, _MOST_MARKED, _MOST_LISTED = 1000, 1000, 200
 
 
 def stamp(session: Session) -> str:
@@ -41,18 +44,19 @@ def state(session: Session) -> Json:
             "name": entry.name,
             "synonyms": entry.synonyms,
             "descriptions": entry.descriptions,
-            "colour": "#{:02x}{:02x}{:02x}".format(*colour_at(place)),
+            "colour": "#{:02x}{:02x}{:02x}".format(*colour_at(class_id - 1)),  # ids outlast removals
             "yes": counts[class_id, True] + len(entry.pictures),
             "no": counts[class_id, False],
             "suggested": trainer.tally.above(class_id) if trainer else [0] * STEPS,
             "estimate": background.estimates.get(class_id) if background else None,
         }
-        for place, (class_id, entry) in enumerate(said.classes.items())
+        for class_id, entry in said.classes.items()
     ]
     doubts = [
         {"text": text, "box": box_id, "photo": photo_set.index_of.get(box.photo) if box else None}
-        for text, box_id in (fit.doubts[:_MOST_LISTED] if fit else ())
+        for text, box_id in (fit.doubts if fit else ())
         if (box := said.boxes.get(box_id or 0)) or not box_id
+        if not (box.checked if box else text in answers.dismissed)
     ]
     default = trainer.engine.threshold if trainer else 0.25
     return {
@@ -74,9 +78,10 @@ def state(session: Session) -> Json:
         else 0,
         "tiles": trainer.hints.tiles if trainer else 1,
         "error": session.failure or (trainer and trainer.error),
-        "doubts": doubts,
+        "doubts": doubts[:_MOST_LISTED],
         "notices": fit.lesson.notices[:_MOST_LISTED] if fit else [],
         "problems": sorted(problems.items())[:_MOST_LISTED],
+        "setAside": {name: photo_set.index_of[name] for name in sorted(said.former_sizes)[:_MOST_LISTED]},
         "problemCount": len(problems),
     }
 
@@ -95,6 +100,16 @@ def photo(session: Session, name: str) -> Json:
             {"id": box_id, "class": box.class_id, "box": box.box, "yes": box.yes}
             for box_id, box in said.by_photo.get(name, {}).items()
         ],
+        "aside": {
+            "size": said.former_sizes[name],
+            "complete": name in said.complete_aside,
+            "boxes": [
+                {"class": box.class_id, "box": scaled(box, size), "yes": box.yes}
+                for box in said.aside_in(name).values()
+            ],
+        }
+        if name in said.former_sizes
+        else None,
         "suggestions": found
         and [{"class": i, "box": d.box, "score": d.score} for i, d in found[:_MOST_SUGGESTIONS]],
         "current": current and found is not None,  # whether the suggestions know the latest answer
@@ -104,6 +119,39 @@ def photo(session: Session, name: str) -> Json:
 def questions(session: Session, count: int) -> list[Json]:
     photo_set, asked = session.project.photo_set, session.current()[0].questions(count)
     return [
-        {"photo": photo_set.index_of[name], "class": i, "box": d.box, "score": d.score}
+        {
+            "photo": photo_set.index_of[name],
+            "size": photo_set.stated_size(name),
+            "class": i,
+            "box": d.box,
+            "score": d.score,
+        }
         for name, i, d in asked
     ]
+
+
+def step(photo_set: PhotoSet, change: Change, before: Change) -> Json:
+    """What an undo or a redo has touched, so that the page can show it. A box may be `gone` now."""
+    boxes = {i: box for i in change.boxes if (box := change.boxes[i] or before.boxes[i])}
+    names = {*change.complete, *(box.photo for box in boxes.values())}
+    rechecked = any(
+        new and (old := before.boxes[i]) and new.checked != old.checked for i, new in change.boxes.items()
+    )
+    return {
+        "photos": sorted(photo_set.index_of[name] for name in names if name in photo_set.index_of),
+        "boxes": [
+            {
+                "id": box_id,
+                "photo": photo_set.index_of.get(box.photo),
+                "size": box.size,
+                "class": box.class_id,
+                "box": box.box,
+                "yes": box.yes,
+                "gone": change.boxes[box_id] is None,
+            }
+            for box_id, box in list(boxes.items())[:_MOST_MARKED]
+        ],
+        "complete": bool(change.complete),
+        "threshold": bool(change.settings),
+        "doubts": bool(change.dismissed) or rechecked,
+    }
