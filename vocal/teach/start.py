@@ -1,6 +1,7 @@
 """Starting from what the user has: names, a vocabulary file or a bank.
 
 Each is taken once, so that the same command can be run again without undoing what was done on the page.
+One that was undone there counts as not taken.
 """
 
 import os
@@ -26,7 +27,7 @@ def take_bank(project: Project, path: Path) -> None:
         return  # the project's own, which its answers give again
     if os.path.lexists(copy) and read_bytes(copy, MAX_JSON_BYTES) != content:
         raise VocalError(f"{copy} is another bank than {path}; give a new --project")
-    if any(entry.from_bank is not None for entry in project.answers.ever_defined):
+    if any(entry.from_bank is not None for entry in project.answers.definitions):
         return
     classes = [Class(c.name, in_words=c.in_words, from_bank=i) for i, c in enumerate(classes_in(bank))]
     if taken := sorted({c.name for c in classes} & {c.name for c in project.answers.said.classes.values()}):
@@ -40,7 +41,7 @@ def take_words(project: Project, names: str, vocabulary: Path | None) -> None:
     given = (read_vocabulary(vocabulary) if vocabulary else []) + with_short_names_apart(
         list(map(GivenClass, split_list(names)))
     )
-    key_of = name_keys(earlier := [entry.name for entry in project.answers.ever_defined])
+    key_of = name_keys(earlier := [entry.name for entry in project.answers.definitions])
     said = project.answers.said.classes
     present, new = {key_of(entry.name): class_id for class_id, entry in said.items()}, []
     for entry in merged(given):
@@ -61,7 +62,7 @@ def _picture(example: Example) -> Picture:
 
 def _with_news(project: Project, known: Class, wanted: Class) -> dict[str, tuple]:
     """Its lists, with those of the `wanted` items that it has never had."""
-    versions = [entry for entry in project.answers.ever_defined if entry.name == known.name]
+    versions = [entry for entry in project.answers.definitions if entry.name == known.name]
     return {
         key: getattr(known, key)
         + tuple(item for item in getattr(wanted, key) if not any(item in getattr(v, key) for v in versions))
