@@ -2,76 +2,11 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.detectors.fewshot.test_library import LEFT, RIGHT, pair
-from tests.teaching import chromium, folder_of_pairs, serving, until
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def photos(tmp_path):
-    return folder_of_pairs(tmp_path / "photos")
-
-
-@pytest.fixture
-def tabs(browser):
-    """Opens pages in a small laptop's window. None may fail, or ask for anything from elsewhere."""
-    context, faults = browser.new_context(viewport={"width": 1280, "height": 620}), []
-
-    def tab(api):
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
-        page.on("request", lambda sent: sent.url.startswith(api.address) or faults.append(sent.url))
-        page.goto(api.address)
-        expect(page.locator("#photo-name")).to_contain_text("1 of")
-        return page
-
-    yield tab
-    context.close()
-    assert not faults
-
-
-@pytest.fixture
-def api(photos, owl_checkpoint):
-    with serving(photos, owl_checkpoint) as client:
-        yield client
-
-
-def on_screen(page, x, y):
-    expect(page.locator("#picture")).to_be_visible()
-    shown = page.locator("#picture").bounding_box()
-    return shown["x"] + x * shown["width"] / 96, shown["y"] + y * shown["height"] / 72
-
-
-def drag(page, x1, y1, x2, y2, button="left"):
-    start, end = on_screen(page, x1, y1), on_screen(page, x2, y2)
-    page.mouse.move(*start)
-    page.mouse.down(button=button)
-    page.mouse.move(*end, steps=3)
-    page.mouse.up(button=button)
-
-
-def stored(api):
-    said = api.session.project.answers.said
-    return [(said.classes[b.class_id].name, tuple(map(round, b.box)), b.yes) for b in said.boxes.values()]
-
-
-def becomes(api, boxes):
-    until(lambda: stored(api) == boxes, 30)
-
-
-def at_rest(page):
-    expect(page.locator("#stage")).to_have_attribute("aria-busy", "false")
+from tests.teach.pages import at_rest, becomes, click, drag, on_screen, stored
+from tests.teaching import serving, until
 
 
 def test_from_the_first_screen_to_an_exported_detector(api, tabs, photos):
@@ -85,7 +20,7 @@ def test_from_the_first_screen_to_an_exported_detector(api, tabs, photos):
     page.locator("#classes .name").last.click()
     drag(page, *RIGHT[2:], *RIGHT[:2])
     becomes(api, [("red", LEFT, True), ("blue", RIGHT, True)])
-    expect(page.locator("#classes")).to_contain_text("too few answers to tell")
+    expect(page.locator("#classes")).to_contain_text("too few confirmed to tell")
 
     page.keyboard.press("ArrowRight")
     expect(page.locator("#photo-name")).to_have_text("2 of 6 · 2.png")
@@ -123,6 +58,9 @@ def test_a_box_is_moved_resized_relabelled_and_deleted_and_all_is_undone(api, ta
         history.append(list(boxes))
         at_rest(page)
 
+    becomes(api, history[0])
+    at_rest(page)
+    click(page, 44, 30)
     expect(page.locator("#chosen")).to_contain_text("Delete")
     api("POST", "classes", {"names": "blue"})
     expect(page.locator("#classes li")).to_have_count(2)

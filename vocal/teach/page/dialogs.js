@@ -28,7 +28,8 @@ export const askForName = () =>
 let edited = null;
 
 export function editClass(id) {
-  const { name, synonyms, descriptions } = classOf((edited = id));
+  edited = classOf(id);
+  const { name, synonyms, descriptions } = edited;
   const before = { name, synonyms: synonyms.join(", "), descriptions: descriptions.join("\n") };
   return run($("#edit-class"), before, (typed) => {
     const after = { name: typed.name, synonyms: typed.synonyms.split(","), descriptions: typed.descriptions.split("\n") };
@@ -39,8 +40,8 @@ export function editClass(id) {
 
 export async function removeClass() {
   $("#edit-class").close();
-  const { name } = classOf(edited);
-  await write(`classes/${edited}`, "DELETE");
+  const { id, name } = edited;
+  await write(`classes/${id}`, "DELETE");
   toast(`Removed ${name} and its boxes. Z undoes that.`);
 }
 
@@ -51,8 +52,12 @@ export function showExport() {
 
 function report({ path, moved, command, confirmed, suggested, unanalysed, leftOut }) {
   if (command) return [make("p", {}, "Saved. To use it:", make("code", {}, command))];
+  const guesses = plural(suggested, "suggested box", "suggested boxes");
+  const outcome = confirmed
+    ? `Saved ${confirmed} confirmed and ${guesses} in`
+    : `No box is confirmed yet, so there is nothing to train on. The export holds only ${guesses}:`;
   return [
-    make("p", {}, `Saved ${confirmed} confirmed and ${plural(suggested, "suggested box", "suggested boxes")} in`, make("code", {}, path)),
+    make("p", { class: confirmed ? null : "fault" }, outcome, make("code", {}, path)),
     moved && make("p", { class: "note" }, moved),
     unanalysed > 0 && make("p", { class: "note" }, `Not analysed yet, and so without suggestions: ${plural(unanalysed, "photo")}.`),
     leftOut > 0 && make("p", { class: "note" }, `Left out, as listed under problems: ${plural(leftOut, "photo")}.`),

@@ -1,25 +1,21 @@
 // What each button and key does.
 
+import { restorePlace } from "./address.js";
 import * as dialogs from "./dialogs.js";
 import { $, show, toast } from "./dom.js";
 import * as photo from "./photo.js";
-import { cancelDrag, held } from "./pointer.js";
+import "./pictures.js";
+import { cancelDrag, dragging, held } from "./pointer.js";
 import * as review from "./review.js";
 import { app, changed, keepFresh, refresh, request, write } from "./server.js";
 import "./sidebar.js";
 import { lens, render, zoom } from "./stage.js";
 import "./strip.js";
+import { afterSteps, step } from "./undo.js";
 
 const reviewing = () => app.view === "review";
 const number = (text) => (text == null ? undefined : Number(text));
 const say = (yes, classId, index) => (reviewing() ? review.say(yes, classId, index) : photo.say(yes, classId));
-
-async function step(direction) {
-  const { what, boxes, photos } = await write(`history/${direction}`, "POST");
-  toast(`${direction === "undo" ? "Undone" : "Redone"}: ${what}`);
-  if (reviewing()) await review.reopen(boxes);
-  else if (photos.length === 1 && photos[0] !== photo.open.index) photo.openPhoto(photos[0]);
-}
 
 function chooseClass(id) {
   app.activeClass = id;
@@ -32,13 +28,16 @@ const actions = {
   showReview: () => ((app.view = "review"), changed(), review.ask()),
   showKeys: () => $("#keys").showModal(),
   closeDialog: () => $("dialog[open]").close(),
-  undo: () => step("undo"),
-  redo: () => step("redo"),
+  undo: () => afterSteps(() => step("undo")),
+  redo: () => afterSteps(() => step("redo")),
   chooseClass: ({ id }) => chooseClass(Number(id)),
   editClass: ({ id }) => dialogs.editClass(Number(id)),
   save: ({ form }) => dialogs.save(form),
   openPhoto: (data) => photo.openPhoto(Number(data.photo)),
   showBox: (data) => photo.openPhoto(Number(data.photo), { id: Number(data.id) }),
+  dismiss: ({ text, id }) => write("dismissed", "POST", { text, box: number(id) }),
+  scaleAside: () => photo.mend("POST"),
+  forgetAside: () => photo.mend("DELETE"),
   openQuestion: ({ index }) => review.openIt(number(index)),
   previous: () => (reviewing() ? review.move(-1) : photo.openPhoto(photo.open.index - 1)),
   next: () => (reviewing() ? review.move(1) : photo.openPhoto(photo.open.index + 1)),
@@ -72,12 +71,22 @@ const keys = {
 function classKey(digit) {
   const entry = app.state.classes[(digit + 9) % 10];
   if (!entry) return null;
-  if (!reviewing()) app.activeClass = entry.id;
-  return reviewing() || photo.open.selected ? say(true, entry.id) : changed();
+  if (reviewing()) return say(true, entry.id);
+  if (!photo.chosen()) return chooseClass(entry.id);
+  app.activeClass = entry.id;
+  return say(true, entry.id);
+}
+
+function unmark() {
+  if (!app.stepped) return;
+  app.stepped = null;
+  changed();
 }
 
 function actionFor(event) {
   const key = event.key.toLowerCase();
+  // An answer in the middle of a drag would take the box from under it.
+  if (dragging() && key !== "escape" && (photo.chosen() || !/^\d$/.test(key))) return null;
   if (key === "z" && !event.altKey) return event.shiftKey ? actions.redo : actions.undo;
   if (event.ctrlKey || event.metaKey || event.altKey) return key === "y" ? actions.redo : null;
   if (event.target.matches("button") && (key === "enter" || key === " ")) return null;
@@ -91,10 +100,15 @@ addEventListener("keydown", (event) => {
   const action = actionFor(event);
   if (!action) return;
   event.preventDefault();
-  if (!event.repeat || /^(Arrow|[-+=])/.test(event.key)) action({}); // a held key must not answer for the user
+  if (event.repeat && !/^(Arrow|[-+=])/.test(event.key)) return; // a held key must not answer for the user
+  afterSteps(() => {
+    unmark();
+    action({});
+  });
 });
 addEventListener("keyup", (event) => event.key === " " && (held.space = false));
 addEventListener("blur", () => (held.space = false));
+addEventListener("pointerdown", unmark);
 
 addEventListener("click", (event) => {
   const source = event.target.closest("[data-do]");
@@ -123,18 +137,11 @@ $("#add-classes").addEventListener("submit", async (event) => {
   else toast("That class is there already.");
 });
 
-$("#threshold").addEventListener("input", (event) => {
-  app.threshold = event.target.valueAsNumber;
-  changed();
-});
-$("#threshold").addEventListener("change", () => write("threshold", "PUT", { threshold: app.threshold }));
-$("#threshold").addEventListener("pointerup", (event) => event.target.blur());
-
 try {
   const { folder, names } = await request("photos");
   app.names = names;
   document.title = `${folder} · VOCAL`;
-  photo.openPhoto((parseInt(location.hash.slice(1), 10) || 1) - 1);
+  restorePlace();
   await refresh();
   if (!app.state.classes.length) $("#names").focus();
   keepFresh();

@@ -1,12 +1,15 @@
 // The open photo: its boxes and suggestions, which of them is selected, and the answers about them.
 
 import { $, make, toast } from "./dom.js";
-import { app, changed, classOf, onChange, request, write, written } from "./server.js";
+import { app, changed, classOf, inTurn, onChange, request, written } from "./server.js";
 
-export const open = { index: 0, data: null, selected: null, draft: null };
+// A selected suggestion is `offered` if the page moved on to it by itself. Then it takes only a yes or a no.
+export const open = { index: 0, data: null, selected: null, offered: false, draft: null };
 let loaded = null;
 let loading = false;
 let writes = 0;
+let selections = 0;
+let pictures = 0;
 
 const keyOf = (item) => (item.id ? `box ${item.id}` : `${item.class} ${item.box}`);
 
@@ -19,23 +22,33 @@ export function items() {
 export const suggestions = () => items().filter((item) => item.score != null);
 export const isSelected = (item) => open.selected != null && keyOf(item) === keyOf(open.selected);
 
-export function select(item) {
-  open.selected = item ?? null;
+export const chosen = () => (open.offered || !open.data ? null : open.selected);
+
+export function select(item, offered = false) {
+  selections += 1;
+  Object.assign(open, { selected: item ?? null, offered });
   changed();
+}
+
+// A new element, or the old photo would show under the new boxes while this one loads.
+// A new address too, or the browser might reuse the picture of a photo that has been replaced.
+function loadPicture() {
+  pictures += 1;
+  $("#picture").replaceWith(make("img", { id: "picture", alt: "", hidden: "", src: `api/photos/${open.index}/picture?visit=${pictures}` }));
 }
 
 export function openPhoto(index, selected = null) {
   index = Math.min(Math.max(index, 0), app.names.length - 1);
   if (index !== open.index || !$("#picture").src) {
     Object.assign(open, { index, data: null, draft: null });
-    // A new element, or the old photo would show under the new boxes while this one loads.
-    $("#picture").replaceWith(make("img", { id: "picture", alt: "", hidden: "", src: `api/photos/${index}/picture` }));
-    history.replaceState(null, "", `#${index + 1}`);
-    loaded = null;
+    loadPicture();
   }
+  loaded = null;
   app.view = "photos";
-  select(open.data?.boxes.find((item) => item.id === selected?.id) ?? selected);
+  select((selected?.id && open.data?.boxes.find((item) => item.id === selected.id)) || selected);
 }
+
+export const sameSize = (a, b) => String(a) === String(b);
 
 function overlap([a, b, c, d], [e, f, g, h]) {
   const shared = Math.max(0, Math.min(c, g) - Math.max(a, e)) * Math.max(0, Math.min(d, h) - Math.max(b, f));
@@ -61,8 +74,12 @@ onChange(async function load() {
   await written();
   const data = await request(`photos/${index}`).catch(() => null);
   loading = false;
-  if (!data) return;
+  if (!data) return void setTimeout(changed, 1000);
   if (index === open.index && writes === writesBefore) {
+    if (open.data && !sameSize(open.data.size, data.size)) {
+      Object.assign(open, { data: null, selected: null, draft: null });
+      loadPicture();
+    }
     const waiting = data.suggestions == null;
     const saved = structuredClone({ boxes: data.boxes, complete: data.complete });
     open.data = { ...data, saved, waiting, suggestions: data.suggestions ?? (data.complete ? [] : open.data?.suggestions) };
@@ -73,10 +90,10 @@ onChange(async function load() {
 });
 
 // The page shows an edit at once, and the server's word replaces it. A failure takes it back.
-function send(path, method, body) {
+function send(path, method, body, onSaved = () => null) {
   writes += 1;
   if (open.data) open.data.current = false;
-  const done = write(path, method, body);
+  const done = inTurn(() => request(path, method, body).then(onSaved));
   changed();
   return done.catch((error) => {
     if (open.data?.saved) Object.assign(open, { data: { ...open.data, ...structuredClone(open.data.saved) }, selected: null });
@@ -86,17 +103,24 @@ function send(path, method, body) {
 }
 
 export async function answer(list, yes, classId = null) {
-  const said = list.map((item) => ({ photo: open.index, class: classId ?? item.class, box: item.box, yes }));
+  const said = list.map((item) => ({ photo: open.index, size: open.data.size, class: classId ?? item.class, box: item.box, yes }));
   const gone = new Set(list.map(keyOf));
   open.data.suggestions = open.data.suggestions?.filter((item) => !gone.has(keyOf(item)));
   open.data.boxes.push(...said);
-  return send("boxes", "POST", said);
+  await send("boxes", "POST", said, ({ boxes }) => said.forEach((item, i) => (item.id = boxes[i])));
+  return said;
 }
 
-export async function draw(box, classId) {
-  const index = open.index;
-  const { boxes } = await answer([{ box }], true, classId);
-  if (index === open.index && boxes.length && !open.selected) select({ id: boxes[0], class: classId, box, yes: true });
+// A new box is not selected, so that the next key or drag cannot change it.
+export const draw = (box, classId) => answer([{ box }], true, classId);
+
+// To correct a suggestion is to say yes. It stays selected, for its other edges.
+export async function correct(item, box) {
+  open.data.suggestions = open.data.suggestions?.filter((other) => keyOf(other) !== keyOf(item));
+  open.selected = null;
+  const before = selections;
+  const [saved] = await draw(box, item.class);
+  if (selections === before) select(saved);
 }
 
 export function edit(item, values) {
@@ -104,23 +128,24 @@ export function edit(item, values) {
   return send(`boxes/${item.id}`, "PATCH", values);
 }
 
-export function selectNext() {
+export function selectNext({ offered = false }) {
   const listed = suggestions();
   if (!listed.length) toast("No suggestion is left here. A lower threshold shows more.");
-  select(listed[(listed.findIndex(isSelected) + 1) % listed.length]);
+  select(listed[(listed.findIndex(isSelected) + 1) % listed.length], offered);
 }
 
 export function say(yes, classId = null) {
   const item = open.selected;
-  if (!item) return selectNext();
+  if (!open.data) return null;
+  if (!item) return selectNext({ offered: true });
   if (item.id) return edit(item, { yes, class: classId ?? item.class });
   const others = suggestions().filter((other) => !isSelected(other));
-  open.selected = others.find((other) => other.score <= item.score) ?? others[0] ?? null;
+  Object.assign(open, { selected: others.find((other) => other.score <= item.score) ?? others[0] ?? null, offered: true });
   return answer([item], yes, classId);
 }
 
 export function remove() {
-  const item = open.selected;
+  const item = chosen();
   if (!item?.id) return item && say(false);
   open.data.boxes = open.data.boxes.filter((box) => box.id !== item.id);
   open.selected = null;
@@ -132,10 +157,13 @@ export function acceptAll() {
   return suggestions().length && answer(suggestions(), true);
 }
 
+// Scales the answers that are set aside, or forgets them.
+export const mend = (method) => send(`photos/${open.index}/aside`, method, { size: open.data.size });
+
 export async function toggleComplete() {
   if (!open.data?.size) return;
   const [complete, left] = [!open.data.complete, suggestions().length];
   open.data.complete = complete;
-  await send(`photos/${open.index}/complete`, "PUT", { complete });
+  await send(`photos/${open.index}/complete`, "PUT", { complete, size: open.data.size });
   if (complete && left) toast("The suggestions that were left now count as background. Z undoes that.");
 }

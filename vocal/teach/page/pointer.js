@@ -2,14 +2,15 @@
 
 import { askForName } from "./dialogs.js";
 import { $ } from "./dom.js";
-import { draw, edit, items, open, select } from "./photo.js";
+import { chosen, correct, draw, edit, items, open, select } from "./photo.js";
 import { app } from "./server.js";
 import { lens, render, toScreen, zoom } from "./stage.js";
 
-const GRIP = 7, SHORTEST_DRAG = 4;
+const GRIP = 7, OUTER_GRIP = 3, SHORTEST_DRAG = 4; // within an edge, and outside it
 const surface = $("#boxes");
 export const held = { space: false };
 let drag = null;
+export const dragging = () => Boolean(drag && !drag.from);
 
 function pointOf(event) {
   const { left, top } = surface.getBoundingClientRect();
@@ -18,13 +19,19 @@ function pointOf(event) {
 
 const inside = ([x, y], [x1, y1, x2, y2], margin) => x > x1 - margin && x < x2 + margin && y > y1 - margin && y < y2 + margin;
 const area = ({ box: [x1, y1, x2, y2] }) => (x2 - x1) * (y2 - y1);
-const itemAt = (point) => items().filter((item) => (item.id || item.score) && inside(point, toScreen(item.box), 2)).sort((a, b) => area(a) - area(b))[0];
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
-// Which of the selected box's x1, y1, x2 and y2 a drag from here would move: all of them from within.
+// An answer's edge comes first, since smaller suggestions may cover all of its inside. Then the smallest box.
+function itemAt(point) {
+  const under = items().filter((item) => (item.id || item.score) && inside(point, toScreen(item.box), OUTER_GRIP));
+  under.sort((a, b) => area(a) - area(b));
+  return under.find((item) => item.id && !inside(point, toScreen(item.box), -OUTER_GRIP)) ?? under[0];
+}
+
+// Which of the chosen box's x1, y1, x2 and y2 a drag from here would move: all of them from within.
 function gripAt(point) {
-  const box = open.selected?.box && toScreen(open.selected.box);
-  if (!box || !inside(point, box, GRIP)) return null;
+  const box = chosen()?.box && toScreen(chosen().box);
+  if (!box || !inside(point, box, OUTER_GRIP)) return null;
   const sides = box.map((edge, i) => (point[i % 2] - edge) * (i < 2 ? 1 : -1) < Math.min(GRIP, (box[2 + (i % 2)] - box[i % 2]) / 3));
   return sides.includes(true) ? sides : [true, true, true, true];
 }
@@ -49,14 +56,14 @@ surface.addEventListener("pointerdown", (event) => {
   surface.setPointerCapture(event.pointerId);
   const start = pointOf(event), sides = gripAt(start), corner = start.map((value, i) => (value - (i ? lens.y : lens.x)) / lens.scale);
   if (event.button || held.space) drag = { start, from: [lens.x, lens.y] };
-  else if (sides) drag = { start, sides, box: open.selected.box, item: open.selected };
+  else if (sides) drag = { start, sides, box: chosen().box, item: chosen() };
   else drag = { start, sides: [false, false, true, true], box: [...corner, ...corner] };
   drag.photo = open.index;
 });
 
 surface.addEventListener("pointermove", (event) => {
   const point = pointOf(event);
-  if (drag?.photo !== open.index) {
+  if (drag?.photo !== open.index || !open.data) {
     drag = null;
     surface.style.cursor = cursorFor(gripAt(point));
     if (lens.hovered === itemAt(point)) return;
@@ -64,7 +71,7 @@ surface.addEventListener("pointermove", (event) => {
   } else if (drag.from) {
     [lens.x, lens.y] = point.map((value, i) => drag.from[i] + value - drag.start[i]);
   } else if (open.draft || Math.hypot(point[0] - drag.start[0], point[1] - drag.start[1]) > SHORTEST_DRAG) {
-    if (!drag.item) open.selected = null;
+    if (!drag.item && !open.draft) select(null);
     open.draft = { box: dragged(point) };
   }
   render();
@@ -81,11 +88,7 @@ surface.addEventListener("pointerup", async (event) => {
   render();
   if (classId) await draw(box, classId);
   else if (big && done.item?.id) await edit(done.item, { box });
-  else if (big && done.item) {
-    open.selected = null;
-    open.data.suggestions = open.data.suggestions.filter((item) => item !== done.item);
-    await draw(box, done.item.class); // to correct a suggestion is to say yes
-  }
+  else if (big && done.item) await correct(done.item, box);
 });
 
 export function cancelDrag() {

@@ -2,10 +2,12 @@
 
 import { $, fill, make, show } from "./dom.js";
 import { openPhoto } from "./photo.js";
-import { app, changed, classOf, onChange, request, write, written } from "./server.js";
+import { app, changed, classOf, inTurn, onChange, request, written } from "./server.js";
 
-const PAGE = 12, MOST_SKIPPED = 200;
-let questions = [], at = 0, asking = false, askedAt = null, failure = "", skipped = [];
+const PAGE = 12, MOST_SKIPPED = 200, MOST_PAGES = 100;
+// A question's `said` is what its card shows, and `stored` what the server has under its `id`.
+let questions = [], at = 0, asking = null, askedAt = null, failure = "", skipped = [];
+let pages = []; // the earlier ones too, to which an undo may return
 
 const samePlace = (a, b) => a.photo === b.photo && a.class === b.class && a.box.every((edge, i) => Math.abs(edge - b.box[i]) < 0.15 * (a.box[2 + (i % 2)] - a.box[i % 2]));
 const moment = () => `${app.state.turn} ${app.state.analysed}`;
@@ -13,24 +15,28 @@ const moment = () => `${app.state.turn} ${app.state.analysed}`;
 export async function ask({ skipping = false } = {}) {
   if (asking) return;
   if (skipping) skipped = [...skipped, ...questions.filter((question) => !question.said)].slice(-MOST_SKIPPED);
-  [questions, at, asking, failure] = [[], 0, true, ""];
+  const mine = Symbol("this request");
+  [questions, at, asking, failure] = [[], 0, mine, ""];
   changed();
   await written();
   askedAt = moment();
+  let found = [], fault = "";
   try {
-    const found = app.state.classes.length ? await request(`questions?count=${PAGE + skipped.length}`) : [];
-    const fresh = found.filter((question) => !skipped.some((other) => samePlace(question, other)));
-    if (!fresh.length) skipped = [];
-    questions = (fresh.length ? fresh : found).slice(0, PAGE);
+    if (app.state.classes.length) found = await request(`questions?count=${PAGE + skipped.length}`);
   } catch (error) {
-    failure = error.message;
+    fault = error.message;
+    setTimeout(() => ((askedAt = null), changed()), 2000);
   }
-  asking = false;
+  if (asking !== mine) return;
+  const fresh = found.filter((question) => !skipped.some((other) => samePlace(question, other)));
+  if (!fresh.length && !fault) skipped = [];
+  [questions, asking, failure] = [(fresh.length ? fresh : found).slice(0, PAGE), null, fault];
+  if (questions.length) pages = [...pages, questions].slice(-MOST_PAGES);
   changed();
 }
 
 export function move(by) {
-  at = Math.min(Math.max(at + by, 0), questions.length - 1);
+  at = Math.max(Math.min(at + by, questions.length - 1), 0);
   changed();
   $("#questions").children[at]?.scrollIntoView({ block: "nearest" });
 }
@@ -38,36 +44,53 @@ export function move(by) {
 export const columns = () => getComputedStyle($("#questions")).gridTemplateColumns.split(" ").length;
 export const skip = () => (at + 1 < questions.length ? move(1) : ask({ skipping: true }));
 
-export async function say(yes, classId = null, index = at) {
-  const question = questions[index];
-  if (!question) return;
-  const [earlier, saving] = [question.said, question.saving];
-  const said = (question.said = { class: classId ?? question.class, yes });
-  const next = [...questions.slice(index), ...questions].find((other) => !other.said);
-  move((next ? questions.indexOf(next) : index) - at);
-  try {
-    const id = saving && (await saving).boxes[0];
-    question.saving = id ? write(`boxes/${id}`, "PATCH", said).then(() => ({ boxes: [id] })) : write("boxes", "POST", [{ photo: question.photo, box: question.box, ...said }]);
-    [question.id] = (await question.saving).boxes;
-  } catch (error) {
-    Object.assign(question, { said: earlier, saving });
-    changed();
-    throw error;
-  }
-  if (questions.includes(question) && questions.every((other) => other.said)) await ask();
+function returnTo(question) {
+  const page = pages.find((listed) => listed.includes(question));
+  if (!page) return;
+  [questions, asking] = [page, null];
+  move(page.indexOf(question) - at);
 }
 
-// After an undo or a redo of these boxes.
-export function reopen(ids) {
-  const index = questions.findIndex((question) => ids.includes(question.id));
-  if (index < 0) return ask();
-  Object.assign(questions[index], { said: null, saving: null, id: null });
-  return move(index - at);
+async function store(question, said) {
+  const { photo, size, box, id, stored } = question;
+  try {
+    if (stored) await request(`boxes/${id}`, "PATCH", said);
+    else [question.id] = (await request("boxes", "POST", [{ photo, size, box, ...said }])).boxes;
+    question.stored = said;
+  } catch (error) {
+    if (question.said === said) question.said = stored;
+    if (questions.includes(question)) changed();
+    else returnTo(question);
+    throw error;
+  }
+}
+
+export function say(yes, classId = null, index = at) {
+  const question = questions[index];
+  if (!question) return;
+  const said = (question.said = { class: classId ?? question.said?.class ?? question.class, yes });
+  inTurn(() => store(question, said));
+  const next = [...questions.slice(index), ...questions].find((other) => !other.said);
+  if (next) move(questions.indexOf(next) - at);
+  else ask(); // at once, or one key too many would change the last answer
+}
+
+// After an undo or a redo of these boxes, their cards say what is stored now. Whether one is then selected.
+export function showCard(boxes) {
+  const byId = new Map(boxes.map((box) => [box.id, box]));
+  const touched = pages.flat().filter((question) => byId.has(question.id));
+  for (const question of touched) {
+    const now = byId.get(question.id), stored = now.gone ? null : { class: now.class, yes: now.yes };
+    Object.assign(question, { said: stored, stored, box: now.box, size: now.size });
+  }
+  if (boxes.length !== 1 || !touched.length) return false;
+  returnTo(touched.at(-1));
+  return true;
 }
 
 export function openIt(index = at) {
   const question = questions[index];
-  if (question) openPhoto(question.photo, question.id ? { id: question.id, box: question.box, ...question.said } : { ...question });
+  if (question) openPhoto(question.photo, question.stored ? { id: question.id, box: question.box, ...question.stored } : { ...question });
 }
 
 function card(question, index) {
@@ -78,7 +101,7 @@ function card(question, index) {
     "li",
     { class: said ? "answered" : "", "aria-current": index === at, style: { "--colour": entry.colour } },
     make("img", { src: source, alt: app.names[question.photo], title: `Open ${app.names[question.photo]}`, "data-do": "openQuestion", "data-index": index }),
-    make("div", { class: "title" }, make("i", { class: "swatch" }), make("b", { title: entry.name }, said ? entry.name : `${entry.name}?`)),
+    make("div", { class: "title" }, make("i", { class: "swatch" }), make("b", {}, said ? entry.name : `${entry.name}?`)),
     make("div", { class: "row" }, button("yes", "Yes", said?.yes === true), button("no", "No", said?.yes === false)),
   );
 }
@@ -95,6 +118,6 @@ onChange(() => {
   if (app.view !== "review") return;
   fill($("#questions"), questions.map(card));
   show($("#review-note"), note());
-  $("#more").disabled = asking || !app.state.classes.length;
+  $("#more").disabled = Boolean(asking) || !app.state.classes.length;
   if (!questions.length && !asking && askedAt !== moment()) ask();
 });

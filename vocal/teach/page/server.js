@@ -1,6 +1,17 @@
 // The server holds all that lasts. This keeps a copy of it, and tells the views when it changes.
 
-export const app = { names: [], state: null, view: "photos", activeClass: null, threshold: 0.25, offline: false };
+export const app = {
+  names: [],
+  state: null,
+  view: "photos",
+  activeClass: null,
+  offline: false,
+  stepped: null, // what the last undo or redo touched, which stays marked until the user does something else
+  movedThreshold: null, // until the server has it
+  get threshold() {
+    return this.movedThreshold ?? this.state.threshold;
+  },
+};
 export const classOf = (id) => app.state.classes.find((entry) => entry.id === id);
 
 const listeners = [];
@@ -24,12 +35,13 @@ const sentence = (text) => text.replace(/^[a-z]+ /, (word) => word[0].toUpperCas
 let lastWrite = Promise.resolve();
 
 // One at a time, so that quick keys reach the server in their order.
-export function write(path, method, body) {
-  const done = lastWrite.then(() => request(path, method, body));
+export function inTurn(send) {
+  const done = lastWrite.then(send);
   lastWrite = done.catch(() => null);
   return done.finally(refresh);
 }
 
+export const write = (path, method, body) => inTurn(() => request(path, method, body));
 export const written = () => lastWrite;
 
 let lastRefresh = Promise.resolve();
@@ -45,7 +57,6 @@ export function refresh() {
       app.offline = true;
     }
     if (state) {
-      if (state.threshold !== app.state?.threshold) app.threshold = state.threshold;
       app.state = state;
       if (!classOf(app.activeClass)) app.activeClass = state.classes[0]?.id ?? null;
     }

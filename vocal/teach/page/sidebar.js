@@ -4,6 +4,7 @@ import { $, fill, make, plural, show } from "./dom.js";
 import { app, onChange } from "./server.js";
 
 const OFFLINE = "The server has stopped. Your answers are saved: run vocal teach again, and open its new address.";
+const FEWEST_RATED = 5; // confirmed boxes
 
 function status({ loading, learning, backlog, analysed, tiles }) {
   const total = app.names.length;
@@ -14,18 +15,25 @@ function status({ loading, learning, backlog, analysed, tiles }) {
   return `Analysing${tiles > 1 ? " closely, for small objects" : ""}: ${analysed.toLocaleString("en")} of ${plural(total, "photo")}`;
 }
 
-function accuracy(estimate) {
-  if (estimate?.recall == null) return make("div", { class: "note" }, "too few answers to tell how good");
+function whyUnrated({ yes }) {
+  const { loading, learning, backlog, estimating, error } = app.state;
+  if (error) return "not rated";
+  if (yes < FEWEST_RATED) return "too few confirmed to tell how good";
+  return loading || learning || backlog || estimating ? "working out how good…" : "answer in more photos to tell how good";
+}
+
+function accuracy(entry, estimate) {
+  if (estimate?.recall == null || entry.yes < FEWEST_RATED) return make("div", { class: "note" }, whyUnrated(entry));
   const right = estimate.precision == null ? "too few to tell its mistakes" : `${Math.round(estimate.precision)}% right`;
   const title = `Tested on ${estimate.objects} confirmed boxes, each by a detector that had not seen its photo`;
   return make("div", { class: "note known", title }, `finds ${Math.round(estimate.recall)}% of ${estimate.objects} · ${right}`);
 }
 
 function classRow(entry, place) {
-  const step = Math.round(app.threshold * 100);
+  const step = Math.round(app.threshold * 100), marked = app.stepped?.classes.includes(entry.id) ? "stepped" : null;
   return make(
     "li",
-    { "data-do": "chooseClass", "data-id": entry.id, "aria-current": entry.id === app.activeClass, style: { "--colour": entry.colour } },
+    { class: marked, "data-do": "chooseClass", "data-id": entry.id, "aria-current": entry.id === app.activeClass, style: { "--colour": entry.colour } },
     make(
       "div",
       { class: "title" },
@@ -35,7 +43,7 @@ function classRow(entry, place) {
       place < 10 && make("kbd", {}, String((place + 1) % 10)),
     ),
     make("div", { class: "note counts" }, `${entry.yes} yes · ${entry.no} no · ${entry.suggested[step].toLocaleString("en")} suggested`),
-    entry.yes + entry.no > 0 && accuracy(entry.estimate?.[step]),
+    entry.yes + entry.no > 0 && accuracy(entry, entry.estimate?.[step]),
   );
 }
 
@@ -47,6 +55,22 @@ function advice({ classes }) {
     return "Answer in Review. A class is rated once it has five confirmed boxes and there are two answered photos.";
   }
   return "Ratings come from answers that were held out of the fit. Review asks about hard cases, so they run low.";
+}
+
+function doubt({ text, photo, box }) {
+  return make(
+    "li",
+    {},
+    text.replace(/ \[[-\d, ]+\]/, ""),
+    photo != null && make("button", { "data-do": "showBox", "data-photo": photo, "data-id": box }, "Show"),
+    make("button", { "data-do": "dismiss", "data-text": text, "data-id": box }, "Dismiss"),
+  );
+}
+
+function problem([name, fault]) {
+  const { setAside } = app.state;
+  const mend = Object.hasOwn(setAside, name) && make("button", { "data-do": "openPhoto", "data-photo": setAside[name] }, "Mend");
+  return make("li", {}, `${name}: ${fault}`, mend);
 }
 
 function list(section, title, items) {
@@ -67,11 +91,8 @@ onChange(() => {
   }
   fill($("#classes"), state.classes.map(classRow));
   show($("#advice"), advice(state));
-  $("#threshold").value = app.threshold;
-  $("#threshold-value").value = app.threshold.toFixed(2);
-  const doubt = ({ text, photo, box }) =>
-    make("li", {}, text.replace(/ \[[-\d, ]+\]/, ""), photo != null && make("button", { "data-do": "showBox", "data-photo": photo, "data-id": box }, "Show"));
   list($("#doubts"), `${plural(state.doubts.length, "example")} to check`, state.doubts.map(doubt));
-  const problems = [...state.notices, ...state.problems.map(([name, fault]) => `${name}: ${fault}`)];
-  list($("#problems"), plural(state.problemCount + state.notices.length, "problem"), problems.map((text) => make("li", {}, text)));
+  $("#doubts").classList.toggle("stepped", Boolean(app.stepped?.doubts));
+  const problems = [...state.notices.map((text) => make("li", {}, text)), ...state.problems.map(problem)];
+  list($("#problems"), plural(state.problemCount + state.notices.length, "problem"), problems);
 });

@@ -1,7 +1,7 @@
 // Drawing the open photo with its boxes and labels, at the present zoom.
 
-import { $, fill, make, show } from "./dom.js";
-import { isSelected, items, open, suggestions } from "./photo.js";
+import { $, fill, make, plural, show } from "./dom.js";
+import { isSelected, items, open, sameSize, suggestions } from "./photo.js";
 import { app, classOf, onChange } from "./server.js";
 
 const LABEL_HEIGHT = 17, LONGEST_LABEL = 170, LABELS_SHARE = 0.1, MOST_ZOOM = 40;
@@ -22,8 +22,28 @@ export function zoom(factor, [x, y] = room().map((side) => side / 2)) {
   render();
 }
 
+const steppedBoxes = () => app.stepped?.boxes.filter(({ photo, size }) => photo === open.index && sameSize(size, open.data.size)) ?? [];
+
+function inSight({ box }) {
+  const [x1, y1, x2, y2] = toScreen(box), [width, height] = room();
+  return x2 > 0 && y2 > 0 && x1 < width && y1 < height;
+}
+
+let revealed = { stepped: null, selected: null };
+
+// Once each, so that the user can still pan away from them.
+function reveal() {
+  const { stepped } = app, selected = open.selected?.box ? open.selected : null;
+  if (stepped !== revealed.stepped && !steppedBoxes().every(inSight)) lens.fitted = true;
+  if (selected && String(selected.box) !== revealed.selected && !inSight(selected)) {
+    [lens.x, lens.y] = room().map((side, i) => (side - (selected.box[i] + selected.box[i + 2]) * lens.scale) / 2);
+  }
+  revealed = { stepped, selected: String(selected?.box) };
+}
+
 function place() {
   if (lens.photo !== open.index) Object.assign(lens, { photo: open.index, fitted: true });
+  reveal();
   if (lens.fitted) lens.scale = fittingScale();
   const sides = open.data.size.map((side) => side * lens.scale);
   [lens.x, lens.y] = room().map((side, i) => {
@@ -36,7 +56,7 @@ function place() {
 function outline(item) {
   const [x1, y1, x2, y2] = toScreen(item.box);
   const shape = { x: x1, y: y1, width: x2 - x1, height: y2 - y1 };
-  const corners = item.selected ? [[x1, y1], [x2, y1], [x1, y2], [x2, y2]] : [];
+  const corners = item.selected && !item.offered ? [[x1, y1], [x2, y1], [x1, y2], [x2, y2]] : [];
   return make(
     "g",
     { class: `${kindOf(item)}${item.selected ? " selected" : item.hovered ? " hovered" : ""}`, style: { "--colour": item.colour } },
@@ -44,6 +64,19 @@ function outline(item) {
     make("rect", { class: "edge", ...shape }),
     ...corners.map(([x, y]) => make("rect", { class: "handle", x: x - 4, y: y - 4, width: 8, height: 8 })),
   );
+}
+
+// An outline that is no answer: of a box that an undo has touched, or of one that is set aside.
+function mark(kind, { box }, margin = 0) {
+  const [x1, y1, x2, y2] = toScreen(box);
+  return make("rect", { class: kind, x: x1 - margin, y: y1 - margin, width: x2 - x1 + 2 * margin, height: y2 - y1 + 2 * margin });
+}
+
+function offerToMend({ aside, size }) {
+  $("#aside").hidden = !aside;
+  if (!aside) return;
+  const count = plural(aside.boxes.length + aside.complete, "answer");
+  show($("#aside span"), `This photo was ${aside.size.join(" x ")} and is now ${size.join(" x ")}. Set aside: ${count}, outlined here as if scaled.`);
 }
 
 function inkFor(colour) {
@@ -118,13 +151,17 @@ export function render() {
   $("#accept").disabled = !count;
   $("#complete").disabled = !ready || !app.state.classes.length;
   $("#complete").setAttribute("aria-pressed", Boolean(data?.complete));
+  $("#complete").classList.toggle("stepped", Boolean(app.stepped?.complete));
+  offerToMend(data ?? {});
   if (ready) place();
   const chosen = ready && selected?.box && classOf(selected.class) ? selected : null;
   const listed = items().filter((item) => !isSelected(item)).map((item) => ({ ...item, hovered: item === lens.hovered }));
-  if (chosen) listed.push({ ...chosen, selected: true, box: draft?.box ?? chosen.box });
+  if (chosen) listed.push({ ...chosen, selected: true, offered: open.offered, box: draft?.box ?? chosen.box });
   else if (draft) listed.push({ class: app.activeClass, box: draft.box, yes: true, selected: true });
   const shown = listed.map((item) => ({ ...item, name: classOf(item.class)?.name, colour: classOf(item.class)?.colour ?? "#5b9dff" }));
-  fill($("#boxes"), shown.map(outline));
+  const aside = data?.aside?.boxes.map((item) => mark("aside", item)) ?? [];
+  const stepped = ready ? steppedBoxes().map((item) => mark("stepped", item, 6)) : [];
+  fill($("#boxes"), [...aside, ...shown.map(outline), ...stepped]);
   fill($("#labels"), ready ? labels(shown) : []);
   controls(chosen);
 }

@@ -1,0 +1,42 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.teaching import chromium, folder_of_pairs, serving
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="package")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return folder_of_pairs(tmp_path / "photos")
+
+
+@pytest.fixture
+def tabs(browser):
+    """Opens pages in a small laptop's window. None may fail, or ask for anything from elsewhere."""
+    context, faults = browser.new_context(viewport={"width": 1280, "height": 620}), []
+
+    def tab(api):
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
+        page.on("request", lambda sent: sent.url.startswith(api.address) or faults.append(sent.url))
+        page.goto(api.address)
+        expect(page.locator("#photo-name")).to_contain_text("1 of")
+        return page
+
+    yield tab
+    context.close()
+    assert not faults
+
+
+@pytest.fixture
+def api(photos, owl_checkpoint):
+    with serving(photos, owl_checkpoint) as client:
+        yield client
