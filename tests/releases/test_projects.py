@@ -1,74 +1,54 @@
-"""In a project that another release made, `check`, `profile` and `study` run on the project's own copy."""
+"""`check`, `profile` and `study` in a project whose copy of the library has other keys."""
 
 import os
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.projects import ROOT
 from tests.releases.running import command, read_yaml
 
-
-def installed(folder, *arguments):
-    """As the `vocal` script starts: with this library, and without the folder on Python's path."""
-    start = sys.executable, "-P", "-c", "from vocal.cli import main; main()"
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    return subprocess.run(
-        [*start, *arguments], cwd=folder, env=environment, capture_output=True, text=True, timeout=120
-    )
+OTHER_KEYS = "\nclass Params(Section):\n    alpha: float = 0.125\n    data: DataParams = DataParams()\n"
 
 
 @pytest.fixture
-def stub(tmp_path):
-    """Laid out as the first release is, where `vocal.cli` is one file."""
-    (tmp_path / "vocal").mkdir()
-    (tmp_path / "dvc.yaml").touch()
-    (tmp_path / "vocal/__init__.py").touch()
-    (tmp_path / "vocal/params.py").write_text("STATUS = 7\n")
-    (tmp_path / "vocal/cli.py").write_text(
-        "import sys\nfrom vocal.params import STATUS\ndef main():\n print(sys.argv[1:])\n sys.exit(STATUS)\n"
-    )
-    return tmp_path
+def project(tmp_path, monkeypatch):
+    command("init", str(tmp_path / "project"))
+    monkeypatch.chdir(tmp_path / "project")
 
 
-@pytest.mark.parametrize(
-    "arguments", [["check"], ["profile", "sample", "-S", "a=b c"], ["study", "synonyms", "--only-its-option"]]
-)
-def test_the_copy_gets_the_arguments_and_gives_the_status(stub, arguments):
-    done = installed(stub, *arguments)
-    assert (done.returncode, done.stdout.strip()) == (7, str(arguments)), done.stderr
+@pytest.fixture
+def other_release(project):
+    with Path("vocal/params.py").open("a") as file:
+        file.write(OTHER_KEYS)
 
 
-def test_other_commands_stay_with_the_installed_library(stub):
-    assert "--bank" in installed(stub, "detect", "--help").stdout
+def refusal(*arguments):
+    with pytest.raises(AssertionError, match="has other keys or defaults") as refused:
+        command(*arguments)
+    return str(refused.value)
 
 
-def test_a_folder_named_vocal_is_not_run_outside_a_project(stub):
-    (stub / "dvc.yaml").unlink()
-    assert "params.yaml" in installed(stub, "check").stderr
+def test_each_command_stops_and_changes_nothing(other_release):
+    for arguments in (["check"], ["profile", "coco-mini"], ["study", "synonyms", "--queue"]):
+        refusal(*arguments)
+    assert subprocess.check_output(["git", "status", "--porcelain"], text=True) == " M vocal/params.py\n"
 
 
-def test_a_copy_that_lacks_a_package_ends_with_one_message(stub):
-    (stub / "vocal/params.py").write_text("import since_removed\n")
-    message = installed(stub, "check").stderr
-    assert message.startswith("error: this project runs on its own copy")
-    assert "since_removed" in message
-
-
-def test_a_checkout_runs_its_own_code():
-    assert "no profile is named 'nothing'" in installed(ROOT, "profile", "nothing").stderr
-
-
-def test_a_profile_writes_only_the_copys_keys_and_defaults(tmp_path):
-    """This copy can hand over too, and must not."""
-    command("init", str(tmp_path))
-    with (tmp_path / "vocal/params.py").open("a") as file:
-        file.write(
-            "\nclass Params(Section):\n    alpha: float = 0.125\n    data: DataParams = DataParams()\n"
-        )
-    done = installed(tmp_path, "profile", "coco-mini")
-    assert done.returncode == 0, done.stderr
-    written = read_yaml(tmp_path / "params.yaml")
+def test_the_command_in_the_message_writes_the_copys_keys_and_defaults(other_release):
+    _, *options = shlex.split(refusal("profile", "coco-mini").partition("with: ")[2])
+    installed = os.environ | {"PYTHONPATH": str(ROOT)}
+    subprocess.run([sys.executable, *options, "profile", "coco-mini"], env=installed, check=True)
+    written = read_yaml("params.yaml")
     assert set(written) == {"alpha", "data"}
     assert (written["alpha"], written["data"]["dataset"]) == (0.125, "coco-mini")
+
+
+def test_windows_line_ends_do_not_make_another_release(project):
+    schema = Path("vocal/params.py")
+    schema.write_bytes(schema.read_bytes().replace(b"\n", b"\r\n"))
+    command("profile", "coco-mini")
+    assert read_yaml("params.yaml")["data"]["dataset"] == "coco-mini"

@@ -31,9 +31,7 @@ def changed(values):
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    """Without its copy of the library, which would take over this process."""
     command("init", str(tmp_path / "project"), "-S", "alpha=0.3", "--set", "seed=4")
-    shutil.rmtree(tmp_path / "project/vocal")
     monkeypatch.chdir(tmp_path / "project")
 
 

@@ -1,17 +1,12 @@
 """The `vocal` command. Each subcommand imports the library late, so that `--help` does not wait for torch."""
 
-import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from vocal import __version__
 from vocal.cli import build, check, detect, evaluate, export, init, profile, study, teach
-from vocal.project.own_copy import hand_over, has_other_copy
 from vocal.support.errors import exit_on_error
-
-_PROJECT_COMMANDS = ("check", "profile", "study")  # those that read or write params.yaml
 
 app = typer.Typer(
     help="Open-vocabulary object detection from words, example pictures, or both.",
@@ -50,12 +45,4 @@ def _options(
 
 
 def main() -> None:
-    exit_on_error(_run)
-
-
-def _run() -> None:
-    # Before the options are parsed, since the project's copy may have others.
-    if sys.argv[1:] and sys.argv[1] in _PROJECT_COMMANDS and has_other_copy(Path.cwd()):
-        hand_over(Path.cwd())
-    else:
-        app()
+    exit_on_error(app)

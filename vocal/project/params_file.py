@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, YAMLError
 
+import vocal.params
 from vocal.params import Params
 from vocal.support.errors import VocalError
 from vocal.support.files import read_text
@@ -41,7 +42,18 @@ def read_yaml(path: Path, keep_comments: bool = False) -> dict[str, Any]:
     return content
 
 
+def require_same_schema(project: Path) -> None:
+    """A project's stages run on its own copy of the library, which would refuse or misread other keys."""
+    own, installed = project / "vocal/params.py", Path(vocal.params.__file__)
+    if own.is_file() and read_text(own).splitlines() != read_text(installed).splitlines():
+        raise VocalError(
+            f"{own}: this project's copy of VOCAL has other keys or defaults than the installed one. "
+            'To run that copy, replace `vocal` with: python -c "from vocal.cli import main; main()"'
+        )
+
+
 def load_params(path: Path = PARAMS_FILE) -> Params:
+    require_same_schema(path.parent)
     return parse_params(read_yaml(path), path)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from vocal.project.params_file import PARAMS_FILE, parse_params, read_yaml
+from vocal.project.params_file import PARAMS_FILE, parse_params, read_yaml, require_same_schema
 from vocal.support.errors import VocalError
 from vocal.support.files import write_text
 
@@ -17,6 +17,7 @@ def apply_profile(project: Path, name: str, assignments: Sequence[str] = ()) -> 
 
     Starting from the defaults keeps one profile's values from leaking into the next. Comments stay.
     """
+    require_same_schema(project)
     profiles = {path.stem: path for path in sorted((project / "profiles").glob("*.yaml"))}
     if not profiles:
         raise VocalError(f"{project.absolute()} has no profiles folder; run this in the project's root")
