@@ -54,17 +54,13 @@ def with_detections(
         if (mask := getattr(one, "mask", None)) is not None:  # a caller's own type may lack it
             cover = Image.fromarray(mask.view("uint8") * _MASK_OPACITY).resize(photo.size)
             drawn.paste(colours[one.name], mask=cover)
-    return _draw(
+    return draw_boxes(
         drawn, [([c * scale for c in one.box], text, colours[one.name]) for one, text in worst_first]
     )
 
 
-def with_boxes(photo: Image.Image, boxes: Iterable[tuple[Sequence[float], str, Colour]]) -> Image.Image:
-    """A copy with each (corners, label, colour) on it; later ones matter more."""
-    return _draw(photo.copy(), list(boxes))
-
-
-def _draw(photo: Image.Image, boxes: list[tuple[Sequence[float], str, Colour]]) -> Image.Image:
+def draw_boxes(photo: Image.Image, boxes: list[tuple[Sequence[float], str, Colour]]) -> Image.Image:
+    """Draw each (corners, label, colour) on `photo` itself, and return it. Later ones matter more."""
     size = max(11, min(max(photo.size), 2 * min(photo.size)) // 70)
     pen, line, ascent = ImageDraw.Draw(photo), max(2, size // 5), font_at(size).getmetrics()[0]
     for corners, _, colour in boxes:

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from vocal.formats.drawing import with_boxes
+from vocal.formats.drawing import draw_boxes
 
 _STYLE = "style.css"
 _EXAMPLE_SIDE, _CASE_SIDE, _CASE_CONTEXT = 88, 240, 0.35
@@ -33,7 +33,7 @@ def boxed_part(photo: Image.Image, box: Sequence[float], colour: tuple[int, ...]
     part, box = _around(photo, box, _CASE_CONTEXT)
     scale = _CASE_SIDE / max(part.size)
     part = part.resize((max(1, round(part.width * scale)), max(1, round(part.height * scale))))
-    return _inlined(with_boxes(part, [([corner * scale for corner in box], "", colour)]), _CASE_SIDE)
+    return _inlined(draw_boxes(part, [([corner * scale for corner in box], "", colour)]), _CASE_SIDE)
 
 
 def _around(photo: Image.Image, box: Sequence[float], context: float) -> tuple[Image.Image, list[float]]:

@@ -2,6 +2,8 @@
 
 import io
 import json
+import random
+import tarfile
 import zipfile
 
 import pytest
@@ -45,6 +47,20 @@ def test_an_archive_is_unpacked_once_and_a_damaged_one_leaves_nothing(tmp_path):
         with pytest.raises(VocalError, match="404"):
             Archive(f"{url}/absent.zip", "set", ("more",)).fetch(tmp_path)
     assert sorted(path.name for path in (tmp_path / "set").rglob("*")) == ["a.jpg", "photos"]
+
+
+def test_a_tar_archive_is_unpacked_and_one_that_is_cut_short_leaves_nothing(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(photo := random.Random(0).randbytes(50_000))
+    with tarfile.open(tmp_path / "patch.tar.gz", "w:gz") as archive:
+        archive.add(tmp_path / "a.jpg", "patch/a.jpg")
+    whole = (tmp_path / "patch.tar.gz").read_bytes()
+    with file_server({"/whole.tar.gz": whole, "/cut.tar.gz": whole[:30_000], "/page.tar.gz": b"<p>"}) as url:
+        for name in ("cut", "page"):
+            with pytest.raises(VocalError, match="damaged"):
+                Archive(f"{url}/{name}.tar.gz", "set", ("patch",)).fetch(tmp_path)
+        assert not list((tmp_path / "set").iterdir())
+        Archive(f"{url}/whole.tar.gz", "set", ("patch",)).fetch(tmp_path)
+    assert (tmp_path / "set/patch/a.jpg").read_bytes() == photo
 
 
 def test_coco_mini_is_cut_out_of_cocos_files(tmp_path):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import torch
+from detectron2.modeling.box_regression import Box2BoxTransform
 from detectron2.modeling.sampling import subsample_labels
 from torch import Tensor
 from torchvision.ops import box_iou
@@ -44,3 +45,13 @@ def sample(proposals: Tensor, photo: BoxedPhoto, threshold: float, count: int) -
     """Up to `count` of the proposals and the true boxes, at most a quarter of them foreground."""
     matched = match(torch.cat([photo.boxes, proposals]), photo, threshold)
     return matched[torch.cat(subsample_labels(matched.classes, count, _FOREGROUND_SHARE, BACKGROUND))]
+
+
+def regression_loss(
+    coder: Box2BoxTransform, deltas: Tensor, regions: list[Matched], photos: list[BoxedPhoto]
+) -> Tensor:
+    """The L1 error of the foreground's rows of `deltas` (R, 4), over the R regions of all photos."""
+    foreground = torch.cat([matched.foreground for matched in regions])
+    truth = [photo.boxes[m.objects[m.foreground]] for m, photo in zip(regions, photos, strict=True)]
+    wanted = coder.get_deltas(torch.cat([matched.boxes for matched in regions])[foreground], torch.cat(truth))
+    return (deltas[foreground] - wanted).abs().sum() / max(1, len(deltas))

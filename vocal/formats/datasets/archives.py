@@ -1,5 +1,6 @@
 """Datasets that their publishers ship as archives."""
 
+import shutil
 import tarfile
 import tempfile
 import zipfile
@@ -33,8 +34,8 @@ class Archive:
         print(f"Unpacking {file}", flush=True)
         with tempfile.TemporaryDirectory(prefix=".unpacking-", dir=folder) as scratch:
             try:
-                _unpack(file, scratch)
-            except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError):
+                shutil.unpack_archive(file, scratch, filter=None if file.suffix == ".zip" else "data")
+            except (shutil.ReadError, zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError):
                 file.unlink()
                 raise VocalError(f"{file}: the download was damaged; run again to fetch it anew") from None
             for path in missing:
@@ -43,12 +44,3 @@ class Archive:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 unpacked.replace(path)
         file.unlink()
-
-
-def _unpack(file: Path, folder: str) -> None:
-    if file.suffix == ".zip":
-        with zipfile.ZipFile(file) as zipped:
-            zipped.extractall(folder)
-    else:
-        with tarfile.open(file) as tarred:
-            tarred.extractall(folder, filter="data")

@@ -7,11 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from vocal.formats.datasets.image_folder import (
-    folders_of_classes,
-    picture_names,
-    readable_pictures,
-)
+from vocal.formats.datasets.image_folder import folders_of_classes, picture_names, readable_pictures
 from vocal.formats.datasets.split import Split
 from vocal.formats.datasets.tables import BOXES, IMAGES
 from vocal.support.errors import abridge, warn

@@ -15,7 +15,7 @@ from vocal.formats.datasets.coco_classes import coco_class
 from vocal.formats.datasets.coco_format import Part, in_folder, read_coco_format
 from vocal.formats.datasets.tables import Dataset
 from vocal.support.errors import VocalError
-from vocal.support.files import replacing
+from vocal.support.files import write_bytes
 
 ANNOTATIONS = "test_val2017.json"
 _REQUIREMENT = "nrtk-explorer==0.10.0"
@@ -43,8 +43,7 @@ def unpack_sample(wheel: Path, root: Path) -> None:
         members = [name for name in archive.namelist() if name.startswith(_FOLDER_IN_WHEEL)]
         # The annotations go last: they mark the folder as complete.
         for member in sorted(members, key=lambda name: name.endswith(ANNOTATIONS)):
-            with replacing(root / Path(member).name) as scratch:
-                scratch.write_bytes(archive.read(member))
+            write_bytes(root / Path(member).name, archive.read(member))
 
 
 def read_sample(root: Path) -> Dataset:

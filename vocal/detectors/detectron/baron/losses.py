@@ -8,7 +8,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from vocal.detectors.detectron.baron.bags import CANDIDATES, draw_bag, shuffled_sentences, with_dropout
 from vocal.detectors.detectron.baron.model import SCALE, Baron
-from vocal.detectors.detectron.matching import sample
+from vocal.detectors.detectron.matching import regression_loss, sample
 from vocal.detectors.detectron.photos import BoxedPhoto
 from vocal.encoders.word_reader import WordReader
 from vocal.params import BaronParams
@@ -28,21 +28,17 @@ def box_losses(
     """`base` (B, D) holds the vectors of the classes `base_ids` (B,). No other class is in the loss."""
     features, sizes = model.features([photo.pixels for photo in photos])
     proposals, _, losses = model.proposer(features, sizes, params.train_proposals, photos)
-    pairs = [
-        (sample(boxes, photo, _FOREGROUND_IOU, params.regions_per_photo), photo)
+    regions = [
+        sample(boxes, photo, _FOREGROUND_IOU, params.regions_per_photo)
         for boxes, photo in zip(proposals, photos, strict=True)
     ]
-    words, deltas = model(features, [regions.boxes for regions, _ in pairs])
-    classes, count = torch.cat([regions.classes for regions, _ in pairs]), max(1, len(words))
+    words, deltas = model(features, [matched.boxes for matched in regions])
+    classes, count = torch.cat([matched.classes for matched in regions]), max(1, len(words))
     logits = SCALE * reader.read_as_class(*with_dropout(words[:, None])) @ base.T + model.bias
     answers = (classes[:, None] == base_ids).float()
-    wanted = model.coder.get_deltas(
-        torch.cat([regions.boxes[regions.foreground] for regions, _ in pairs]),
-        torch.cat([photo.boxes[regions.objects[regions.foreground]] for regions, photo in pairs]),
-    )
     return losses | {
         "loss_class": binary_cross_entropy_with_logits(logits, answers, reduction="sum") / count,
-        "loss_box": (deltas[classes >= 0] - wanted).abs().sum() / count,
+        "loss_box": regression_loss(model.coder, deltas, regions, photos),
     }
 
 

@@ -49,10 +49,8 @@ class Proposer(nn.Module):
         (logits,), (deltas,) = rpn.rpn_head([features])
         logits = logits.permute(0, 2, 3, 1).flatten(1)
         deltas = deltas.permute(0, 2, 3, 1).reshape(len(features), -1, 4)
-        rpn.pre_nms_topk[rpn.training], rpn.post_nms_topk[rpn.training] = (
-            _CANDIDATES_PER_PROPOSAL * count,
-            count,
-        )
+        rpn.pre_nms_topk[rpn.training] = _CANDIDATES_PER_PROPOSAL * count
+        rpn.post_nms_topk[rpn.training] = count
         found = rpn.predict_proposals(anchors, [logits], [deltas], sizes)
         losses = {}
         if photos is not None:

@@ -7,7 +7,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
 from torchvision.ops import box_area
 
 from vocal.detectors.detectron.centernet2.cascade import STAGES, Cascade
-from vocal.detectors.detectron.matching import Matched, match, sample
+from vocal.detectors.detectron.matching import Matched, match, regression_loss, sample
 from vocal.detectors.detectron.photos import BoxedPhoto
 from vocal.detectors.detectron.views import clipped
 
@@ -41,20 +41,15 @@ def box_losses(
     ]
     losses = {"mask": _mask_loss(cascade, features, regions, photos)} if cascade.mask_head is not None else {}
     for stage, predictor in enumerate(cascade.predictors):
-        boxes = [matched.boxes for matched in regions]
-        output = cascade.run_stage(stage, features, boxes, sizes)
+        output = cascade.run_stage(stage, features, [matched.boxes for matched in regions], sizes)
         labels = torch.cat([matched.classes for matched in regions])
         classes = federated_classes(labels, predictor.freq_weight, federated_count)
         logits = predictor.cls_score(output.embeddings, predictor.cls_score.zs_weight[:, classes])
         wrong = binary_cross_entropy_with_logits(
             logits, (labels[:, None] == classes).float(), reduction="sum"
         )
-        truth = [photo.boxes[m.objects[m.foreground]] for m, photo in zip(regions, photos, strict=True)]
-        wanted = predictor.coder.get_deltas(torch.cat(boxes)[labels >= 0], torch.cat(truth))
         losses[f"cls_stage{stage}"] = wrong / max(1, len(labels))
-        losses[f"box_reg_stage{stage}"] = (output.deltas[labels >= 0] - wanted).abs().sum() / max(
-            1, len(labels)
-        )
+        losses[f"box_reg_stage{stage}"] = regression_loss(predictor.coder, output.deltas, regions, photos)
         if stage + 1 < STAGES:
             pairs = zip(map(_not_empty, output.refined), photos, strict=True)
             regions = [match(*pair, _MATCH_IOUS[stage + 1]) for pair in pairs]

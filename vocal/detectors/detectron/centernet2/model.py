@@ -60,10 +60,8 @@ class CenterNet2(nn.Module):
             pyramid = self.backbone(batch.tensor.contiguous(memory_format=torch.channels_last))
         features = [level.float() for level in pyramid.values()]
         logits, distances = self.proposal_generator["centernet_head"](features)
-        grid, per_level = (
-            self.grid(pictures),
-            _CELLS_PER_LEVEL_IN_TRAINING if self.training else _CELLS_PER_LEVEL,
-        )
+        grid = self.grid(pictures)
+        per_level = _CELLS_PER_LEVEL_IN_TRAINING if self.training else _CELLS_PER_LEVEL
         found = [decode(*photo, grid, per_level, proposals) for photo in zip(logits, distances, strict=True)]
         # RoIAlign would otherwise copy each map into this layout, once for every stage.
         features = [level.contiguous() for level in features]

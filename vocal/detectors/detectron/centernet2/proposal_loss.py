@@ -70,13 +70,11 @@ def heat_losses(logits: Tensor, distances: Tensor, targets: HeatTargets, counts:
     found = logits.sigmoid().clamp(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
     missed = -targets.positives * (1 - found).square() * found.log()
     false = -((1 - targets.heat) ** 4) * found.square() * (1 - found).log()
+    false = false * (targets.counted & (found < _CONFIDENT))
     fit = _generalised_iou(distances[targets.regressed], targets.distances[targets.regressed])
     return {
         "centernet_agn_pos": 0.5 * 0.25 * missed.sum() / positives,
-        "centernet_agn_neg": 0.5
-        * 0.75
-        * (false * (targets.counted & (found < _CONFIDENT))).sum()
-        / positives,
+        "centernet_agn_neg": 0.5 * 0.75 * false.sum() / positives,
         "centernet_loc": (1 - fit).sum() / regressed,
     }
 
