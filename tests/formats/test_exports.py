@@ -1,4 +1,4 @@
-"""Other tools read the exports as they were meant. `benchmarks/other_tools.py` asks those that CI lacks."""
+"""Other tools read the exports as they were meant."""
 
 import csv
 import io
