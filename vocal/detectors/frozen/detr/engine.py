@@ -69,7 +69,7 @@ class DetrRegions:
 class DetrEngine(PlainEngine):
     """Its networks load when they are first used."""
 
-    threshold = 0.075  # chosen on coco-mini's training photos: benchmarks/threshold.py
+    threshold = 0.075  # chosen on coco-mini's training photos
     score_floor = 0.0
 
     def __init__(self, head: Head, precision: Precision) -> None:
