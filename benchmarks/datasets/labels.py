@@ -1,0 +1,74 @@
+"""The boxes of one photo, from each label format that the sources use."""
+
+from collections.abc import Callable
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import msgspec
+
+from benchmarks.datasets.sources import Repository
+from vocal.formats.datasets.coco_format import Instances
+
+Size = tuple[int, int]
+
+
+class Box(NamedTuple):
+    """Corners are fractions of the photo's sides, so they hold when it is scaled."""
+
+    label: str
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+def read_boxes(repository: Repository, photo: str, size: Size) -> list[Box]:
+    return _READERS[repository.source.label_format](repository, PurePosixPath(photo), size)
+
+
+def _rows(repository: Repository, path: PurePosixPath) -> list[list[str]]:
+    return [line.split() for line in repository.read(str(path)).decode().splitlines() if line.strip()]
+
+
+def _yolo(repository: Repository, photo: PurePosixPath, size: Size) -> list[Box]:
+    boxes = []
+    for label, *cells in _rows(repository, photo.parent.with_name("labels") / f"{photo.stem}.txt"):
+        values = [float(cell) for cell in cells]
+        if len(values) == 4:
+            x, y, width, height = values
+            boxes.append(Box(label, x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+        else:  # a polygon
+            xs, ys = values[::2], values[1::2]
+            boxes.append(Box(label, min(xs), min(ys), max(xs), max(ys)))
+    return boxes
+
+
+def _coco(repository: Repository, photo: PurePosixPath, size: Size) -> list[Box]:
+    content = repository.read(str(photo.with_name("_annotations.coco.json")))
+    instances = msgspec.json.decode(content, type=Instances, strict=False)
+    (image_id,) = (image.id for image in instances.images if image.file_name == photo.name)
+    boxes = []
+    for annotation in instances.annotations:
+        if annotation.image_id == image_id:
+            x, y, width, height = annotation.bbox
+            boxes.append(_from_pixels(str(annotation.category_id), [x, y, x + width, y + height], size))
+    return boxes
+
+
+def _deeppcb(repository: Repository, photo: PurePosixPath, size: Size) -> list[Box]:
+    folder = photo.parent.with_name(f"{photo.parent.name}_not")
+    rows = _rows(repository, folder / f"{photo.stem.removesuffix('_test')}.txt")
+    return [_from_pixels(label, [float(cell) for cell in corners], size) for *corners, label in rows]
+
+
+def _from_pixels(label: str, corners: list[float], size: Size) -> Box:
+    left, top, right, bottom = corners
+    width, height = size
+    return Box(label, left / width, top / height, right / width, bottom / height)
+
+
+_READERS: dict[str, Callable[[Repository, PurePosixPath, Size], list[Box]]] = {
+    "yolo": _yolo,
+    "coco": _coco,
+    "deeppcb": _deeppcb,
+}

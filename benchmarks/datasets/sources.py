@@ -1,0 +1,58 @@
+"""The list of each dataset, and reading the files that it names."""
+
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote
+
+import msgspec
+
+from vocal.formats.datasets.download import download
+from vocal.support.cache import cache_folder
+from vocal.support.errors import VocalError
+from vocal.support.files import read_json
+
+_LISTS = Path(__file__).with_name("lists")
+
+
+class Source(msgspec.Struct, forbid_unknown_fields=True):
+    field: str
+    repository: str  # owner/name on GitHub
+    commit: str
+    licence: dict[str, str]  # what each file of the repository says of it
+    credit: str
+    label_format: Literal["yolo", "coco", "deeppcb"]
+    classes: dict[str, str]  # the name for each of the source's class numbers
+    choice: str  # how the photos were chosen
+    cautions: str
+    train: list[str]
+    val: list[str]
+
+    @property
+    def splits(self) -> dict[str, list[str]]:
+        return {"train": self.train, "val": self.val}
+
+
+def read_sources() -> dict[str, Source]:
+    return {path.stem: read_json(path, Source) for path in sorted(_LISTS.glob("*.json"))}
+
+
+@dataclass(frozen=True)
+class Repository:
+    """A source's files at its pinned commit: from GitHub, or from a clone if there is one."""
+
+    source: Source
+    git_dir: Path | None = None
+
+    def read(self, path: str) -> bytes:
+        name, commit = self.source.repository, self.source.commit
+        if self.git_dir is None:
+            url = f"https://raw.githubusercontent.com/{name}/{commit}/{quote(path)}"
+            return download(url, cache_folder() / "datasets" / "downloads" / commit / path).read_bytes()
+        command = ["git", "-C", str(self.git_dir), "cat-file", "blob", f"{commit}:{path}"]
+        result = subprocess.run(command, capture_output=True, check=False)
+        if result.returncode:
+            cause = result.stderr.decode(errors="replace").strip()
+            raise VocalError(f"{self.git_dir}: cannot read {path} of {name}: {cause}")
+        return result.stdout
