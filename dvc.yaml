@@ -9,7 +9,7 @@ stages:
   code:
     cmd: python -m stages.code
     deps: [data/checked.txt, stages, vocal]
-    params: [detector.kind]
+    params: [detector.kind, regions.model, regions.box_head_steps, regions.centernet2]
     outs: [data/code]
 
   data:
@@ -59,7 +59,7 @@ stages:
     deps: [stages/regions.py, data/code/regions.txt, data/classes.parquet, data/images.parquet,
            data/examples.parquet, data/box_head.pt]
     params: [seed, precision, encoder, regions, detector.kind]
-    outs: [data/lesson.pt, data/training_regions.pt, data/scored_regions.pt]
+    outs: [data/support.pt, data/training_regions.pt]
 
   train_vision:
     cmd: python -m stages.train_vision
@@ -70,7 +70,7 @@ stages:
   align:
     cmd: python -m stages.align
     deps: [stages/align.py, data/code/align.txt, data/vocabulary.parquet, data/embeddings.pt,
-           data/aggregator.pt, data/lesson.pt]
+           data/aggregator.pt, data/support.pt]
     params: [seed, alpha, align, synonyms.sets]
     outs: [data/bank.pt, data/enriched_bank.pt, data/synonym_banks]
 
@@ -80,14 +80,14 @@ stages:
            data/training_boxes.parquet, data/examples.parquet, data/bank.pt, data/enriched_bank.pt,
            data/backtranslated/mentions.parquet, data/backtranslated/captions.parquet, data/embeddings.pt,
            data/training_regions.pt, data/images.parquet, data/box_head.pt,
-           data/lesson.pt]
+           data/support.pt]
     params: [seed, precision, encoder, regions, detector, frozen, centernet2, baron]
     outs: [data/detector.pt, reports/plots/detector_loss.json]
 
   detect:
     cmd: python -m stages.detect
     deps: [stages/detect.py, data/code/detect.txt, data/vocabulary.parquet, data/images.parquet,
-           data/scored_regions.pt, data/detector.pt, data/bank.pt, data/synonym_banks]
+           data/detector.pt, data/bank.pt, data/synonym_banks]
     params: [precision, encoder, detect, detector.kind, centernet2.test_size, centernet2.test_proposals,
              baron.siglip_padding, baron.image_size, baron.test_proposals]
     outs: [data/detections]

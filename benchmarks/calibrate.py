@@ -3,8 +3,8 @@
 import torch
 
 from stages import artifacts
-from vocal.detectors.frozen.head import CALIBRATION, Head
+from vocal.detectors.frozen.scorer import CALIBRATION, CosineScorer
 
 if __name__ == "__main__":
-    Head.load(artifacts.DETECTOR).save(CALIBRATION, torch.float16)
+    CosineScorer.load(artifacts.DETECTOR).save(CALIBRATION, torch.float16)
     print(f"Wrote {CALIBRATION}")

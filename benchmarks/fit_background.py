@@ -5,9 +5,9 @@ from pathlib import Path
 import torch
 import typer
 
-from vocal.detectors.frozen.owl.eyes import Eyes
-from vocal.detectors.frozen.owl.head import shapes_of
-from vocal.detectors.frozen.owl.study import BACKGROUND, BACKGROUND_KIND
+from vocal.detectors.fewshot.region_encoder import Eyes
+from vocal.detectors.fewshot.scoring import shapes_of
+from vocal.detectors.fewshot.study import BACKGROUND, BACKGROUND_KIND
 from vocal.detectors.protocol import Hints
 from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.tables import photo_of

@@ -9,10 +9,10 @@ from torchvision.ops import box_iou
 
 from benchmarks.teacher import Teacher
 from stages import artifacts
-from vocal.detectors.frozen.detr.box_head import SHIPPED, BoxHead
-from vocal.detectors.frozen.detr.box_head_photos import HeadPhoto, head_photos
-from vocal.detectors.frozen.detr.network import Detr
-from vocal.detectors.frozen.detr.train_box_head import train_box_head
+from vocal.detectors.detr.box_head import SHIPPED, BoxHead
+from vocal.detectors.detr.box_head_photos import HeadPhoto, head_photos
+from vocal.detectors.detr.network import Detr
+from vocal.detectors.detr.train_box_head import train_box_head
 from vocal.formats.datasets.tables import photo_of
 from vocal.project.params_file import load_params
 from vocal.support.progress import progress

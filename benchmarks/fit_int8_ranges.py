@@ -5,8 +5,8 @@ from pathlib import Path
 
 import typer
 
-from vocal.detectors.frozen.detr.int8_backbone import SHIPPED_RANGES, measure_ranges
-from vocal.detectors.frozen.detr.network import Detr
+from vocal.detectors.detr.int8_backbone import SHIPPED_RANGES, measure_ranges
+from vocal.detectors.detr.network import Detr
 from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.tables import photo_of
 from vocal.params import RegionParams

@@ -17,7 +17,7 @@ from PIL import Image
 
 from vocal.detector import Detector
 from vocal.detectors.finder import Finder
-from vocal.detectors.frozen.owl.engine import OwlEngine
+from vocal.detectors.fewshot.model import OwlModel
 from vocal.encoders.cached import uncached
 from vocal.evaluation.average_precision import Scorer
 from vocal.formats.datasets.examples import classes_of
@@ -50,7 +50,7 @@ def compared(dataset: Dataset, shots: int, views: int | None, float32: bool, fol
     session = onnxruntime.InferenceSession(folder / "model.onnx", options)
 
     if float32:
-        detector._finder = Finder(OwlEngine(cast(Any, detector._engine)._head, "float32"), bank)
+        detector._finder = Finder(OwlModel(cast(Any, detector._engine)._head, "float32"), bank)
 
     def by_library(photo: Image.Image) -> list[tuple[Any, ...]]:
         return [(bank.names.index(one.name), one.score, *one.box) for one in detector.detect(photo, 0.001)]

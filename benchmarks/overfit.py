@@ -18,13 +18,13 @@ from vocal.classes import class_ids
 from vocal.detectors.curriculum import Curriculum
 from vocal.detectors.detect import detect
 from vocal.detectors.detectron.baron.batches import captioned_images
-from vocal.detectors.detectron.baron.detector import BaronEngine
+from vocal.detectors.detectron.baron.detector import BaronModel
 from vocal.detectors.detectron.baron.losses import Tagged, embed_bags
 from vocal.detectors.detectron.baron.train import train_baron
-from vocal.detectors.detectron.centernet2.detector import CenterNet2Engine
+from vocal.detectors.detectron.centernet2.detector import CenterNet2Model
 from vocal.detectors.detectron.centernet2.train import train_centernet2
 from vocal.detectors.detectron.views import fitted
-from vocal.detectors.protocol import Engine
+from vocal.detectors.protocol import Model
 from vocal.encoders.build import build_encoder
 from vocal.encoders.protocol import TextEncoder
 from vocal.encoders.word_reader import WordReader
@@ -56,7 +56,7 @@ def few_photos(root: Path, count: int) -> Split:
     return Split([split.vocabulary[i] for i in shown], images, captions, boxes.clear(), boxes, boxes)
 
 
-def accuracy(detector: Engine, classifier: Classifier, split: Split) -> dict[str, float]:
+def accuracy(detector: Model, classifier: Classifier, split: Split) -> dict[str, float]:
     ids = class_ids(split.vocabulary)
     rows = split.images.iter_rows(named=True)
     parts = detect(detector, rows, {"name": classifier}, ids, 100, ["name"] * detector.has_masks)
@@ -97,7 +97,7 @@ def centernet2(split: Split, steps: int) -> dict[str, float]:
     )
     curriculum = by_name(build_encoder(params.encoder, params.precision), name_prompts, split)
     checkpoint, _ = train_centernet2(split.vocabulary, split.images, split.training_boxes, curriculum, params)
-    return accuracy(CenterNet2Engine(checkpoint, settings, params.precision), curriculum.late, split)
+    return accuracy(CenterNet2Model(checkpoint, settings, params.precision), curriculum.late, split)
 
 
 def baron(split: Split, steps: int) -> dict[str, float]:
@@ -124,7 +124,7 @@ def baron(split: Split, steps: int) -> dict[str, float]:
     captions = split.captions.with_columns(pivot=pl.lit(None, pl.String))
     captioned = captioned_images(split.images, captions, captions)
     model, _ = train_baron(split.images, split.training_boxes, captioned, curriculum, ids, reader, params)
-    figures = accuracy(BaronEngine(model, reader, settings, params.precision), curriculum.late, split)
+    figures = accuracy(BaronModel(model, reader, settings, params.precision), curriculum.late, split)
     with torch.no_grad():
         said = Tagged.stack(
             [reader.read_as_sentence(*reader.spell(t)) for t in captioned["texts"].to_list()],

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import torch
 
-from vocal.detectors.frozen.owl import eyes, fit, lesson, study
+from vocal.detectors.fewshot import eyes, fit, lesson, study
 from vocal.params import AlignParams, Params
 
 
@@ -19,8 +19,8 @@ def _with_params(**values: Any) -> AbstractContextManager[Any]:
 @contextmanager
 def _blanked(columns: slice, term: str) -> Iterator[None]:
     """A network's part of each box's embedding is zero, and so is its term in the starting score."""
-    look, logits = eyes.Eyes.look, "vocal.detectors.frozen.owl.head.class_logits"
-    from vocal.detectors.frozen.head import class_logits
+    look, logits = eyes.Eyes.look, "vocal.detectors.fewshot.scoring.class_logits"
+    from vocal.detectors.frozen.scorer import class_logits
 
     def blind(self: eyes.Eyes, *arguments: Any) -> Any:
         seen = look(self, *arguments)

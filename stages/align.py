@@ -10,23 +10,28 @@ from vocal.language.synonyms import synonym_wordings
 from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error, warn_of
 from vocal.support.progress import progress
+from vocal.support.runtime import best_device
 
 
 def main() -> None:
     params = load_params()
     vocabulary = load_vocabulary(artifacts.VOCABULARY)
     builder = BankBuilder(
-        vocabulary, Embeddings.load(artifacts.EMBEDDINGS), Aggregator.load(artifacts.AGGREGATOR)
+        vocabulary,
+        Embeddings.load(artifacts.EMBEDDINGS),
+        Aggregator.load(artifacts.AGGREGATOR),
+        (),
+        best_device(),
     )
-    lesson = kind_for(params).lesson(artifacts.LESSON)
-    bank = lesson.taught(builder.build(params.alpha, params.align))
+    fit_heads = kind_for(params).head_fitter(artifacts.SUPPORT)
+    bank = fit_heads(builder.build(params.alpha, params.align))
     bank.save(artifacts.BANK)
     warn_of(bank.doubts)
     builder.build(params.alpha, params.align, enriched=True).save(artifacts.ENRICHED_BANK)
     artifacts.SYNONYM_BANKS.mkdir(exist_ok=True)
     wordings = synonym_wordings(vocabulary, params.synonyms.sets, params.seed)
     for wording, words in progress(wordings.items(), "Aligning synonym sets"):
-        bank = lesson.taught(builder.build(params.alpha, params.align, words))
+        bank = fit_heads(builder.build(params.alpha, params.align, words))
         bank.save(artifacts.SYNONYM_BANKS / f"{wording}.pt")
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from stages import artifacts
+from vocal.detectors.kinds import folder_for
 from vocal.project.fingerprints import fingerprint
 from vocal.project.params_file import load_params, read_yaml
 from vocal.support.errors import exit_on_error
@@ -10,7 +11,7 @@ from vocal.support.files import write_text
 
 
 def main() -> None:
-    root, kind = Path.cwd(), load_params().detector.kind
+    root, kind = Path.cwd(), folder_for(load_params())
     for stage in read_yaml(root / "dvc.yaml")["stages"]:
         if (script := root / f"stages/{stage}.py").is_file():
             write_text(artifacts.CODE / f"{stage}.txt", fingerprint(script, root, kind))

@@ -15,16 +15,15 @@ from vocal.language.synonyms import NAMES
 from vocal.params import Params
 from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
+from vocal.support.runtime import Runtime
 
 
 def run(params: Params) -> None:
-    kind = kind_for(params)
     paths = {NAMES: artifacts.BANK} | {
         path.stem: path for path in sorted(artifacts.SYNONYM_BANKS.glob("*.pt"))
     }
     detect_all(
-        kind.load(artifacts.DETECTOR, params),
-        kind.stored_sights(artifacts.SCORED_REGIONS),
+        kind_for(params).load(artifacts.DETECTOR, params, Runtime(params.precision)),
         pl.read_parquet(artifacts.IMAGES).filter("scored"),
         load_vocabulary(artifacts.VOCABULARY),
         {wording: Bank.load(path) for wording, path in paths.items()},

@@ -1,4 +1,4 @@
-"""Propose and embed the regions of each photo, where they depend on no classifier and no training."""
+"""Extract the features of the training photos and the support set, which depend on no classifier."""
 
 from stages import artifacts
 from vocal.detectors.kinds import RegionFiles, kind_for
@@ -14,8 +14,7 @@ def main() -> None:
         artifacts.EXAMPLES,
         artifacts.BOX_HEAD,
         artifacts.TRAINING_REGIONS,
-        artifacts.SCORED_REGIONS,
-        artifacts.LESSON,
+        artifacts.SUPPORT,
     )
     kind_for(params).find_regions(params, files)
 

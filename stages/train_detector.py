@@ -4,7 +4,7 @@ from functools import partial
 
 from stages import artifacts
 from vocal.classes import load_vocabulary
-from vocal.detectors.kinds import kind_for
+from vocal.detectors.kinds import kind_for, trained_classifier
 from vocal.detectors.processes import writes_files
 from vocal.detectors.training_data import TrainingData
 from vocal.params import Params
@@ -18,6 +18,7 @@ _LOSSES = artifacts.PLOTS / "detector_loss.json"
 def train(params: Params) -> None:
     data = TrainingData(
         load_vocabulary(artifacts.VOCABULARY),
+        trained_classifier(params),
         artifacts.IMAGES,
         artifacts.TRAINING_BOXES,
         artifacts.EXAMPLES,
@@ -28,7 +29,7 @@ def train(params: Params) -> None:
         artifacts.ENRICHED_BANK,
         artifacts.BOX_HEAD,
         artifacts.TRAINING_REGIONS,
-        artifacts.LESSON,
+        artifacts.SUPPORT,
     )
     trained = kind_for(params).train(params, data)
     if writes_files():

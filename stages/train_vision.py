@@ -21,6 +21,7 @@ from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error
 from vocal.support.files import write_json
 from vocal.support.resume import checkpoint_path
+from vocal.support.runtime import Runtime
 
 _LOSSES = artifacts.PLOTS / "vision_loss.json"
 
@@ -44,7 +45,11 @@ def main() -> None:
         count = loader_count(settings.steps) if params.launch.loaders is None else params.launch.loaders
         source, loaders = open_source(), Loaders(open_source, count) if count else None
     checkpoint = checkpoint_path(
-        artifacts.INSTANCES, len(source), settings, encoder_key(params.encoder, params.precision), params.seed
+        artifacts.INSTANCES,
+        len(source),
+        settings,
+        encoder_key(params.encoder, Runtime(params.precision)),
+        params.seed,
     )
     model, history = train_aggregator(source, identity, settings, params.seed, checkpoint, loaders)
     model.save(artifacts.AGGREGATOR)

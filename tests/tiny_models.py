@@ -8,8 +8,8 @@ import tokenizers
 import torch
 import transformers
 
-from vocal.detectors.frozen.head import Head
-from vocal.detectors.frozen.owl.head import OwlHead
+from vocal.detectors.frozen.scorer import CosineScorer
+from vocal.detectors.fewshot.scoring import OwlHead
 from vocal.params import EncoderParams, RegionParams
 
 TOWER = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -159,7 +159,7 @@ def clip(folder):
 def frozen_detector(path, encoder, appearance, proposals):
     """An untrained head on the three stand-in networks."""
     torch.manual_seed(0)
-    head = Head(f"transformers:{encoder}|{appearance}", 48, 32, words=4, examples=4)
+    head = CosineScorer(f"transformers:{encoder}|{appearance}", 48, 32, words=4, examples=4)
     head.reference_words.copy_(torch.nn.functional.normalize(torch.randn(4, 32)))
     head.reference_examples.copy_(torch.nn.functional.normalize(torch.randn(4, 48)))
     head.starting_calibration.mul_(0.05)  # random vectors would saturate the real one
@@ -173,7 +173,7 @@ def frozen_detector(path, encoder, appearance, proposals):
 
 def owl_detector(path, encoder, appearance, boxes, **regions):
     """An untrained head for a stand-in OWL-ViT, with the rivals of `frozen_detector`."""
-    rivals = Head.load(frozen_detector(path, encoder, appearance, boxes))
+    rivals = CosineScorer.load(frozen_detector(path, encoder, appearance, boxes))
     head = OwlHead.untrained(
         rivals, EncoderParams(**rivals.networks["encoder"]), RegionParams(model=boxes, **regions)
     )

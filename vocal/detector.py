@@ -1,41 +1,43 @@
 """The library's public face."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from PIL import Image
 
 from vocal.bank.bank import Bank
-from vocal.bank.extend import classes_in
-from vocal.classes import Example, PhotoSource
-from vocal.detectors.checkpoints import default_engine, load_engine
-from vocal.detectors.finder import Finder, look, remembered_look
-from vocal.detectors.frozen.head import CALIBRATION
-from vocal.detectors.protocol import Engine
-from vocal.detectors.questions import FLOOR, answers_in, best_questions, identity_of
-from vocal.encoders.sam import SAM, shared_sam
+from vocal.bank.extend import given_in
+from vocal.classes import Example, GivenClass, PhotoSource
+from vocal.detectors.feature_cache import cached
+from vocal.detectors.frozen.scorer import CALIBRATION
+from vocal.detectors.loading import default_model, load_model
+from vocal.detectors.model import Model
+from vocal.detectors.predictor import Predictor
+from vocal.detectors.questions import FLOOR, answers_in, best_questions
+from vocal.detectors.tiles import windows
+from vocal.encoders.sam import SAM, Sam, shared_sam
 from vocal.evaluation.held_out import trials
 from vocal.formats.detections import Detection, MaskedDetection
 from vocal.formats.drawing import with_detections
 from vocal.formats.examples import Pictures
 from vocal.formats.given import FilePath, Given
+from vocal.formats.lazy_photo import Photo, identity_of
 from vocal.formats.masks import encoded
 from vocal.formats.photos import as_photo, photos_in
 from vocal.formats.results import Detections
 from vocal.support.cache import digest
-from vocal.support.errors import VocalError, warn_of
+from vocal.support.errors import VocalError, warn, warn_of
 from vocal.support.loading import loaded_once
-from vocal.support.memo import Memo
 from vocal.support.pretrained import model_key
-from vocal.support.progress import progress, quiet
-from vocal.support.runtime import device_named, on_device, photos_per_batch
+from vocal.support.progress import progress
+from vocal.support.runtime import Runtime, device_named
 from vocal.support.tensor_files import require_replaceable
 
-_MEMO_BYTES = 600 * 10**6
+Estimate = dict[str, dict[str, float | None]]
 
 
 class Detector:
@@ -79,10 +81,15 @@ class Detector:
             raise VocalError("give a model or a checkpoint, not both: a checkpoint names its own model")
         self._set_up(None if bank is None else Bank.load(Path(bank)), checkpoint, model, device)
         if bank is None:
-            self._learn(given)
+            self._fit(given)
             warn_of(self.doubts)
         else:
-            self._finder  # noqa: B018, to refuse a bank for other networks now
+            self._predictor  # noqa: B018, to refuse a bank for other networks now
+
+    @staticmethod
+    def names_in(bank: FilePath) -> list[str]:
+        """A bank's classes, whichever networks it is for."""
+        return Bank.load(Path(bank)).names
 
     @property
     def names(self) -> list[str]:
@@ -93,13 +100,52 @@ class Detector:
         """A sentence for each example that is probably wrong, naming it and saying what became of it."""
         return list(self._bank.doubts)
 
+    @property
+    def examples(self) -> dict[str, list[str]]:
+        """Each class's examples, as their file's name and box."""
+        pairs = zip(self._bank.names, self._bank.input_weights, strict=True)
+        return {name: [source for source, _ in weights["examples"]] for name, weights in pairs}
+
+    @property
+    def threshold(self) -> float:
+        """The one that holds where a call gives none. It can be set, and is saved with the bank."""
+        return self._model.info.threshold if self._threshold is None else self._threshold
+
+    @threshold.setter
+    def threshold(self, threshold: float) -> None:
+        self._threshold: float | None = self._checked(threshold)
+
+    @property
+    def tiles(self) -> int:
+        """How many tiles along each side a photo is searched in."""
+        return self._bank.tiles
+
+    @property
+    def device(self) -> str | None:
+        """The one that was asked for."""
+        return None if self._device is None else str(self._device).strip().lower()
+
+    @property
+    def batch_size(self) -> int:
+        """So many photos go through the networks at a time."""
+        return self._runtime.batch_size
+
+    @property
+    def learns_from_negatives(self) -> bool:
+        return self._model.info.learns_from_negatives
+
+    def fingerprint(self, masks: bool | FilePath = False) -> str:
+        """Changes whenever the detections would, apart from the threshold."""
+        networks = model_key(str(self._checkpoint or CALIBRATION)), self._model.info.key()
+        return digest(networks, self._bank.key, masks and self._sam(masks).key)
+
     def save(self, path: FilePath) -> None:
-        """Store the classifier bank. It needs neither the examples nor the vocabulary file any more.
+        """Store the classifier bank. It needs neither the examples' photos nor the vocabulary file any more.
 
         It replaces an earlier bank, and refuses to replace any other file.
         """
         require_replaceable(Path(path), "classifier bank")
-        self._bank.save(Path(path))
+        replace(self._bank, threshold=self.threshold).save(Path(path))
 
     def detect(
         self,
@@ -115,7 +161,7 @@ class Detector:
         `all_labels` is set or the detector is on DETR or `centernet2`. `masks` gives each a `mask` from SAM,
         and may name the model.
         """
-        return self._detect(photo, as_photo(photo), threshold, all_labels, masks)
+        return next(self.detect_many([photo], threshold, all_labels=all_labels, masks=masks))
 
     def detect_many(
         self,
@@ -124,17 +170,31 @@ class Detector:
         *,
         all_labels: bool = False,
         masks: bool | FilePath = False,
+        cache: bool = True,
     ) -> Iterator[Detections]:
-        """`detect` for each photo of a folder or a stream, in order. A GPU takes them in batches."""
-        sources = iter(photos_in(photos))
-        while batch := list(islice(sources, self._batch_size)):
-            self._look_ahead(pictures := list(map(as_photo, batch)))
-            for source, photo in zip(batch, pictures, strict=True):
-                yield self._detect(source, photo, threshold, all_labels, masks)
+        """`detect` for each photo of a folder or a stream, in order. A GPU takes them in batches.
+
+        Turn `cache` off for pictures that will not come again, such as a video's frames.
+        """
+        predictor, threshold = self._predictor, self._checked(threshold)
+        for photo, found in predictor(map(Photo.of, photos_in(photos)), threshold, all_labels, cache):
+            if masks:
+                with self._runtime.exclusive():
+                    pairs = zip(
+                        found, self._sam(masks).masks(photo.image, [d.box for d in found], cache), strict=True
+                    )
+                    found = [
+                        MaskedDetection(d.name, d.score, d.box, photo.size, encoded(m)) for d, m in pairs
+                    ]
+            yield Detections(found, predictor.bank.names, photo)
+
+    def prefetch(self, photo: PhotoSource) -> None:
+        """Cache all of the photo's features, so that it is searched quickly even after examples are added."""
+        next(self._predictor.extract([Photo.of(photo)], appearance=True))
 
     def add(
         self,
-        classes: str | Iterable[str] | None = None,
+        classes: str | Iterable[str | GivenClass] | None = None,
         *,
         examples: FilePath | Mapping[str, Pictures] | None = None,
         negatives: Pictures | Mapping[str, Pictures] | None = None,
@@ -142,46 +202,72 @@ class Detector:
     ) -> None:
         """Learn more classes, examples or negatives. After an error, the detector is as it was.
 
-        The result is that of giving them all at once. A bank or a pickle no longer has its examples, so
-        there the stored heads are blended with new ones.
+        The result is that of giving them all at once. A bank from the pipeline or from an earlier release
+        has no support set, so there the stored heads are blended with new ones.
         """
         known = set(self.doubts)
-        with self._memo.in_use():
-            self._learn(self._given.plus(classes, examples, negatives, vocabulary))
+        self._fit(self._given.plus(classes, examples, negatives, vocabulary))
         warn_of([doubt for doubt in self.doubts if doubt not in known])
+
+    def refit(
+        self, classes: Sequence[GivenClass], negatives: Sequence[Example], kept: Mapping[str, str]
+    ) -> "Detector":
+        """A new detector on the same networks, for a caller that keeps the examples and may take some back.
+
+        It has the classes in `kept`, each under its new name, and then learns as `add` does, in silence.
+        """
+        other, ids = object.__new__(Detector), [self.names.index(name) for name in kept]
+        other._set_up(
+            self._bank.only(ids, list(kept.values())) if ids else None,
+            self._checkpoint,
+            self._name,
+            self._device,
+        )
+        other._model, other._threshold = self._model, self._threshold
+        other._fit(other._given.plus(classes, None, cast(Pictures, negatives), None))
+        return other
 
     def questions(
         self, photos: FilePath | Iterable[PhotoSource], count: int = 12
     ) -> list[tuple[Any, Detection]]:
         """The (photo, detection) pairs whose yes or no would teach the most. None is answered yet."""
-        finder, given = self._finder, self._given
-        answers = answers_in(given)
+        predictor, given = self._predictor, self._given
+        answers, searched = answers_in(given), map(Photo.of, progress(photos_in(photos), "Searching"))
+        candidates = (
+            (photo.source, answers[identity_of(photo.source)].open_among(found))
+            for photo, found in predictor(searched, FLOOR, all_labels=True)
+        )
+        return best_questions(candidates, given, count, predictor.bank.templates)
 
-        def undecided(photo: PhotoSource) -> tuple[PhotoSource, list[Detection]]:
-            found = finder.found(remembered_look(finder.engine, Example(photo), finder.hints), FLOOR, True)
-            return photo, answers[identity_of(photo)].open_among(found)
-
-        with on_device(self._device), self._memo.in_use():
-            candidates = map(undecided, progress(photos_in(photos), "Looking"))
-            return best_questions(candidates, given, count, finder.hints.templates)
-
-    def estimate(self, threshold: float | None = None) -> dict[str, dict[str, float | None]]:
+    def estimate(self, threshold: float | None = None) -> Estimate:
         """Each class's `precision` and `recall` in percent, on held-out boxed examples and negatives.
 
         `objects` is how many examples were tested. A figure is None if there are too few answers to tell.
         """
-        threshold = self._finder.threshold(threshold)
-        with on_device(self._device), self._memo.in_use(), quiet():
-            tried = trials(self._engine, self._base, self._given)
-        return {name: trial.at(threshold) for name, trial in tried.items()}
+        return self.estimates([self._checked(threshold)])[0]
+
+    def estimates(self, thresholds: Iterable[float]) -> list[Estimate]:
+        """`estimate` at each of several thresholds, for the price of one."""
+        tried = trials(self._fitted, self._given)
+        return [{name: trial.at(threshold) for name, trial in tried.items()} for threshold in thresholds]
+
+    def as_module(self, size: tuple[int, int] | None = None) -> tuple[torch.nn.Module, tuple[int, int]]:
+        """All of `detect` as a module that `torch.export` can trace, and the photo's size that it is for.
+
+        That is `size` as (width, height), or else the size of the examples' photos.
+        """
+        if not (traceable := self._predictor.head.traceable):
+            raise VocalError("it is not for OWL-ViT; build it again with the default model")
+        size = size or self._bank.usual_photo or (1280, 960)
+        if len(windows(*size)) > 1:
+            warn(
+                f"a photo of {size[0]} x {size[1]} is searched whole, where the library also searches its parts"
+            )
+        return traceable(size), size
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            "base": self._bank,
-            "checkpoint": self._checkpoint,
-            "model": self._model,
-            "device": self._wanted,
-        }
+        base = replace(self._bank, threshold=self.threshold)
+        return {"base": base, "checkpoint": self._checkpoint, "model": self._name, "device": self._device}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set_up(**state)
@@ -193,67 +279,42 @@ class Detector:
         model: FilePath | None,
         device: str | torch.device | None,
     ) -> None:
-        self._base, self._model, self._wanted = base, str(model) if model else None, device
+        self._base, self._name, self._device = base, str(model) if model else None, device
         self._checkpoint = Path(checkpoint).absolute() if checkpoint else None
-        self._given, self._memo = Given(classes_in(base) if base else []), Memo(_MEMO_BYTES)
+        self._given = given_in(base) if base else Given()
+        self._threshold = base.threshold if base else None
         if base:
             self._bank = base
 
     @loaded_once
-    def _device(self) -> torch.device:
-        return device_named(self._wanted)
+    def _runtime(self) -> Runtime:
+        return Runtime(device=device_named(self._device))
 
     @loaded_once
-    def _engine(self) -> Engine:
-        with on_device(self._device):
-            return (
-                load_engine(self._checkpoint) if self._checkpoint else default_engine(self._model, self._base)
-            )
+    def _model(self) -> Model:
+        if self._checkpoint:
+            return load_model(self._checkpoint, self._runtime)
+        return default_model(self._name, self._base, self._runtime)
 
     @loaded_once
-    def _finder(self) -> Finder:
-        with on_device(self._device):
-            return Finder(self._engine, self._bank)
+    def _predictor(self) -> Predictor:
+        return Predictor(self._model, self._bank)
 
-    @property
-    def _key(self) -> str:
-        """Changes whenever the detections would, so that a folder job knows what it may resume."""
-        with on_device(self._device):
-            return digest(model_key(str(self._checkpoint or CALIBRATION)), self._engine.key, self._bank.key)
+    def _fitted(self, given: Given) -> Predictor:
+        with self._runtime.exclusive(), torch.no_grad():
+            return Predictor(self._model, self._model.fit(given, self._base, cached(self._model)))
 
-    @property
-    def _batch_size(self) -> int:
-        with on_device(self._device):
-            return photos_per_batch()
+    def _fit(self, given: Given) -> None:
+        self._predictor = predictor = self._fitted(given)
+        self._given, self._bank = given, predictor.bank
 
-    def _learn(self, given: Given) -> None:
-        with on_device(self._device):
-            self._finder = finder = Finder.fitted(self._engine, self._base, given)
-        self._given, self._bank = given, finder.bank
+    def _checked(self, threshold: float | None) -> float:
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise VocalError(f"the threshold cannot be {threshold}; it accepts a number from 0 to 1")
+        return self.threshold if threshold is None else threshold
 
-    def _look_ahead(self, photos: Sequence[Image.Image]) -> None:
-        with on_device(self._device):
-            self._engine.look_ahead(photos, self._finder.hints)
-
-    def _detect(
-        self,
-        source: PhotoSource,
-        photo: Image.Image,
-        threshold: float | None,
-        all_labels: bool,
-        masks: bool | FilePath,
-    ) -> Detections:
-        finder = self._finder
-        threshold = finder.threshold(threshold)
-        with on_device(self._device):
-            found = finder.found(look(finder.engine, photo, finder.hints), threshold, all_labels)
-            if masks:
-                sam = shared_sam(str(masks) if isinstance(masks, str | PathLike) else SAM, str(self._device))
-                pairs = zip(found, sam.masks(photo, [one.box for one in found]), strict=True)
-                found = [
-                    MaskedDetection(d.name, d.score, d.box, photo.size, encoded(mask)) for d, mask in pairs
-                ]
-        return Detections(found, finder.bank.names, source, photo)
+    def _sam(self, masks: bool | FilePath) -> Sam:
+        return shared_sam(str(masks) if isinstance(masks, str | PathLike) else SAM, self._runtime)
 
 
 def draw(photo: PhotoSource, detections: Iterable[Detection]) -> Image.Image:

@@ -18,9 +18,9 @@ from vocal.bank.embed import Wording, embed_words, with_examples
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import Vocabulary, load_vocabulary
 from vocal.detectors.detect import detect
-from vocal.detectors.frozen.detr.engine import DetrEngine
+from vocal.detectors.detr.model import DetrModel
 from vocal.detectors.frozen.features import load_features
-from vocal.detectors.frozen.head import Head
+from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.encoders.build import build_encoder
 from vocal.encoders.protocol import Encoder
 from vocal.evaluation.average_precision import Scorer
@@ -71,7 +71,7 @@ def accuracies(classifiers: Mapping[str, Classifier], params: Params, classes: i
     }
     distinct = {key: classifiers[key] for key in twin.values()}
     engine, stored = (
-        DetrEngine(Head.load(artifacts.DETECTOR), params.precision),
+        DetrModel(CosineScorer.load(artifacts.DETECTOR), params.precision),
         load_features(artifacts.SCORED_REGIONS),
     )
     photos = progress(images.rows(named=True), "Detecting")

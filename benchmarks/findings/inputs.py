@@ -13,8 +13,8 @@ from vocal.bank.embeddings import Embeddings
 from vocal.bank.instances import PooledInstances
 from vocal.bank.train_vision import train_aggregator
 from vocal.classes import Vocabulary
-from vocal.detectors.frozen.detr.proposals import Proposer
-from vocal.detectors.frozen.features import PhotoFeatures
+from vocal.detectors.detr.proposals import Proposer
+from vocal.detectors.frozen.features import Proposals
 from vocal.encoders.build import build_encoder
 from vocal.encoders.cached import cached_text_embeddings
 from vocal.encoders.identity import identity_of, weights_key
@@ -53,8 +53,8 @@ class Inputs:
     embeddings: Embeddings
     aggregator: Aggregator
     vision_losses: pl.DataFrame
-    training: dict[int, PhotoFeatures]
-    scored: dict[int, PhotoFeatures]
+    training: dict[int, Proposals]
+    scored: dict[int, Proposals]
 
 
 class UnpaddedText:
@@ -103,11 +103,11 @@ def gather(params: Params) -> Inputs:
     return Inputs(split, vocabulary, captions, embeddings, aggregator, losses, training, scored)
 
 
-def _regions(images: pl.DataFrame, proposer: Proposer, encoder: Encoder) -> dict[int, PhotoFeatures]:
+def _regions(images: pl.DataFrame, proposer: Proposer, encoder: Encoder) -> dict[int, Proposals]:
     found = {}
     for image in progress(images.rows(named=True), "Embedding regions"):
         boxes, objectness = proposer.detr_boxes(proposer.look(photo := photo_of(image)))
         kept = objectness >= objectness.max().clamp(max=_LIKELY_OBJECT)
         embeddings = encoder.embed_regions(photo, boxes[kept]).half()
-        found[image["image_id"]] = PhotoFeatures(boxes[kept], objectness[kept], embeddings)
+        found[image["image_id"]] = Proposals(boxes[kept], objectness[kept], embeddings)
     return found

@@ -14,7 +14,7 @@ from vocal.bank.embeddings import Embeddings
 from vocal.classes import class_ids
 from vocal.detectors.curriculum import Curriculum
 from vocal.detectors.detect import detect
-from vocal.detectors.frozen.detr.engine import DetrEngine
+from vocal.detectors.detr.model import DetrModel
 from vocal.detectors.frozen.targets import training_photos
 from vocal.detectors.frozen.train import train_head
 from vocal.evaluation.average_precision import Scorer
@@ -57,7 +57,7 @@ def run(inputs: Inputs, params: Params) -> Result:
 
     images, ids = split.images.filter("scored"), list(range(len(vocabulary)))
     classifiers = {wording: bank.classifiers[name] for wording, bank in banks.items()}
-    engine, limit = DetrEngine(head, params.precision), params.detect.max_detections
+    engine, limit = DetrModel(head, params.precision), params.detect.max_detections
     parts = list(detect(engine, images.rows(named=True), classifiers, ids, limit, stored=inputs.scored))
     scorer = Scorer(images, split.scored_boxes, ids, "box")
     class_ap = pl.concat(

@@ -9,10 +9,10 @@ from PIL import ExifTags, Image, ImageOps
 
 import vocal
 from vocal.bank.bank import Bank
-from vocal.detectors.frozen.detr.box_head import BoxHead
-from vocal.detectors.frozen.detr.engine import DetrEngine
-from vocal.detectors.frozen.detr.network import Detr
-from vocal.detectors.frozen.head import Head
+from vocal.detectors.detr.box_head import BoxHead
+from vocal.detectors.detr.model import DetrModel
+from vocal.detectors.detr.network import Detr
+from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.detectors.tiles import uncut, windows
 from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.tables import CORNERS, photo_of
@@ -143,11 +143,11 @@ def test_a_checkpoint_of_unknown_kind_is_refused(detector, tmp_path):
 
 
 def test_a_job_is_not_resumed_in_another_precision_or_with_another_box_head(checkpoint, detr):
-    head = Head.load(checkpoint)
-    keys = [DetrEngine(head, precision).key for precision in ("float32", "float32", "bfloat16")]
+    head = CosineScorer.load(checkpoint)
+    keys = [DetrModel(head, precision).key for precision in ("float32", "float32", "bfloat16")]
     for _ in range(2):
         head.box_head = BoxHead(Detr(RegionParams(model=detr), "float32").weights, [8, 8, 32]).packed()
-        keys.append(DetrEngine(head, "float32").key)
+        keys.append(DetrModel(head, "float32").key)
     assert keys[0] == keys[1]
     assert len(set(keys)) == 4
 

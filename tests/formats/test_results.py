@@ -21,7 +21,7 @@ from tests import ROOT
 from tests.detectors.fewshot.test_library import LEFT, RIGHT, pair, score_at
 from tests.detectors.test_library import noise
 from vocal.detectors import checkpoints
-from vocal.detectors.frozen.owl import eyes
+from vocal.detectors.fewshot import eyes
 from vocal.encoders.owl import Owl
 from vocal.formats import results
 from vocal.formats.detections import MaskedDetection

@@ -21,8 +21,8 @@ from tests.manual import code_in
 from tests.releases.running import command, force_float32
 from vocal.bank.bank import Bank
 from vocal.detectors import checkpoints
-from vocal.detectors.frozen.head import Head
-from vocal.detectors.frozen.owl.graph import LEAST_SCORE, DetectorGraph
+from vocal.detectors.frozen.scorer import CosineScorer
+from vocal.detectors.fewshot.graph import LEAST_SCORE, DetectorGraph
 from vocal.formats.photos import open_photo
 from vocal.jobs import onnx_model
 
@@ -148,7 +148,7 @@ def test_only_an_unedited_export_is_replaced(exported, owl_checkpoint, tmp_path,
 def test_a_bank_that_cannot_be_exported_gets_one_line(checkpoint, siglip, dino, owl, owlv2, tmp_path):
     (folder := tmp_path / "out").mkdir()
     assert "bank.pt: no such file" in refusal(folder)
-    on_crops = Head.load(tiny_models.owl_detector(tmp_path / "crops.pt", siglip, dino, owl))
+    on_crops = CosineScorer.load(tiny_models.owl_detector(tmp_path / "crops.pt", siglip, dino, owl))
     on_crops.networks["encoder"]["regions"] = "crops"
     on_crops.save(tmp_path / "crops.pt")
     for stored, cause in (

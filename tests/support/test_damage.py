@@ -12,7 +12,7 @@ import torch
 import vocal
 from tests.detectors.test_library import noise
 from tests.jobs.test_outputs import full_disk
-from vocal.detectors.frozen.head import CALIBRATION
+from vocal.detectors.frozen.scorer import CALIBRATION
 from vocal.support.cache import cached_replies
 from vocal.support.errors import VocalError
 from vocal.support.files import replacing
@@ -142,14 +142,14 @@ def test_threads_on_an_empty_cache_give_the_serial_results(tmp_path, monkeypatch
 
 
 def test_threads_share_one_network_and_no_scratch_file(tmp_path):
-    class Engine:
+    class Model:
         @loaded_once
         def network(self):
             time.sleep(0.05)
             return object()
 
     with ThreadPoolExecutor(3) as pool:
-        assert len(set(pool.map(lambda engine: engine.network, [Engine()] * 3))) == 1
+        assert len(set(pool.map(lambda engine: engine.network, [Model()] * 3))) == 1
     with replacing(tmp_path / "a") as first, replacing(tmp_path / "a") as second:
         first.write_text("1")
         second.write_text("2")

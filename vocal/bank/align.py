@@ -15,7 +15,6 @@ from vocal.bank.text import Kind, TextInputs, text_inputs
 from vocal.bank.transport import SOLVERS, Problems
 from vocal.classes import Vocabulary
 from vocal.params import AlignParams
-from vocal.support.runtime import best_device, float64_device
 
 _TOKENS_PER_BATCH = 8192
 _EXAMPLES_PER_GROUP = 100  # the work grows with the square of a group's size
@@ -24,7 +23,7 @@ _FARTHEST = 4  # the squared distance of opposite directions
 
 
 @dataclass(frozen=True)
-class _Seen:
+class _Examples:
     """A class's examples, or a group of them if it has many, after the aggregator."""
 
     class_id: int
@@ -43,25 +42,26 @@ class BankBuilder:
         embeddings: Embeddings,
         aggregator: Aggregator,
         wordless: Sequence[int] = (),
+        device: torch.device | str = "cpu",
     ) -> None:
         """`wordless` are the classes whose names mean nothing, so that their examples alone count."""
         self._vocabulary, self._wordless = vocabulary, wordless
-        self._embeddings = embeddings
+        self._embeddings, self._device = embeddings, device
         self._image_centre = aggregator.centre.cpu()
         counts = [math.ceil(len(views) / _EXAMPLES_PER_GROUP) for views in embeddings.examples]
         groups = [(i, slice(first, None, count)) for i, count in enumerate(counts) for first in range(count)]
         parts = [embeddings.examples[class_id][rows] for class_id, rows in groups]
         size = max(1, _TOKENS_PER_BATCH // max((views.shape[:2].numel() for views in parts), default=1))
-        self._batches: list[list[_Seen]] = []
-        aggregator.to(best_device())
+        self._batches: list[list[_Examples]] = []
+        aggregator.to(device)
         for start in range(0, len(groups), size):
             batch = slice(start, start + size)
-            views, mask = padded([part.flatten(0, 1).to(best_device()) for part in parts[batch]])
+            views, mask = padded([part.flatten(0, 1).to(device) for part in parts[batch]])
             with torch.no_grad():
                 outputs = zip(mask, aggregator.refine(views, mask), aggregator(views, mask), strict=True)
             self._batches.append(
                 [
-                    _Seen(*group, part, refined[real].cpu(), token.cpu())
+                    _Examples(*group, part, refined[real].cpu(), token.cpu())
                     for group, part, (real, refined, token) in zip(
                         groups[batch], parts[batch], outputs, strict=True
                     )
@@ -90,7 +90,7 @@ class BankBuilder:
 
         texts = inputs(params.text)
         unaligned, text = (
-            torch.stack([said.mean(params.name_weight) for said in listed])
+            torch.stack([worded.mean(params.name_weight) for worded in listed])
             for listed in (texts, inputs(params.text_classifier or params.text))
         )
         nothing = torch.zeros_like(text)
@@ -99,25 +99,25 @@ class BankBuilder:
         fused = Classifier(unaligned * (counts == 0)[:, None], nothing.clone())
         costs: list[float | None] = [None] * len(words)
         by_text = [
-            said.prior(params.name_weight) * bool(n == 0) for said, n in zip(texts, counts, strict=True)
+            worded.prior(params.name_weight) * bool(n == 0) for worded, n in zip(texts, counts, strict=True)
         ]
         by_example = [torch.zeros(count, dtype=torch.float64) for count in counts.tolist()]
         for batch in self._batches:
             problems = self._problems(texts, batch, params)
             couplings = SOLVERS[params.solver](problems, alpha, params.marginal_penalty, params.entropy)
-            for seen, coupling, cost in zip(
+            for shown, coupling, cost in zip(
                 batch, couplings, problems.fused_cost(couplings, alpha), strict=True
             ):
-                i, share = seen.class_id, len(seen.views) / int(counts[seen.class_id])
-                coupling = share * coupling[: len(texts[i].vectors), : len(seen.refined)].cpu()
+                i, share = shown.class_id, len(shown.views) / int(counts[shown.class_id])
+                coupling = share * coupling[: len(texts[i].vectors), : len(shown.refined)].cpu()
                 # Eq. 7: summing over the coupling is weighting each side by its marginal.
                 fused.text[i] += coupling.sum(1).float() @ texts[i].vectors
-                fused.vision[i] += coupling.sum(0).float() @ seen.refined
-                mean[i] += share * seen.views.mean((0, 1))
-                aggregated[i] += share * seen.aggregated
+                fused.vision[i] += coupling.sum(0).float() @ shown.refined
+                mean[i] += share * shown.views.mean((0, 1))
+                aggregated[i] += share * shown.aggregated
                 costs[i] = (costs[i] or 0) + share * float(cost)
                 by_text[i] += coupling.sum(1)
-                by_example[i][seen.rows] = coupling.sum(0).view(len(seen.views), -1).sum(1)
+                by_example[i][shown.rows] = coupling.sum(0).view(len(shown.views), -1).sum(1)
         # As many equal weights would be as noisy.
         trusted = torch.tensor([1 / float(w.square().sum()) if len(w) else 0.0 for w in by_example])
         weights = list(map(self._label, texts, by_text, self._embeddings.example_sources, by_example))
@@ -130,7 +130,7 @@ class BankBuilder:
             [e.enriching_words if enriched else [w] for w, e in zip(words, self._vocabulary, strict=True)]
         )
         elements = self._queries(
-            [said.labels[1:] or [w] for w, said in zip(words, inputs("elements"), strict=True)]
+            [worded.labels[1:] or [w] for w, worded in zip(words, inputs("elements"), strict=True)]
         )
 
         def from_text(vectors: list[Tensor], queries: dict[str, Tensor]) -> Classifier:
@@ -141,11 +141,11 @@ class BankBuilder:
             "multimodal": Classifier(fused.text, fused.vision, trusted, named),
             "text": Classifier(text, nothing, None, named),
             "vision": Classifier(fallback, mean.lerp(aggregated, params.aggregator_share), None, named),
-            "name": from_text([said.word for said in texts], named),
+            "name": from_text([worded.word for worded in texts], named),
             "vision_mean": Classifier(fallback, mean, None, named),
             "vision_mean_text": Classifier(text, mean, counts, named),
-            "text_descriptions": from_text([said.described for said in inputs("descriptions")], elements),
-            "text_elements": from_text([said.described for said in inputs("elements")], elements),
+            "text_descriptions": from_text([worded.described for worded in inputs("descriptions")], elements),
+            "text_elements": from_text([worded.described for worded in inputs("elements")], elements),
         }
         return Bank(self._embeddings.encoder, words, classifiers, weights, alpha, costs)
 
@@ -157,33 +157,35 @@ class BankBuilder:
         return {"query": normalize(torch.stack(means))}
 
     @staticmethod
-    def _label(said: TextInputs, text: Tensor, sources: list[str], examples: Tensor) -> InputWeights:
+    def _label(worded: TextInputs, text: Tensor, sources: list[str], examples: Tensor) -> InputWeights:
         return {
-            "text": list(zip(said.labels, text.tolist(), strict=True)),
+            "text": list(zip(worded.labels, text.tolist(), strict=True)),
             "examples": list(zip(sources, examples.tolist(), strict=True)),
         }
 
-    def _problems(self, texts: list[TextInputs], batch: list[_Seen], params: AlignParams) -> Problems:
+    def _problems(self, texts: list[TextInputs], batch: list[_Examples], params: AlignParams) -> Problems:
         def directions(sets: list[Tensor], centre: Tensor) -> tuple[Tensor, Tensor]:
             # Uncentred, the gap between the modalities would swamp every distance.
             vectors, mask = padded(sets)
-            return normalize((vectors - centre).to(float64_device(), torch.float64), dim=-1), mask
+            return normalize((vectors - centre).to(self._device, torch.float64), dim=-1), mask
 
-        said, _ = directions([texts[group.class_id].vectors for group in batch], self._embeddings.text_centre)
-        seen, mask = directions([group.refined for group in batch], self._image_centre)
-        shared = said.flatten(0, 1).any(0)  # words do not reach the dimensions of a second picture network
+        worded, _ = directions(
+            [texts[group.class_id].vectors for group in batch], self._embeddings.text_centre
+        )
+        shown, mask = directions([group.refined for group in batch], self._image_centre)
+        shared = worded.flatten(0, 1).any(0)  # words do not reach the dimensions of a second picture network
         if params.cost == "distance":
-            cost = torch.cdist(said, normalize(seen * shared, dim=-1)).square()
+            cost = torch.cdist(worded, normalize(shown * shared, dim=-1)).square()
         else:
             # Unrefined, or a wrong example would borrow its fit from the prototype.
             views = [group.views.flatten(0, 1) for group in batch]
-            cosines = said @ normalize(directions(views, self._image_centre)[0] * shared, dim=-1).mT
+            cosines = worded @ normalize(directions(views, self._image_centre)[0] * shared, dim=-1).mT
             chance = int(shared.sum()) ** -0.5  # the spread of the cosine between random directions
             cost = _FARTHEST * ((_MATCH - cosines / chance) / _MATCH_SOFTNESS).sigmoid()
         return Problems(
             cost=cost,
-            source_distances=torch.cdist(said, said),
-            target_distances=torch.cdist(seen, seen),
-            source_weights=padded([texts[g.class_id].prior(params.name_weight) for g in batch])[0].to(said),
-            target_weights=(mask.double() / mask.sum(1, keepdim=True)).to(seen),
+            source_distances=torch.cdist(worded, worded),
+            target_distances=torch.cdist(shown, shown),
+            source_weights=padded([texts[g.class_id].prior(params.name_weight) for g in batch])[0].to(worded),
+            target_weights=(mask.double() / mask.sum(1, keepdim=True)).to(shown),
         )

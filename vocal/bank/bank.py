@@ -1,5 +1,6 @@
 """The classifier bank: the one artifact between the method and every detector."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,12 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from vocal.bank.support_set import SupportSet
 from vocal.encoders.identity import same_space
 from vocal.support.cache import digest
 from vocal.support.errors import VocalError
 from vocal.support.tensor_files import load_tensors, save_tensors
 
-_KIND, _VERSION = "classifier bank", 2
+_KIND, _VERSION = "classifier bank", 3
+_VERSION2_SETTINGS = Path(__file__).with_name("version2_settings.json")
 
 
 @dataclass(frozen=True)
@@ -84,17 +87,19 @@ class Bank:
     alpha: float
     costs: list[float | None]  # Eq. 6 for each class; None without examples
     templates: dict[int, Template] = field(default_factory=dict)  # by class, for the few that need one
-    # The rest came with version 2.
     networks: dict[str, Any] | None = None  # the `encoder` and `regions` parameters, if it is for OWL-ViT
     tiles: int = 1  # along each side of a photo, for the size that the examples show
     doubts: list[str] = field(default_factory=list)  # about examples, for the user
     usual_photo: tuple[int, int] | None = None  # the (width, height) of the examples' photos
+    settings: dict[str, Any] = field(default_factory=dict)  # all else that decides the detector's scores
+    threshold: float | None = None  # None leaves it to the detector
+    support: SupportSet | None = None  # what it was fitted on, unless that was the pipeline's work
 
     @property
     def key(self) -> str:
         """Changes whenever the multimodal classifier's detections would."""
         templates = {class_id: template.key for class_id, template in self.templates.items()}
-        return digest(self.names, self.classifiers["multimodal"].key, templates, self.tiles)
+        return digest(self.names, self.classifiers["multimodal"].key, templates, self.tiles, self.settings)
 
     def only(self, class_ids: list[int], names: list[str]) -> "Bank":
         """Some of its classes, under these names."""
@@ -104,6 +109,7 @@ class Bank:
             classifiers={kind: classifier[class_ids] for kind, classifier in self.classifiers.items()},
             input_weights=[self.input_weights[i] for i in class_ids],
             costs=[self.costs[i] for i in class_ids],
+            support=self.support and self.support.only(class_ids, names),
             templates={
                 new: self.templates[old] for new, old in enumerate(class_ids) if old in self.templates
             },
@@ -116,11 +122,19 @@ class Bank:
     def save(self, path: Path) -> None:
         classifiers = {name: vars(classifier) for name, classifier in self.classifiers.items()}
         templates = {class_id: vars(template) for class_id, template in self.templates.items()}
-        save_tensors(path, _KIND, _VERSION, vars(self) | {"classifiers": classifiers, "templates": templates})
+        parts = {
+            "classifiers": classifiers,
+            "templates": templates,
+            "support": self.support and self.support.packed(),
+        }
+        save_tensors(path, _KIND, _VERSION, vars(self) | parts)
 
     @classmethod
     def load(cls, path: Path) -> "Bank":
         content = load_tensors(path, _KIND, _VERSION)
         content["classifiers"] = {name: Classifier(**parts) for name, parts in content["classifiers"].items()}
         content["templates"] = {i: Template(**parts) for i, parts in content["templates"].items()}
+        content["support"] = content.get("support") and SupportSet.unpacked(content["support"])
+        if content.get("networks") and "settings" not in content:  # version 2 left them in the code
+            content |= json.loads(_VERSION2_SETTINGS.read_bytes())
         return cls(**content)

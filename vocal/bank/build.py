@@ -1,9 +1,8 @@
 """From the user's classes to a classifier bank."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Protocol
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 import polars as pl
 import torch
@@ -12,65 +11,49 @@ from torch import Tensor
 from vocal.bank.aggregator import Aggregator
 from vocal.bank.align import BankBuilder
 from vocal.bank.bank import Bank
-from vocal.bank.embed import Wording, embed_words, with_examples
-from vocal.bank.lesson import Lesson
-from vocal.classes import Example, GivenClass, ObjectClass, tidy_name
+from vocal.bank.embed import Wording, embed_words
+from vocal.bank.support_set import embeddings_of
+from vocal.classes import GivenClass, ObjectClass, tidy_name
 from vocal.encoders.protocol import Encoder
 from vocal.language.describe import DESCRIPTIONS
 from vocal.language.elements import split_elements
 from vocal.params import AlignParams, EncoderParams, Params
 from vocal.support.errors import abridge, warn_once
-from vocal.support.memo import remembered
 from vocal.support.pretrained import load_pretrained
 
 _PLAIN_SUM = AlignParams(marginal_penalty=1000.0)
+_tokenizer = lru_cache(2)(partial(load_pretrained, "AutoTokenizer"))
 
 
-class BankSpace(Protocol):
-    """What a detector says about the banks that it takes."""
+@dataclass(frozen=True)
+class EmbeddingSpace:
+    """The space in which a detector compares regions with classes."""
 
-    @property
-    def encoder_params(self) -> EncoderParams: ...
-
-    @property
-    def encoder(self) -> Encoder: ...
-
-    @property
-    def centres(self) -> tuple[Tensor, Tensor] | None:
-        """Reference words (R, D) and the mean picture (D,), which alignment needs."""
-
-    @property
-    def wording(self) -> Wording: ...
-
-    def study(self, classes: Sequence[GivenClass], negatives: Sequence[Example]) -> Lesson:
-        """Look at the examples' photos. `negatives` show none of the classes."""
+    params: EncoderParams
+    encoder: Encoder
+    centres: tuple[Tensor, Tensor] | None = None  # reference words (R, D) and the mean picture (D,)
+    wording: Wording = Wording()  # noqa: RUF009, since it is frozen
 
 
-def build_bank(classes: Sequence[GivenClass], negatives: Sequence[Example], space: BankSpace) -> Bank:
-    """The steps of the stages `embed`, `regions` and `align` in one go, with the default parameters.
+def aligned_bank(classes: Sequence[GivenClass], space: EmbeddingSpace) -> Bank:
+    """The stages `embed` and `align` with the default parameters, for the classes of a `SupportSet`.
 
-    Each name is averaged with its synonyms, and no aggregator is trained.
+    Each name is averaged with its synonyms, and no aggregator is trained. Alignment needs the `centres`;
+    without them, words and pictures are summed.
     """
-    lesson = space.study(classes, negatives)
-    return lesson.taught(aligned_bank(classes, space))
-
-
-def aligned_bank(classes: Sequence[GivenClass], space: BankSpace) -> Bank:
     defaults, encoder = Params(), space.encoder
     words, centre = space.centres or (torch.zeros(1, encoder.width), torch.zeros(encoder.width))
-    names, classes = [given.name for given in classes], _readable(classes, space.encoder_params)
+    names, classes = [given.name for given in classes], _readable(classes, space.params)
     vocabulary = [ObjectClass("", given.name, "other", tuple(given.synonyms)) for given in classes]
     rows = [
         (i, text, split_elements(text)[:1]) for i, given in enumerate(classes) for text in given.descriptions
     ]
-    examples = [given.examples for given in classes]
-    said = embed_words(
-        encoder,
-        vocabulary,
-        pl.DataFrame(rows, DESCRIPTIONS, orient="row"),
-        replace(space.wording, reference=words),
+    descriptions = pl.DataFrame(rows, DESCRIPTIONS, orient="row")
+    embeddings = replace(
+        embed_words(encoder, vocabulary, descriptions, replace(space.wording, reference=words)),
+        examples=[embeddings_of(given, encoder.width) for given in classes],
+        example_sources=[[example.label for example in given.examples] for given in classes],
     )
-    embeddings = with_examples(said, encoder, examples, defaults.embed.augmentations)
     mean = Aggregator(encoder.identity, encoder.width, 0, defaults.train_vision.prototype_blend)
     mean.centre.copy_(centre)
     wordless = [class_id for class_id, given in enumerate(classes) if not given.in_words]
@@ -83,7 +66,7 @@ def _readable(classes: Sequence[GivenClass], encoder: EncoderParams) -> list[Giv
     """Without the texts in a script that the encoder lacks: to it they mean nothing."""
     if encoder.backend != "transformers":
         return list(classes)
-    tokenizer = remembered(partial(load_pretrained, "AutoTokenizer", encoder.model), "tokenizer")
+    tokenizer = _tokenizer(encoder.model)
 
     def can_read(text: str) -> bool:
         letters = "".join(

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import polars as pl
 import torch
+from PIL import Image
 from torch import Tensor
 
 from vocal.bank.embeddings import Embeddings
-from vocal.bank.examples import by_photo, examples_key, in_one_photo
+from vocal.bank.examples import by_photo, placed
 from vocal.classes import Example, Vocabulary
-from vocal.encoders.protocol import Encoder, TextEncoder
+from vocal.encoders.protocol import Encoder, TextEncoder, Tokens
 from vocal.language.common_nouns import common_nouns
 from vocal.language.prompts import name_prompts
-from vocal.support.memo import remembered
+from vocal.params import EmbedParams
 from vocal.support.progress import progress
 
 
@@ -77,15 +77,21 @@ def embed_examples(
     """One (N, 1 + augmentations, D) tensor a class, in the order of its examples."""
     flat = [example for listed in examples for example in listed]
     views = torch.empty(len(flat), 1 + augmentations, encoder.width)
-
-    def embedded(group: list[Example]) -> Tensor:
-        photo, boxes = in_one_photo(group)
-        plain = encoder.embed_regions(photo, boxes)[:, None]
-        return torch.cat(
-            [plain, encoder.embed_augmented(photo, boxes, augmentations, [e.seed for e in group])], 1
-        )
-
-    for rows in progress(by_photo(flat), "Embedding examples") if flat else ():
-        group = [flat[row] for row in rows]
-        views[rows] = remembered(partial(embedded, group), "views", examples_key(group), augmentations)
+    for rows in progress(by_photo(flat), "Embedding examples"):
+        photo, boxes = placed(group := [flat[row] for row in rows])
+        (tokens,) = encoder.encode([photo.image])
+        views[rows] = embed_boxes(encoder, photo.image, boxes, tokens, augmentations, [e.seed for e in group])
     return [part.clone() for part in views.split(list(map(len, examples)))]
+
+
+def embed_boxes(
+    encoder: Encoder, photo: Image.Image, boxes: Tensor, tokens: Tokens, augmentations: int, seeds: list[int]
+) -> Tensor:
+    """(N, 4) -> (N, 1 + augmentations, D): each box as it is, then random views of it."""
+    plain = encoder.embed_regions(photo, boxes, tokens)[:, None]
+    return torch.cat([plain, encoder.embed_augmented(photo, boxes, tokens, augmentations, seeds)], 1)
+
+
+def embed_example(encoder: Encoder, photo: Image.Image, box: Tensor, tokens: Tokens, seed: int) -> Tensor:
+    """(1, 4) -> (V, D), with the default parameters."""
+    return embed_boxes(encoder, photo, box, tokens, EmbedParams().augmentations, [seed])[0]

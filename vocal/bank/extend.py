@@ -1,6 +1,6 @@
-"""Adding classes and examples to a bank whose own examples are no longer at hand."""
+"""From a support set to a bank: anew, or blended into a bank that has no support set of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -8,24 +8,33 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from vocal.bank.bank import Bank, Classifier, InputWeights
-from vocal.bank.build import BankSpace, aligned_bank
-from vocal.classes import Example, GivenClass
+from vocal.bank.build import EmbeddingSpace, aligned_bank
+from vocal.bank.support_set import SupportSet
+from vocal.classes import GivenClass
+from vocal.formats.given import Given
+
+FitHeads = Callable[[Bank], Bank]  # adds a detector's own parts to an aligned bank
 
 
-def classes_in(bank: Bank) -> list[GivenClass]:
-    """With nothing but their names."""
-    worded = bank.classifiers["multimodal"].text.any(1).tolist()
-    return [
-        GivenClass(name, in_words=said, declared=True) for name, said in zip(bank.names, worded, strict=True)
-    ]
+def given_in(bank: Bank) -> Given:
+    """What the bank still knows of its classes: its support set, or else their names."""
+    if bank.support:
+        return Given(
+            [replace(given, declared=True) for given in bank.support.classes], bank.support.negatives
+        )
+    worded = zip(bank.names, bank.classifiers["multimodal"].text.any(1).tolist(), strict=True)
+    return Given([GivenClass(name, in_words=in_words, declared=True) for name, in_words in worded])
 
 
-def extended(
-    base: Bank, classes: Sequence[GivenClass], negatives: Sequence[Example], space: BankSpace
-) -> Bank:
-    """`classes` start with the bank's, in its order, and hold only what is new about those."""
-    count, stored = len(base.names), base.classifiers["multimodal"]
-    lesson, added = space.study(classes, negatives), len(classes) - count
+def bank_of(support: SupportSet, base: Bank | None, space: EmbeddingSpace, fit_heads: FitHeads) -> Bank:
+    """With a `base`, the support set starts with `given_in(base)`."""
+    if base and not base.support:
+        return _blended(base, support.classes, space, fit_heads)
+    return replace(fit_heads(aligned_bank(support.classes, space)), support=support)
+
+
+def _blended(base: Bank, classes: list[GivenClass], space: EmbeddingSpace, fit_heads: FitHeads) -> Bank:
+    count, stored, added = len(base.names), base.classifiers["multimodal"], len(classes) - len(base.names)
 
     def padded(part: Tensor) -> Tensor:
         return torch.cat([part, part.new_zeros(added, *part.shape[1:])])
@@ -50,11 +59,11 @@ def extended(
         counts = torch.tensor([float(len(classes[i].examples)) for i in ids])
         examples[ids] += counts
         vision[ids] = vision[ids].lerp(new.vision, (counts / examples[ids].clamp(min=1))[:, None])
-        for i, said, cost in zip(ids, bank.input_weights, bank.costs, strict=True):
-            weights[i], costs[i] = said, costs[i] if cost is None else cost
+        for i, own, cost in zip(ids, bank.input_weights, bank.costs, strict=True):
+            weights[i], costs[i] = own, costs[i] if cost is None else cost
     joined = {"multimodal": Classifier(text, vision, examples, extras)}
     names = [given.name for given in classes]
-    bank = lesson.taught(
+    bank = fit_heads(
         replace(base, names=names, classifiers=joined, input_weights=weights, costs=costs, doubts=[])
     )
     return replace(

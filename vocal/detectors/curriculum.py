@@ -10,7 +10,6 @@ from torch import Tensor
 from vocal.bank.bank import Bank, Classifier
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import Vocabulary
-from vocal.detectors.kinds import trained_classifier
 from vocal.params import Params
 from vocal.support.cache import digest
 from vocal.support.seeds import seed_for
@@ -30,6 +29,7 @@ class Curriculum:
     def of(
         cls,
         params: Params,
+        classifier: str,
         named: Bank,
         enriched: Bank,
         vocabulary: Vocabulary,
@@ -39,7 +39,7 @@ class Curriculum:
         """For the classes `ids`."""
         strategy = params.detector.strategy
         early, late = (
-            (enriched if strategy in uses_enriched else named).classifiers[trained_classifier(params)][ids]
+            (enriched if strategy in uses_enriched else named).classifiers[classifier][ids]
             for uses_enriched in (("enriched", "anti_curriculum"), ("enriched", "curriculum"))
         )
         if strategy != "sampled":

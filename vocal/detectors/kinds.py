@@ -5,23 +5,25 @@ A kind is a folder with a `kind.py` that defines `KIND`, and its name in `vocal.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from vocal.params import ClassifierName, Params
+from vocal.params import DETR, OWL_VIT, ClassifierName, Params, RegionParams
 from vocal.support.checks import Check
 from vocal.support.files import write_text
+from vocal.support.pretrained import model_type
 
 if TYPE_CHECKING:
     from vocal.bank.embed import Wording
-    from vocal.bank.lesson import Lesson
-    from vocal.detectors.protocol import Engine
+    from vocal.bank.extend import FitHeads
+    from vocal.detectors.model import Model
     from vocal.detectors.training_data import TrainingData
     from vocal.encoders.protocol import TextEncoder
+    from vocal.support.runtime import Runtime
 
 _NOTHING = "This detector needs none.\n"  # DVC warns of an empty file
 
@@ -41,8 +43,7 @@ class RegionFiles:
     examples: Path
     box_head: Path
     training: Path
-    scored: Path
-    lesson: Path
+    support: Path
 
 
 class Kind(ABC):
@@ -78,8 +79,9 @@ class Kind(ABC):
     def encoder(self, params: Params) -> "TextEncoder":
         """What its bank is made with: an `Encoder`, if it `uses_pictures`."""
         from vocal.encoders.build import build_encoder
+        from vocal.support.runtime import Runtime
 
-        return build_encoder(params.encoder, params.precision)
+        return build_encoder(params.encoder, Runtime(params.precision), cached=True)
 
     def wording(self, params: Params) -> "Wording":
         from vocal.bank.embed import Wording
@@ -91,22 +93,13 @@ class Kind(ABC):
         write_text(out, _NOTHING)
 
     def find_regions(self, params: Params, files: RegionFiles) -> None:
-        """Store the looks at photos that no training changes, and what the examples' photos teach."""
-        from vocal.bank.lesson import TemplateLesson
-
+        """Store the features that no training changes: the training photos', and the support set's."""
         write_text(files.training, _NOTHING)
-        write_text(files.scored, _NOTHING)
-        TemplateLesson().save(files.lesson)
+        write_text(files.support, _NOTHING)
 
-    def lesson(self, path: Path) -> "Lesson":
-        """As `find_regions` stored it."""
-        from vocal.bank.lesson import TemplateLesson
-
-        return TemplateLesson.load(path)
-
-    def stored_sights(self, path: Path) -> Mapping[int, Any]:
-        """By image id, what `find_regions` stored in place of `Engine.look`."""
-        return {}
+    def head_fitter(self, support: Path) -> "FitHeads":
+        """For the file that `find_regions` stored. It serves every `alpha` and every wording."""
+        return lambda bank: bank
 
     def launch(self, work: Callable[[], None], params: Params, training: bool) -> None:
         """Call `work`, which can be pickled, in each of its processes."""
@@ -116,27 +109,41 @@ class Kind(ABC):
     def train(self, params: Params, data: "TrainingData") -> Trained: ...
 
     @abstractmethod
-    def load(self, checkpoint: Path, params: Params | None) -> "Engine":
+    def load(self, checkpoint: Path, params: Params | None, runtime: "Runtime") -> "Model":
         """`params` are those of the pipeline, if that is the caller."""
 
-    def recognises(self, foreign: Path) -> bool:
-        """Whether it can load a checkpoint that VOCAL did not write."""
-        return False
+    def recognises(self, checkpoint: Path, stated: str | None) -> bool:
+        """Whether it can load the file. `stated` is None unless VOCAL wrote it."""
+        return stated == self.stored_as
 
 
-def module_of(name: str) -> str:
+def folders() -> dict[str, str]:
+    """Each kind's folder, with its module."""
     package = Path(__file__).parent
-    (folder,) = (path.parent for path in package.glob(f"**/{name}/kind.py"))
-    return ".".join([__package__, *folder.relative_to(package).parts, "kind"])
+    paths = sorted(package.glob("**/kind.py"), key=lambda path: len(path.parts))
+    return {
+        p.parent.name: ".".join([__package__, *p.relative_to(package).with_suffix("").parts]) for p in paths
+    }
 
 
 @cache
-def kind_named(name: str) -> Kind:
-    return import_module(module_of(name)).KIND
+def kind_in(folder: str) -> Kind:
+    return import_module(folders()[folder]).KIND
+
+
+def frozen_folder(regions: RegionParams) -> str:
+    """`frozen` in `params.yaml` stands for two kinds, which the proposal network tells apart."""
+    network = regions.network
+    is_owl = network == OWL_VIT or (network != DETR and model_type(network) in ("owlvit", "owlv2"))
+    return "fewshot" if is_owl else "detr"
+
+
+def folder_for(params: Params) -> str:
+    return frozen_folder(params.regions) if params.detector.kind == "frozen" else params.detector.kind
 
 
 def kind_for(params: Params) -> Kind:
-    return kind_named(params.detector.kind)
+    return kind_in(folder_for(params))
 
 
 def trained_classifier(params: Params) -> ClassifierName:

@@ -3,66 +3,36 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass, field
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
-import torch
-from torchvision.ops import box_iou
-
-from vocal.classes import PhotoSource
+from vocal.bank.support_set import EncodedExample
+from vocal.classes import Example
+from vocal.formats.answered import Answered
 from vocal.formats.detections import Detection
 from vocal.formats.given import Given
+from vocal.formats.lazy_photo import identity_of
 
 FLOOR = 0.002  # of the scores that are worth a question
-_SAME_CLASS_IOU, _OTHER_CLASS_IOU = 0.4, 0.6
 _DOUBTFUL, _FEW_EXAMPLES = 0.3, 5
 _SAME_PHOTO_PENALTY, _KEPT_A_PHOTO = 0.3, 8
 
-Boxes = list[tuple[str, Sequence[float]]]
-
-
-@dataclass
-class Answered:
-    """What the user has said about one photo, as class names with boxes."""
-
-    shown: Boxes = field(default_factory=list)
-    denied: Boxes = field(default_factory=list)
-    complete: bool = False  # all else in it is background
-
-    def open_among(self, found: Sequence[Detection]) -> list[Detection]:
-        """The detections that these answers leave undecided."""
-        if self.complete or not found or not (known := self.shown + self.denied):
-            return [] if self.complete else list(found)
-        overlaps = box_iou(torch.tensor([one.box for one in found]), torch.tensor([box for _, box in known]))
-        same = torch.tensor([[one.name == name for name, _ in known] for one in found])
-        taken = (overlaps[:, : len(self.shown)] > _OTHER_CLASS_IOU).any(1)
-        decided = taken | ((overlaps > _SAME_CLASS_IOU) & same).any(1)
-        return [one for one, done in zip(found, decided.tolist(), strict=True) if not done]
-
-
-def identity_of(photo: PhotoSource) -> object:
-    return Path(photo).absolute() if isinstance(photo, str | PathLike) else id(photo)
-
 
 def answers_in(given: Given) -> defaultdict[object, Answered]:
-    """By `identity_of` the photo."""
+    """By `identity_of` the photo. A loaded bank's own examples have no photo any more."""
     photos: defaultdict[object, Answered] = defaultdict(Answered)
+
+    def located(pictures: list[Example]) -> list[tuple[Answered, Sequence[float] | None]]:
+        return [(photos[identity_of(p.photo)], p.box) for p in pictures if not isinstance(p, EncodedExample)]
+
     for entry in given.classes:
-        for example in entry.examples:
-            if example.box:
-                photos[identity_of(example.photo)].shown.append((entry.name, example.box))
-        for negative in entry.negatives:
-            if negative.box:
-                photos[identity_of(negative.photo)].denied.append((entry.name, negative.box))
-    for negative in given.negatives:
-        if negative.box:
-            photos[identity_of(negative.photo)].denied += [
-                (entry.name, negative.box) for entry in given.classes
-            ]
-        else:
-            photos[identity_of(negative.photo)].complete = True
+        for answered, box in located([one for one in entry.examples if one.box]):
+            answered.confirmed += [(entry.name, box)] if box else []
+        for answered, box in located(entry.negatives):
+            answered.closed |= set() if box else {entry.name}
+            answered.denied += [(entry.name, box)] if box else []
+    for answered, box in located(given.negatives):
+        answered.denied += [(entry.name, box) for entry in given.classes if box]
+        answered.complete |= not box
     return photos
 
 
@@ -103,7 +73,7 @@ def best_questions(
         name = min(waiting, key=lambda name: (turns[name], asked[name]))
         _, index, photo, one = pools[name].pop()
         if taken[index].open_among([one]):  # one question an object at a time
-            taken[index].shown.append((name, one.box))
+            taken[index].confirmed.append((name, one.box))
             turns[name] += 1
             chosen.append((photo, one))
     return chosen

@@ -1,41 +1,39 @@
 """From scored boxes to detections."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms, nms
+from torchvision.ops import batched_nms, clip_boxes_to_image, nms
 
-from vocal.detectors.protocol import Engine
-
-_SAME_OBJECT_IOU = 0.7  # far above that of a part with its whole, such as a wheel with a car
+from vocal.detectors.model import Head, Instances
 
 
 def select(
-    engine: Engine, classifier: Any, boxes: Tensor, scores: Tensor, floor: float, limit: int, all_labels: bool
+    instances: Instances, head: Head, floor: float, limit: int, all_labels: bool
 ) -> tuple[Tensor, Tensor]:
-    """Boxes (N, 4) and scores (N, C) -> the rows and classes of the best `limit` detections, best first."""
-    iou = engine.selection.same_class_iou
-    if all_labels or not engine.selection.one_label:
-        return select_detections(boxes, scores, floor, limit, iou)
-    return select_objects(boxes, scores, engine.labels(scores, classifier), floor, limit, iou)
-
-
-def select_objects(
-    boxes: Tensor, scores: Tensor, classes: Tensor, floor: float, limit: int, iou: float
-) -> tuple[Tensor, Tensor]:
-    """The same, where each box has one class (N,), and each object one box."""
-    best = scores.gather(1, classes[:, None])[:, 0]
+    """The rows and classes of the best `limit` detections, best first."""
+    boxes, classes = instances.boxes, instances.labels
+    if all_labels or classes is None:
+        return select_detections(boxes, instances.scores, floor, limit, head.nms_iou)
+    best = instances.scores.gather(1, classes[:, None])[:, 0]
     rows = torch.nonzero(best > floor)[:, 0]
-    rows = rows[batched_nms(boxes[rows], best[rows], classes[rows], iou)]
-    rows = rows[nms(boxes[rows], best[rows], _SAME_OBJECT_IOU)[:limit]]
+    rows = rows[batched_nms(boxes[rows], best[rows], classes[rows], head.nms_iou)]
+    rows = rows[nms(boxes[rows], best[rows], head.object_iou)[:limit]]
     return rows, classes[rows]
+
+
+def with_margins(boxes: Tensor, classes: Tensor, margins: Tensor | None, size: tuple[int, int]) -> Tensor:
+    """Boxes (N, 4), moved to where the examples of their classes (N,) would have them."""
+    if margins is None:
+        return boxes
+    moved = boxes + margins[classes] * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
+    moved = clip_boxes_to_image(moved, size[::-1])
+    return moved.where((moved[:, 2:] > moved[:, :2]).all(1, keepdim=True), boxes)
 
 
 def select_detections(
     boxes: Tensor, scores: Tensor, floor: float, limit: int, iou: float = 0.5
 ) -> tuple[Tensor, Tensor]:
-    """The same with NMS by class alone, so that one object can get several labels."""
+    """The same for boxes (N, 4) and scores (N, C), with NMS by class alone: an object can get several labels."""
     flat = scores.flatten()
     available = int((flat > floor).sum())
     # A box is suppressed only by better ones, so NMS on the best few is exact once enough survive.

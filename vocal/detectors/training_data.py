@@ -18,6 +18,7 @@ class TrainingData:
     """Files, so that a kind reads only those that it needs."""
 
     vocabulary: Vocabulary
+    classifier: str  # the one to train with
     images: Path
     boxes: Path
     examples: Path
@@ -28,7 +29,7 @@ class TrainingData:
     enriched_bank: Path
     box_head: Path
     regions: Path
-    lesson: Path
+    support: Path
 
     @cached_property
     def embeddings(self) -> Embeddings:
@@ -36,7 +37,7 @@ class TrainingData:
 
     def curriculum(self, params: Params, class_ids: list[int]) -> Curriculum:
         banks = Bank.load(self.bank), Bank.load(self.enriched_bank)
-        own = Curriculum.of(params, *banks, self.vocabulary, self.embeddings, class_ids)
+        own = Curriculum.of(params, self.classifier, *banks, self.vocabulary, self.embeddings, class_ids)
         return own if shard()[1] == 1 else _first_machines(own)
 
 

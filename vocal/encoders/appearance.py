@@ -5,7 +5,7 @@ makes other mistakes, which is what lets fusion beat either modality.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,61 +14,56 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from vocal.encoders import int8
-from vocal.encoders.cached import cached_outputs
-from vocal.encoders.dense import jittered_boxes, overlap_weights
+from vocal.encoders.dense import jittered_boxes, overlap_weights, whole_views
 from vocal.encoders.identity import JOINER
-from vocal.encoders.protocol import Encoder, PictureNetwork
-from vocal.params import Precision
-from vocal.support.cache import code_digest, digest
+from vocal.encoders.protocol import Encoder, Tokens
 from vocal.support.errors import VocalError
 from vocal.support.loading import loaded_once
-from vocal.support.pretrained import load_pretrained, model_key
-from vocal.support.runtime import autocast, best_device, network_dtype, uses_int8
+from vocal.support.pretrained import load_pretrained
+from vocal.support.runtime import Runtime
 
 GRID = 32
 _MARGIN = 0.15  # of each side of a box, which mostly holds background
 
 
 class Dino:
-    """DINOv2 as a `PictureNetwork`. Its weights are loaded at the first picture."""
+    """DINOv2. Its weights are loaded at the first picture."""
 
-    def __init__(self, name: str, precision: Precision, lean: bool = False) -> None:
+    def __init__(self, name: str, runtime: Runtime, lean: bool = False) -> None:
         """A `lean` one may run in int8, and gives its middle layer's tokens after the last one's."""
         config = load_pretrained("AutoConfig", name)
         if config.model_type != "dinov2":
             raise VocalError(f"encoder.appearance: {name} is not a DINOv2")
-        self.name, self.width = name, config.hidden_size
-        self._side, self._dtype = GRID * config.patch_size, network_dtype(precision)
-        self._lean, self._int8 = lean, lean and uses_int8(precision)
-        self.key = digest(
-            model_key(name), self._dtype, lean, self._int8, code_digest(__file__, int8.__file__)
-        )
+        self.name, self.width, self.runtime = name, config.hidden_size, runtime
+        self._side, self._lean = GRID * config.patch_size, lean
 
     @loaded_once
-    def _network(self) -> tuple[Any, Any]:
-        model = load_pretrained("AutoModel", self.name, dtype=torch.float32).to(best_device())
-        if self._int8:
+    def model(self) -> Any:
+        model = load_pretrained("AutoModel", self.name, dtype=torch.float32).to(self.runtime.device)
+        if self._lean and self.runtime.int8:
             int8.to_int8(model.encoder)
-        return model, load_pretrained("AutoImageProcessor", self.name)
+        return model
+
+    @loaded_once
+    def processor(self) -> Any:
+        return load_pretrained("AutoImageProcessor", self.name)
 
     @torch.no_grad()
     def __call__(self, pictures: Sequence[Image.Image]) -> Tensor:
-        """(B, grid * grid, width or twice that), in half precision to halve the cache."""
-        model, processor = self._network
-        size = {"height": self._side, "width": self._side}
-        batch = processor(images=list(pictures), size=size, do_center_crop=False, return_tensors="pt")
-        with autocast(self._dtype):
-            output = model(batch["pixel_values"].to(best_device()), output_hidden_states=self._lean)
+        """(B, grid * grid, width or twice that), in half precision."""
+        model, size = self.model, {"height": self._side, "width": self._side}
+        batch = self.processor(images=list(pictures), size=size, do_center_crop=False, return_tensors="pt")
+        with self.runtime.autocast():
+            output = model(batch["pixel_values"].to(self.runtime.device), output_hidden_states=self._lean)
             layers = [output.last_hidden_state]
             if self._lean:
                 layers.append(model.layernorm(output.hidden_states[len(output.hidden_states) // 2]))
         return torch.cat(layers, -1)[:, 1:].half().cpu()
 
-
-def _pool(tokens: Tensor, boxes: Tensor) -> Tensor:
-    """Boxes (N, 4) in [0, 1] -> (N, width)"""
-    middles = boxes.lerp(boxes.roll(2, 1), _MARGIN)
-    return normalize(overlap_weights(middles, GRID) @ tokens.float())
+    def pool(self, tokens: Tensor, boxes: Tensor) -> Tensor:
+        """One picture's tokens and boxes (N, 4) in [0, 1] -> (N, width)"""
+        middles = boxes.lerp(boxes.roll(2, 1), _MARGIN)
+        return normalize(overlap_weights(middles, GRID) @ tokens[:, : self.width].float())
 
 
 @dataclass(frozen=True)
@@ -77,7 +72,6 @@ class WithAppearance:
 
     paired: Encoder
     dino: Dino
-    sees: bool = True
 
     @property
     def identity(self) -> str:
@@ -87,40 +81,36 @@ class WithAppearance:
     def width(self) -> int:
         return self.paired.width + self.dino.width
 
-    @property
-    def networks(self) -> list[PictureNetwork]:
-        return self.paired.networks + [self.dino] * self.sees
-
     def embed_texts(self, texts: Sequence[str]) -> Tensor:
         return pad(self.paired.embed_texts(texts), (0, self.dino.width))
 
-    def embed_regions(self, photo: Image.Image, boxes: Tensor) -> Tensor:
-        return torch.cat([self.paired.embed_regions(photo, boxes), self._look(photo, boxes)], -1)
+    def encode(self, photos: Sequence[Image.Image], appearance: bool = True) -> list[Tokens]:
+        encoded = self.paired.encode(photos)
+        for position, rows in enumerate(
+            self.dino.runtime.in_batches(self.dino, photos if appearance else [])
+        ):
+            encoded[position]["appearance"] = rows
+        return encoded
 
-    def embed_augmented(self, photo: Image.Image, boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
-        seen = self._look(photo, jittered_boxes(boxes, count, seeds).flatten(0, 1)).unflatten(
-            0, (len(boxes), count)
+    def embed_regions(self, photo: Image.Image, boxes: Tensor, tokens: Tokens) -> Tensor:
+        return torch.cat(
+            [self.paired.embed_regions(photo, boxes, tokens), self._pool(photo, boxes, tokens)], -1
         )
-        return torch.cat([self.paired.embed_augmented(photo, boxes, count, seeds), seen], -1)
+
+    def embed_augmented(
+        self, photo: Image.Image, boxes: Tensor, tokens: Tokens, count: int, seeds: Sequence[int]
+    ) -> Tensor:
+        own = self._pool(photo, jittered_boxes(boxes, count, seeds).flatten(0, 1), tokens)
+        paired = self.paired.embed_augmented(photo, boxes, tokens, count, seeds)
+        return torch.cat([paired, own.unflatten(0, (len(boxes), count))], -1)
 
     def embed_pictures(self, pictures: Sequence[Image.Image], count: int, seed: int) -> Tensor:
-        whole = torch.tensor([[0.0, 0.0, 1.0, 1.0]])
-        seen = [
-            _pool(
-                self.dino([picture])[0, :, : self.dino.width],
-                torch.cat([whole, jittered_boxes(whole, count, [seed + index])[0]]),
-            )
-            for index, picture in enumerate(pictures)
+        own = [
+            self.dino.pool(self.dino([p])[0], whole_views(count, seed + i)) for i, p in enumerate(pictures)
         ]
-        return torch.cat([self.paired.embed_pictures(pictures, count, seed), torch.stack(seen)], -1)
+        return torch.cat([self.paired.embed_pictures(pictures, count, seed), torch.stack(own)], -1)
 
-    def _look(self, photo: Image.Image, boxes: Tensor) -> Tensor:
-        if not self.sees:
+    def _pool(self, photo: Image.Image, boxes: Tensor, tokens: Tokens) -> Tensor:
+        if "appearance" not in tokens:
             return torch.zeros(len(boxes), self.dino.width)
-        (tokens,) = cached_outputs(self.dino, [photo])
-        return _pool(tokens[:, : self.dino.width], boxes / torch.tensor(photo.size * 2))
-
-
-def for_words_alone(encoder: Encoder) -> Encoder:
-    """For regions that meet no example: the same scores, without the second network's time."""
-    return replace(encoder, sees=False) if isinstance(encoder, WithAppearance) else encoder
+        return self.dino.pool(tokens["appearance"], boxes / torch.tensor(photo.size * 2))

@@ -9,12 +9,10 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from torchvision.transforms import v2
 
-from vocal.encoders.cached import cached_tensor, cached_text_embeddings
-from vocal.encoders.protocol import PictureNetwork
+from vocal.encoders.cached import cached_text_embeddings
+from vocal.encoders.protocol import Tokens
 from vocal.encoders.towers import Towers
-from vocal.formats.photos import photo_digest
-from vocal.support.cache import digest
-from vocal.support.runtime import autocast
+from vocal.support.runtime import Runtime
 
 _BATCH_SIZE = 32
 _CONTEXT = 1.2
@@ -46,11 +44,10 @@ def _views(picture: Image.Image, count: int, seed: int) -> list[Image.Image]:
 class CropEncoder:
     """An `Encoder` for any pair of towers. `cache_key` must change whenever their output would."""
 
-    def __init__(self, towers: Towers, identity: str, dtype: torch.dtype, cache_key: str) -> None:
+    def __init__(self, towers: Towers, identity: str, runtime: Runtime, cache_key: str) -> None:
         self.identity = identity
-        self.networks: list[PictureNetwork] = []
         self._towers = towers
-        self._dtype = dtype
+        self._runtime = runtime
         self._cache_key = cache_key
 
     @cached_property
@@ -62,20 +59,18 @@ class CropEncoder:
             return torch.empty(0, self.width)
         return cached_text_embeddings(self._cache_key, texts, self._run_texts)
 
-    def embed_regions(self, photo: Image.Image, boxes: Tensor) -> Tensor:
-        return cached_tensor(
-            digest(self._cache_key, photo_digest(photo), boxes.tolist()),
-            lambda: self._run_pictures([crop_square(photo, box) for box in boxes]),
-        )
+    def encode(self, photos: Sequence[Image.Image], appearance: bool = True) -> list[Tokens]:
+        return [{} for _ in photos]
 
-    def embed_augmented(self, photo: Image.Image, boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
-        def compute() -> Tensor:
-            pairs = zip(boxes, seeds, strict=True)
-            views = [view for box, seed in pairs for view in _views(crop_square(photo, box), count, seed)]
-            return self._run_pictures(views).view(len(boxes), count, self.width)
+    def embed_regions(self, photo: Image.Image, boxes: Tensor, tokens: Tokens) -> Tensor:
+        return self._run_pictures([crop_square(photo, box) for box in boxes])
 
-        key = digest(self._cache_key, photo_digest(photo), boxes.tolist(), count, list(seeds))
-        return cached_tensor(key, compute)
+    def embed_augmented(
+        self, photo: Image.Image, boxes: Tensor, tokens: Tokens, count: int, seeds: Sequence[int]
+    ) -> Tensor:
+        pairs = zip(boxes, seeds, strict=True)
+        views = [view for box, seed in pairs for view in _views(crop_square(photo, box), count, seed)]
+        return self._run_pictures(views).view(len(boxes), count, self.width)
 
     def embed_pictures(self, pictures: Sequence[Image.Image], count: int, seed: int) -> Tensor:
         views = []
@@ -85,7 +80,7 @@ class CropEncoder:
 
     @torch.no_grad()
     def _run_texts(self, texts: list[str]) -> Tensor:
-        with autocast(self._dtype):
+        with self._runtime.autocast():
             embeddings = self._towers.texts(texts)
         return normalize(embeddings.float().cpu(), dim=-1)
 
@@ -93,6 +88,6 @@ class CropEncoder:
     def _run_pictures(self, pictures: list[Image.Image]) -> Tensor:
         parts = [torch.empty(0, self.width)]
         for start in range(0, len(pictures), _BATCH_SIZE):
-            with autocast(self._dtype):
+            with self._runtime.autocast():
                 parts.append(self._towers.pictures(pictures[start : start + _BATCH_SIZE]).float().cpu())
         return normalize(torch.cat(parts), dim=-1)

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 
 import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn.functional import linear, normalize
 
-from vocal.encoders.cached import cached_outputs
 from vocal.encoders.crops import CropEncoder
+from vocal.encoders.protocol import Tokens
 from vocal.encoders.towers import Towers
-from vocal.support.cache import digest
-from vocal.support.runtime import autocast, best_device
+from vocal.support.runtime import Runtime
 
 _MAX_SIDE_SHIFT = 0.1
 _LARGE_PICTURE = 1080  # pixels; at the default size, one of 640 gets SigLIP's own 224
@@ -36,71 +36,60 @@ def jittered_boxes(boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
     return boxes[:, None] + shifts * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)[:, None]
 
 
-class SiglipTokens:
-    """SigLIP's vision tower as a `PictureNetwork`, at any size of picture."""
-
-    def __init__(
-        self, towers: Towers, dtype: torch.dtype, weights_key: str, image_size: int, lean: bool
-    ) -> None:
-        """A `lean` one looks at a small picture at less than `image_size`; a batch then has one size."""
-        (self._vision, self._processor), self._dtype = towers.siglip, dtype
-        self._image_size, self._lean = image_size, lean
-        self.key = digest(weights_key, image_size, lean)
-
-    @torch.no_grad()
-    def __call__(self, pictures: Sequence[Image.Image]) -> Tensor:
-        """(B, grid * grid, hidden width), in half precision to halve the cache."""
-        config, side = self._vision.config, float(self._image_size)
-        if self._lean:
-            side = min(side, max(config.image_size, side * max(pictures[0].size) / _LARGE_PICTURE))
-        size = dict.fromkeys(("height", "width"), max(1, round(side / config.patch_size)) * config.patch_size)
-        batch = self._processor(images=list(pictures), size=size, return_tensors="pt")
-        with autocast(self._dtype):
-            output = self._vision(batch["pixel_values"].to(best_device()), interpolate_pos_encoding=True)
-        return output.last_hidden_state.half()
+def whole_views(count: int, seed: int) -> Tensor:
+    """(1 + count, 4) in [0, 1]: a whole picture, and then that box moved."""
+    whole = torch.tensor([[0.0, 0.0, 1.0, 1.0]])
+    return torch.cat([whole, jittered_boxes(whole, count, [seed])[0]])
 
 
 class DenseEncoder(CropEncoder):
     """Replaces the attention of SigLIP's pooling head by each token's overlap with the box."""
 
     def __init__(
-        self, towers: Towers, identity: str, dtype: torch.dtype, cache_key: str, image_size: int, lean: bool
+        self, towers: Towers, identity: str, runtime: Runtime, cache_key: str, image_size: int, lean: bool
     ) -> None:
-        super().__init__(towers, identity, dtype, cache_key)
-        self._head, self._tokens = (
-            towers.siglip[0].head,
-            SiglipTokens(towers, dtype, cache_key, image_size, lean),
-        )
-        self.networks = [self._tokens]
+        """A `lean` one gives a small picture less than `image_size`."""
+        super().__init__(towers, identity, runtime, cache_key)
+        (self.model, self.processor), self._image_size, self._lean = towers.siglip, image_size, lean
 
-    def embed_regions(self, photo: Image.Image, boxes: Tensor) -> Tensor:
-        (tokens,) = cached_outputs(self._tokens, [photo])
-        return self._pool(tokens, boxes / torch.tensor(photo.size * 2))
+    def encode(self, photos: Sequence[Image.Image], appearance: bool = True) -> list[Tokens]:
+        runs = (list(run) for _, run in groupby(photos, self._side))  # a batch has one size
+        return [{"paired": row} for run in runs for row in self._runtime.in_batches(self._tokens, run)]
 
-    def embed_augmented(self, photo: Image.Image, boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
+    def embed_regions(self, photo: Image.Image, boxes: Tensor, tokens: Tokens) -> Tensor:
+        return self._pool(tokens["paired"], boxes / torch.tensor(photo.size * 2))
+
+    def embed_augmented(
+        self, photo: Image.Image, boxes: Tensor, tokens: Tokens, count: int, seeds: Sequence[int]
+    ) -> Tensor:
         """Views move each side of the box over the same tokens, so they cost no further pass."""
-        moved = jittered_boxes(boxes, count, seeds)
-        return self.embed_regions(photo, moved.flatten(0, 1)).unflatten(0, (len(boxes), count))
+        moved = jittered_boxes(boxes, count, seeds).flatten(0, 1)
+        return self.embed_regions(photo, moved, tokens).unflatten(0, (len(boxes), count))
 
     def embed_pictures(self, pictures: Sequence[Image.Image], count: int, seed: int) -> Tensor:
-        whole = torch.tensor([[0.0, 0.0, 1.0, 1.0]])
-        views = [
-            self._pool(
-                self._tokens([picture])[0],
-                torch.cat([whole, jittered_boxes(whole, count, [seed + index])[0]]),
-            )
-            for index, picture in enumerate(pictures)
-        ]
-        return torch.stack(views)
+        tokens = (self._tokens([picture])[0] for picture in pictures)
+        return torch.stack([self._pool(rows, whole_views(count, seed + i)) for i, rows in enumerate(tokens)])
+
+    def _side(self, picture: Image.Image) -> int:
+        config, side = self.model.config, float(self._image_size)
+        if self._lean:
+            side = min(side, max(config.image_size, side * max(picture.size) / _LARGE_PICTURE))
+        return max(1, round(side / config.patch_size)) * config.patch_size
+
+    @torch.no_grad()
+    def _tokens(self, pictures: Sequence[Image.Image]) -> Tensor:
+        """(B, grid * grid, hidden width)"""
+        size = dict.fromkeys(("height", "width"), self._side(pictures[0]))
+        pixels = self.processor(images=list(pictures), size=size, return_tensors="pt")["pixel_values"]
+        with self._runtime.autocast():
+            output = self.model(pixels.to(self._runtime.device), interpolate_pos_encoding=True)
+        return output.last_hidden_state.half().cpu()
 
     @torch.no_grad()
     def _pool(self, tokens: Tensor, boxes: Tensor) -> Tensor:
         """Tokens (grid * grid, hidden width) and boxes (N, 4) in [0, 1] -> (N, D)"""
-        pooled = (
-            overlap_weights(boxes, math.isqrt(len(tokens))).to(best_device())
-            @ tokens.to(best_device()).float()
-        )
-        head = self._head
+        pooled = (overlap_weights(boxes, math.isqrt(len(tokens))) @ tokens.float()).to(self._runtime.device)
+        head = self.model.head
         value_weight, value_bias = (
             part.chunk(3)[2] for part in (head.attention.in_proj_weight, head.attention.in_proj_bias)
         )

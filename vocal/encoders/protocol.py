@@ -6,16 +6,7 @@ from typing import Protocol
 from PIL import Image
 from torch import Tensor
 
-
-class PictureNetwork(Protocol):
-    """A plain function of a batch. It keeps nothing between calls, so threads can share it."""
-
-    @property
-    def key(self) -> str:
-        """Changes whenever the output would."""
-
-    def __call__(self, pictures: Sequence[Image.Image]) -> Tensor:
-        """B pictures -> (B, ...)"""
+Tokens = dict[str, Tensor]  # by network: a photo's feature map (G * G, width), in half precision
 
 
 class TextEncoder(Protocol):
@@ -36,14 +27,15 @@ class TextEncoder(Protocol):
 class Encoder(TextEncoder, Protocol):
     """Boxes are (x1, y1, x2, y2) in pixels. A second network may add a unit vector that texts lack."""
 
-    @property
-    def networks(self) -> list[PictureNetwork]:
-        """Those that it runs once a photo, for a caller that can run them on a batch beforehand."""
+    def encode(self, photos: Sequence[Image.Image], appearance: bool = True) -> list[Tokens]:
+        """The passes that serve all of a photo's boxes. Without `appearance`, that vector will be zero."""
 
-    def embed_regions(self, photo: Image.Image, boxes: Tensor) -> Tensor:
+    def embed_regions(self, photo: Image.Image, boxes: Tensor, tokens: Tokens) -> Tensor:
         """(N, 4) -> (N, D)"""
 
-    def embed_augmented(self, photo: Image.Image, boxes: Tensor, count: int, seeds: Sequence[int]) -> Tensor:
+    def embed_augmented(
+        self, photo: Image.Image, boxes: Tensor, tokens: Tokens, count: int, seeds: Sequence[int]
+    ) -> Tensor:
         """(N, 4) -> (N, count, D): random views of each box, drawn with its seed."""
 
     def embed_pictures(self, pictures: Sequence[Image.Image], count: int, seed: int) -> Tensor:

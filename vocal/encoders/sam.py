@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,58 +10,64 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from vocal.encoders.cached import cached_outputs
+from vocal.encoders.cached import cached_tensor
+from vocal.formats.photos import photo_digest
 from vocal.support.cache import code_digest, digest
 from vocal.support.errors import VocalError
 from vocal.support.loading import loaded_once
 from vocal.support.pretrained import load_pretrained, model_key, model_type
-from vocal.support.runtime import autocast, best_device, network_dtype
+from vocal.support.runtime import Runtime
 
 SAM = "facebook/sam-vit-base"
 _BOXES_PER_BATCH = 16
 
 
 class Sam:
-    """Its picture encoder is a `PictureNetwork`. It loads when first run."""
+    """It loads when first run."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, runtime: Runtime) -> None:
         if model_type(name) not in ("sam", None):
             raise VocalError(f"the model for masks cannot be {name!r}; it accepts a SAM, such as {SAM}")
-        self._name, self._dtype = name, network_dtype("auto")
-        self.key = digest(model_key(name), self._dtype, code_digest(__file__))
+        self._name, self._runtime = name, runtime
+        self.key = digest(model_key(name), runtime.dtype, code_digest(__file__))
 
     @loaded_once
     def _network(self) -> tuple[Any, Any]:
-        model = load_pretrained("SamModel", self._name, dtype=torch.float32).to(best_device())
+        model = load_pretrained("SamModel", self._name, dtype=torch.float32).to(self._runtime.device)
         return model, load_pretrained("AutoImageProcessor", self._name)
 
-    @torch.no_grad()
-    def __call__(self, pictures: Sequence[Image.Image]) -> Tensor:
-        """(B, channels, grid, grid), in half precision."""
-        model, processor = self._network
-        pixels = processor(images=list(pictures), return_tensors="pt")["pixel_values"]
-        with autocast(self._dtype):
-            return model.get_image_embeddings(pixels.to(best_device())).half()
-
-    def masks(self, photo: Image.Image, boxes: Sequence[Sequence[float]]) -> Iterator[np.ndarray]:
+    def masks(
+        self, photo: Image.Image, boxes: Sequence[Sequence[float]], cache: bool = True
+    ) -> Iterator[np.ndarray]:
         """(H, W) booleans for each box, which its mask does not leave."""
+        if not boxes:
+            return
+        encode = partial(self._encode, photo)
+        embedding = cached_tensor(digest(self.key, photo_digest(photo)), encode) if cache else encode()
         for start in range(0, len(boxes), _BOXES_PER_BATCH):
             batch = boxes[start : start + _BOXES_PER_BATCH]
-            for box, logits in zip(batch, self._logits(photo, batch), strict=True):
+            for box, logits in zip(batch, self._logits(embedding, batch, max(photo.size)), strict=True):
                 yield _enlarged(logits, box, photo.size)
 
     @torch.no_grad()
-    def _logits(self, photo: Image.Image, boxes: Sequence[Sequence[float]]) -> np.ndarray:
-        """(N, S, S), over the square whose side is the photo's longer one."""
-        (model, _), (embedding,) = self._network, cached_outputs(self, [photo])
-        prompts = torch.tensor([boxes]) * model.config.vision_config.image_size / max(photo.size)
-        with autocast(self._dtype):
-            output = model(
-                image_embeddings=embedding[None].to(best_device()).float(),
-                input_boxes=prompts.to(best_device()),
-                multimask_output=False,
-            )
-        return output.pred_masks[0, :, 0].float().cpu().numpy()
+    def _encode(self, photo: Image.Image) -> Tensor:
+        """(1, channels, grid, grid), in half precision."""
+        model, processor = self._network
+        pixels = processor(images=[photo], return_tensors="pt")["pixel_values"]
+        with self._runtime.autocast():
+            return model.get_image_embeddings(pixels.to(model.device)).half()
+
+    @torch.no_grad()
+    def _logits(self, embedding: Tensor, boxes: Sequence[Sequence[float]], side: int) -> np.ndarray:
+        """(N, S, S), over the square of the photo's longer `side`. bfloat16 would move a box by pixels."""
+        model, _ = self._network
+        prompts = torch.tensor([boxes]) * model.config.vision_config.image_size / side
+        output = model(
+            image_embeddings=embedding.to(model.device).float(),
+            input_boxes=prompts.to(model.device),
+            multimask_output=False,
+        )
+        return output.pred_masks[0, :, 0].cpu().numpy()
 
 
 def _enlarged(logits: np.ndarray, box: Sequence[float], size: tuple[int, int]) -> np.ndarray:
@@ -77,6 +83,4 @@ def _enlarged(logits: np.ndarray, box: Sequence[float], size: tuple[int, int]) -
     return mask
 
 
-@lru_cache(2)
-def shared_sam(name: str, _device: str) -> Sam:
-    return Sam(name)
+shared_sam = lru_cache(2)(Sam)

@@ -12,7 +12,6 @@ from torch import Tensor
 from vocal.support.errors import VocalError
 from vocal.support.hub import offline_first
 from vocal.support.pretrained import load_pretrained
-from vocal.support.runtime import best_device
 
 
 @dataclass(frozen=True)
@@ -23,8 +22,8 @@ class Towers:
     text_blocks: Any = None  # SigLIP's
 
 
-def transformers_towers(name: str) -> Towers:
-    model = load_pretrained("AutoModel", name, dtype=torch.float32).to(best_device())
+def transformers_towers(name: str, device: torch.device) -> Towers:
+    model = load_pretrained("AutoModel", name, dtype=torch.float32).to(device)
     if not hasattr(model, "get_text_features") or not hasattr(model, "get_image_features"):
         raise VocalError(f"encoder.model: {name} does not embed both text and images; name a SigLIP or CLIP")
     tokenizer = load_pretrained("AutoTokenizer", name)
@@ -46,8 +45,7 @@ def transformers_towers(name: str) -> Towers:
     return Towers(texts, pictures, (model.vision_model, processor), model.text_model.encoder)
 
 
-def open_clip_towers(name: str, pretrained: str | None) -> Towers:
-    device = best_device()
+def open_clip_towers(name: str, pretrained: str | None, device: torch.device) -> Towers:
     model, preprocess, tokenizer = load_open_clip(name, pretrained, device)
     model.eval()
     return Towers(

@@ -12,7 +12,7 @@ from vocal.encoders.cached import cached_text_embeddings
 from vocal.encoders.identity import weights_key
 from vocal.params import EncoderParams, Precision
 from vocal.support.cache import code_digest, digest
-from vocal.support.runtime import autocast, network_dtype
+from vocal.support.runtime import Runtime
 
 
 class WordReader:
@@ -27,14 +27,14 @@ class WordReader:
             self._stack = text_stacks.open_clip_stack(params.model, params.pretrained)
         else:
             self._stack = text_stacks.transformers_stack(params.model)
-        self._dtype = network_dtype(precision)
+        self._runtime = Runtime(precision)
         self._padding = None if self._stack.causal else padding
         space = f"words{self._padding or ''}"
         self.identity = ":".join(filter(None, [params.backend, params.model, params.pretrained, space]))
         self._cache_key = digest(
             self.identity,
             weights_key(params),
-            self._dtype,
+            self._runtime.dtype,
             code_digest(__file__, text_stacks.__file__),
         )
         self.word_width = self._stack.tokens.embedding_dim
@@ -70,7 +70,7 @@ class WordReader:
         if not len(words):
             return words.sum(1)
         hidden, mask, pooled = (self._causal if self._stack.causal else self._padded)(words, lengths)
-        with autocast(self._dtype):
+        with self._runtime.autocast():
             hidden = self._stack.blocks(hidden, mask)
         return hidden[torch.arange(len(hidden)), pooled].float()
 

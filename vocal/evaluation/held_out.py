@@ -1,17 +1,19 @@
 """How good each class is, judged on the user's own answers by detectors that were fitted without them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import torch
 from torchvision.ops import box_iou
 
-from vocal.bank.bank import Bank
+from vocal.bank.support_set import EncodedExample, pictures_in
 from vocal.classes import Example
-from vocal.detectors.finder import Finder, remembered_look
-from vocal.detectors.protocol import Engine
-from vocal.detectors.questions import FLOOR, Answered, Boxes, answers_in, identity_of
+from vocal.detectors.predictor import Predictor
+from vocal.detectors.questions import FLOOR, answers_in
+from vocal.formats.answered import Answered, Boxes
 from vocal.formats.detections import Detection
 from vocal.formats.given import Given
+from vocal.formats.lazy_photo import Photo, identity_of
 
 FEWEST_OBJECTS, _FOLDS, _MOST_PHOTOS, _IOU = 5, 3, 300, 0.5
 
@@ -36,34 +38,35 @@ class Trial:
         }
 
 
-def trials(engine: Engine, base: Bank | None, given: Given) -> dict[str, Trial]:
+def trials(fit: Callable[[Given], Predictor], given: Given) -> dict[str, Trial]:
     """Cross-validation by photo, since the objects of one photo are too alike to test each other."""
     result, answers = {entry.name: Trial() for entry in given.classes}, answers_in(given)
-    pictures = given.negatives + [one for entry in given.classes for one in entry.negatives + entry.examples]
-    source = {identity_of(one.photo): one for one in pictures}
+    source = {identity_of(one.photo): one for one in pictures_in(given)}
     # Photos with the same classes go to different folds.
-    photos = sorted(answers, key=lambda photo: sorted({name for name, _ in answers[photo].shown}))
+    photos = sorted(answers, key=lambda photo: sorted({name for name, _ in answers[photo].confirmed}))
     for fold in range(min(_FOLDS, len(photos)) if len(photos) > 1 else 0):
         held = photos[fold::_FOLDS]
         rest = _without(given, set(held))
         if not rest.classes:
             continue
-        finder = Finder.fitted(engine, base, rest)
-        for photo in held[:: 1 + len(photos) // _MOST_PHOTOS]:
-            sight = remembered_look(engine, source[photo], finder.hints)
-            _judge(finder.found(sight, FLOOR), answers[photo], result)
+        tested = held[:: 1 + len(photos) // _MOST_PHOTOS]
+        opened = (Photo.of(source[photo].photo, source[photo].labelled_size) for photo in tested)
+        for photo, (_, found) in zip(tested, fit(rest)(opened, FLOOR), strict=True):
+            _judge(found, answers[photo], result)
     return result
 
 
 def _without(given: Given, photos: set[object]) -> Given:
     def kept(examples: list[Example]) -> list[Example]:
-        return [one for one in examples if identity_of(one.photo) not in photos]
+        return [
+            one for one in examples if isinstance(one, EncodedExample) or identity_of(one.photo) not in photos
+        ]
 
     classes = [replace(c, examples=kept(c.examples), negatives=kept(c.negatives)) for c in given.classes]
     return Given([c for c in classes if c.in_words or c.examples or c.declared], kept(given.negatives))
 
 
-def _judge(found: list[Detection], said: Answered, result: dict[str, Trial]) -> None:
+def _judge(found: list[Detection], answered: Answered, result: dict[str, Trial]) -> None:
     """`found` is best first. A detection on which the answers are silent counts for nothing."""
 
     def near(boxes: Boxes) -> list[list[bool]]:
@@ -72,20 +75,26 @@ def _judge(found: list[Detection], said: Answered, result: dict[str, Trial]) -> 
         )
         return (box_iou(ours, theirs) >= _IOU).tolist()
 
-    scores = [0.0] * len(said.shown)
-    for one, on_shown, on_denied in zip(found, near(said.shown), near(said.denied), strict=True):
+    scores = [0.0] * len(answered.confirmed)
+    for one, on_confirmed, on_denied in zip(
+        found, near(answered.confirmed), near(answered.denied), strict=True
+    ):
         own = [
-            i for i, (name, _) in enumerate(said.shown) if on_shown[i] and name == one.name and not scores[i]
+            i
+            for i, (name, _) in enumerate(answered.confirmed)
+            if on_confirmed[i] and name == one.name and not scores[i]
         ]
-        denied = any(on and name == one.name for on, (name, _) in zip(on_denied, said.denied, strict=True))
+        denied = any(
+            on and name == one.name for on, (name, _) in zip(on_denied, answered.denied, strict=True)
+        )
         if own:
             scores[own[0]] = one.score
-        elif said.complete or denied or any(on_shown):
+        elif answered.complete or denied or any(on_confirmed):
             result[one.name].mistakes.append(one.score)
-    for (name, _), score in zip(said.shown, scores, strict=True):
+    for (name, _), score in zip(answered.confirmed, scores, strict=True):
         result[name].objects.append(score)
     for name, trial in result.items():
-        trial.counterexamples += FEWEST_OBJECTS * said.complete + sum(
-            other != name for other, _ in said.shown
+        trial.counterexamples += FEWEST_OBJECTS * answered.complete + sum(
+            other != name for other, _ in answered.confirmed
         )
-        trial.counterexamples += sum(other == name for other, _ in said.denied)
+        trial.counterexamples += sum(other == name for other, _ in answered.denied)

@@ -12,10 +12,10 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from vocal.classes import PhotoSource
 from vocal.formats.datasets.tables import CORNERS
 from vocal.formats.detections import Detection
 from vocal.formats.drawing import with_detections
+from vocal.formats.lazy_photo import Photo
 from vocal.formats.photos import as_photo
 from vocal.support.errors import VocalError
 from vocal.support.extras import extra
@@ -36,16 +36,15 @@ class Detections(list[Detection]):
         self,
         found: Iterable[Detection] = (),
         names: Sequence[str] = (),
-        source: PhotoSource | None = None,
-        photo: Image.Image | None = None,
+        photo: Photo | None = None,
     ) -> None:
         """It also takes an iterable alone, as `dataclasses.asdict` and the like expect of a list's type."""
         super().__init__(found)
         self.names, self.size = list(names), photo.size if photo else None
-        self.path = Path(source) if isinstance(source, str | PathLike) else None
+        self.path = Path(photo.source) if photo and isinstance(photo.source, str | PathLike) else None
         self._preview: weakref.ref[io.BytesIO] | None = None
         if photo and not self.path:
-            _previews.append(preview := _jpeg(photo))
+            _previews.append(preview := _jpeg(photo.image))
             self._preview = weakref.ref(preview)
 
     def counts(self) -> dict[str, int]:

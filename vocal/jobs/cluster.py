@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from vocal.encoders.cached import uncached
 from vocal.formats.exports import PARQUET_FILE, photo_columns, photo_rows
 from vocal.formats.long_table import long_table, sink
 from vocal.jobs.folder import named_photo, photo_key
@@ -87,7 +86,7 @@ def _run(search: Search, photos: Mapping[str, Path], workers: int | None) -> Ite
     settings = ray.data.DataContext.get_current()
     settings.enable_progress_bars = settings.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    gpus = str(search.detector._wanted).strip().lower() != "cpu"
+    gpus = search.detector.device != "cpu"
     workers, resources = _pool([node["Resources"] for node in ray.nodes() if node["Alive"]], workers, gpus)
     items = [{"name": os.fsencode(name), "path": os.fsencode(path)} for name, path in photos.items()]
     tasks = min(len(items), max(len(items) // _PHOTOS_PER_TASK, workers * _TASKS_PER_WORKER))
@@ -141,6 +140,7 @@ class _Worker:
                 opened[row["name"]] = named_photo(os.fsdecode(row["name"]), path)
             except VocalError as error:
                 yield {"name": row["name"], "entry": b"", "fault": os.fsencode(str(error))}
-        with uncached():  # a folder this large would only churn the workers' caches
-            for (name, photo), found in zip(opened.items(), self._search(list(opened.values())), strict=True):
-                yield {"name": name, "entry": entry_of(photo, found), "fault": b""}
+        # A folder this large would only churn the workers' caches.
+        results = self._search(list(opened.values()), cache=False)
+        for (name, photo), found in zip(opened.items(), results, strict=True):
+            yield {"name": name, "entry": entry_of(photo, found), "fault": b""}

@@ -14,7 +14,6 @@ from vocal.formats.datasets.examples import examples_by_class
 from vocal.formats.datasets.tables import DETECTIONS, Dataset, photo_of
 from vocal.support.errors import VocalError, abridge, warn
 from vocal.support.progress import batches
-from vocal.support.runtime import photos_per_batch
 
 _FLOOR = 0.001
 _DETECTIONS_PER_CLASS, _DETECTIONS_PER_PHOTO = 300, 3000  # COCO's 100 would cap the recall in a crowded photo
@@ -32,7 +31,7 @@ def evaluate_detector(detector: Detector, dataset: Dataset) -> Evaluation:
     images, names = dataset.images.filter("scored"), [entry.name for entry in dataset.vocabulary]
     found, all_labels = _detections(detector, images, names)
     truth = dataset.boxes.join(images, on="image_id", how="semi", maintain_order="left")
-    threshold, ids = detector._engine.threshold, list(range(len(names)))
+    threshold, ids = detector.threshold, list(range(len(names)))
     detections, objects = matched(found.filter(pl.col("score") > threshold), truth)
     scorer = Scorer(images, truth, ids, "box", _DETECTIONS_PER_CLASS)
     accuracy = scorer.score(found.lazy()).join(
@@ -51,7 +50,7 @@ def warn_of_seen_objects(detector: Detector, dataset: Dataset) -> None:
     (objects,) = examples_by_class(
         dataset.images.filter("scored"), dataset.boxes.with_columns(class_id=0), 1, 0
     )
-    shown = {source for listed in detector._bank.input_weights for source, _ in listed["examples"]}
+    shown = {source for listed in detector.examples.values() for source in listed}
     if seen := shown & {one.label for one in objects}:
         warn(
             f"{len(seen)} of the bank's examples are objects of the scored photos, going by file name and "
@@ -71,14 +70,15 @@ def _detections(
     if lacking := [name for class_id, name in enumerate(names) if class_id not in class_of.values()]:
         warn(f"the bank lacks {abridge(lacking)}, whose objects count as missed")
     tables: dict[bool, list[pl.DataFrame]] = {False: [], True: []}
-    for rows in batches(images.rows(named=True), photos_per_batch(), "Detecting"):
-        detector._look_ahead(photos := list(map(photo_of, rows)))
-        for row, photo in zip(rows, photos, strict=True):
-            for all_labels, parts in tables.items():
-                found = detector.detect(photo, _FLOOR, all_labels=all_labels)[:_DETECTIONS_PER_PHOTO]
+    for rows in batches(images.rows(named=True), detector.batch_size, "Detecting"):
+        photos = list(map(photo_of, rows))
+        for all_labels, parts in tables.items():
+            for row, found in zip(
+                rows, detector.detect_many(photos, _FLOOR, all_labels=all_labels), strict=True
+            ):
                 cells = [
                     (row["image_id"], class_of[d.name], d.score, *d.box, None)
-                    for d in found
+                    for d in found[:_DETECTIONS_PER_PHOTO]
                     if d.name in class_of
                 ]
                 parts.append(pl.DataFrame(cells, DETECTIONS, orient="row"))

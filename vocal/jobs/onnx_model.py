@@ -10,19 +10,14 @@ from typing import Any
 
 import torch
 
-from vocal.bank.bank import Bank
 from vocal.detector import Detector
-from vocal.detectors.frozen.owl.graph import DetectorGraph
-from vocal.detectors.tiles import windows
-from vocal.support.errors import VocalError, warn
+from vocal.support.errors import VocalError
 from vocal.support.extras import extra
 from vocal.support.files import read_bytes, remove_scratch, replacing
-from vocal.support.runtime import on_device
 
 Size = tuple[int, int]  # (width, height)
 
-_VERSION, _OPSET = 1, 18  # the first opset whose Resize can antialias
-_USUAL_PHOTO = 1280, 960
+_VERSION, _OPSET = 1, 18
 _MAX_BYTES = 2**31 - 10**6  # of a protobuf message
 
 
@@ -30,21 +25,16 @@ def export_onnx(bank: Path, checkpoint: Path | None, out: Path, size: Size | Non
     """`size` is that of the photos to come, or else the examples' is taken. It returns the one used."""
     extra("onnxscript", "onnx")
     _require_replaceable(out)
-    stored, refusal = Bank.load(bank), f"{bank} cannot be exported"
-    if not stored.networks:
-        raise VocalError(f"{refusal}: it is not for OWL-ViT; build it again with the default model")
-    finder = Detector(bank=bank, checkpoint=checkpoint, device="cpu")._finder
-    size = size or stored.usual_photo or _USUAL_PHOTO
-    if len(windows(*size)) > 1:
-        warn(f"a photo of {size[0]} x {size[1]} is searched whole, where the library also searches its parts")
+    detector, refusal = Detector(bank=bank, checkpoint=checkpoint, device="cpu"), f"{bank} cannot be exported"
     remove_scratch([out])
     with replacing(out) as scratch, scratch.open("wb") as file:
         try:
-            with on_device(torch.device("cpu")), torch.no_grad():
-                model = _traced(DetectorGraph(finder, size))
+            with torch.no_grad():
+                graph, size = detector.as_module(size)
+                model = _traced(graph)
         except (VocalError, RuntimeError) as error:  # torch reports a network that it cannot trace at length
             raise VocalError(f"{refusal}: {str(error).strip().splitlines()[0]}") from None
-        facts = {"names": finder.bank.names, "threshold": finder.engine.threshold, "usual_size": size}
+        facts = {"names": detector.names, "threshold": detector.threshold, "usual_size": size}
         for key, value in (facts | {"vocal_format": _VERSION}).items():
             model.metadata_props.add(key=key, value=json.dumps(value))
         file.write(content := model.SerializeToString())
@@ -53,7 +43,7 @@ def export_onnx(bank: Path, checkpoint: Path | None, out: Path, size: Size | Non
     return size
 
 
-def _traced(graph: DetectorGraph) -> Any:
+def _traced(graph: torch.nn.Module) -> Any:
     for talkative in ("torch.onnx", "onnxscript"):
         logging.getLogger(talkative).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):

@@ -8,10 +8,8 @@ from functools import cached_property
 from PIL import Image
 
 from vocal.detector import Detector
-from vocal.encoders.sam import Sam
 from vocal.formats.detections import Detection, PhotoResult, detection_of
 from vocal.support.cache import digest
-from vocal.support.runtime import on_device
 
 
 @dataclass(frozen=True)
@@ -24,26 +22,20 @@ class Search:
     @cached_property
     def key(self) -> str:
         """Changes whenever the detections would, so that a job knows what it may resume."""
-        with on_device(self.detector._device):
-            return digest(
-                self.detector._key, self.threshold, self.all_labels, self.masks and Sam(self.masks).key
-            )
+        return digest(self.detector.fingerprint(self.masks or False), self.least_score, self.all_labels)
 
     @property
     def least_score(self) -> float:
-        return self.detector._finder.threshold(self.threshold)
+        return self.detector.threshold if self.threshold is None else self.threshold
 
     @property
     def batch_size(self) -> int:
-        return self.detector._batch_size
+        return self.detector.batch_size
 
-    def __call__(self, photos: Sequence[Image.Image]) -> Iterator[Sequence[Detection]]:
+    def __call__(self, photos: Sequence[Image.Image], cache: bool = True) -> Iterator[Sequence[Detection]]:
         """The detections in each photo of one batch."""
-        self.detector._look_ahead(photos)
-        for photo in photos:
-            yield self.detector.detect(
-                photo, self.threshold, all_labels=self.all_labels, masks=self.masks or False
-            )
+        options = {"all_labels": self.all_labels, "cache": cache}
+        return self.detector.detect_many(photos, self.threshold, masks=self.masks or False, **options)
 
 
 def entry_of(photo: Image.Image, found: Sequence[Detection]) -> bytes:

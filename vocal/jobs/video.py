@@ -9,7 +9,6 @@ from pathlib import Path
 import polars as pl
 from PIL import Image
 
-from vocal.encoders.cached import uncached
 from vocal.formats.detections import Detection
 from vocal.formats.drawing import with_detections
 from vocal.formats.exports import as_text, detection_columns, detection_row, video_files
@@ -66,10 +65,9 @@ def _searched(
     while batch := list(islice(source, search.batch_size)):
         stored = {frame.number: done.get(digest(run, frame.number)) for frame in batch}
         new = [frame for frame in batch if not stored[frame.number]]
-        with uncached():
-            for frame, found in zip(new, search([frame.picture for frame in new]), strict=True):
-                stored[frame.number] = entry_of(frame.picture, found)
-                done.set(digest(run, frame.number), stored[frame.number])
+        for frame, found in zip(new, search([frame.picture for frame in new], cache=False), strict=True):
+            stored[frame.number] = entry_of(frame.picture, found)
+            done.set(digest(run, frame.number), stored[frame.number])
         yield from ((frame, result_of("", stored[frame.number]).detections) for frame in batch)
 
 

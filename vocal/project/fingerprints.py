@@ -22,7 +22,7 @@ def files_used(script: Path, root: Path, kind: str) -> list[Path]:
         file = waiting.pop()
         new = set(_needs(file, root)) - found if file.suffix == ".py" else set()
         if file == _file_of(kinds.__name__, root):
-            new |= {_file_of(kinds.module_of(kind), root)} - found
+            new |= {_file_of(kinds.folders()[kind], root)} - found
         found |= new
         waiting += new
     return sorted(found)

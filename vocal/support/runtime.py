@@ -1,25 +1,28 @@
 """Where networks run, and in which number format."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TypeVar
 
 import torch
 
 from vocal.params import Precision
-from vocal.support.errors import VocalError
+from vocal.support.errors import VocalError, warn
 
-_chosen: ContextVar[torch.device | None] = ContextVar("device", default=None)
+T = TypeVar("T")
+U = TypeVar("U")
+
+_GPU_BATCH = 8
+_MPS = threading.RLock()
 
 
 def best_device() -> torch.device:
-    """The one in use. Training never chooses Apple's MPS, which lacks operators that it needs."""
-    return _chosen.get() or torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def float64_device() -> torch.device:
-    return torch.device("cpu") if best_device().type == "mps" else best_device()
+    """For the pipeline. It never chooses Apple's MPS, which lacks operators that training needs."""
+    return _usable(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
 
 
 def device_named(name: str | torch.device | None) -> torch.device:
@@ -29,58 +32,90 @@ def device_named(name: str | torch.device | None) -> torch.device:
     wanted = present[0] if name is None else str(name).strip().lower()
     if wanted not in present:
         raise VocalError(f"the device cannot be {wanted!r}; this machine has {', '.join(present)}")
-    return torch.device(wanted)
+    return _usable(torch.device(wanted))
 
 
-@contextmanager
-def on_device(device: torch.device) -> Iterator[None]:
-    """It holds for this thread alone."""
-    token = _chosen.set(device)
+@cache
+def _usable(device: torch.device) -> torch.device:
+    """PyTorch calls a card available even if it has no kernels for it, so one is tried."""
     try:
-        yield
-    finally:
-        _chosen.reset(token)
+        torch.ones(1, device=device if device.type == "cuda" else "cpu").sum().item()
+    except RuntimeError as error:
+        warn(f"this PyTorch cannot run on {device} ({str(error).splitlines()[0]}), so the CPU is used")
+        return torch.device("cpu")
+    return device
 
 
-def photos_per_batch() -> int:
-    """A CPU gains nothing from a batch, and would only hold more photos in memory."""
-    return 1 if best_device().type == "cpu" else 8
-
-
-def network_dtype(precision: Precision) -> torch.dtype:
+def network_dtype(precision: Precision, device: torch.device | None = None) -> torch.dtype:
     """`auto` is bfloat16 where the hardware computes it natively: emulated, it is slower than float32."""
-    if precision == "auto":
-        if best_device().type == "cuda":
+    if precision != "auto":
+        return getattr(torch, precision)
+    device = device or best_device()
+    if device.type == "cuda":
+        with torch.cuda.device(device):  # the check asks the current card
             native = torch.cuda.is_bf16_supported(including_emulation=False)
-        else:
-            native = best_device().type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-        return torch.bfloat16 if native else torch.float32
-    return getattr(torch, precision)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
 
 
-def uses_int8(precision: Precision) -> bool:
-    """For SigLIP and DETR's backbone: where `auto` would leave them in float32, and int8 is faster."""
+def uses_int8(precision: Precision, device: torch.device | None = None) -> bool:
+    """Where `auto` would leave a network in float32 on a CPU, and int8 is faster."""
     return (
         precision == "auto"
-        and network_dtype(precision) == torch.float32
-        and best_device().type == "cpu"
+        and network_dtype(precision, device) == torch.float32
+        and (device or best_device()).type == "cpu"
         and torch.backends.mkldnn.is_available()
         and torch.cpu._is_avx2_supported()
     )
 
 
-def backbone_dtype(precision: Precision) -> torch.dtype:
+def backbone_dtype(precision: Precision, device: torch.device | None = None) -> torch.dtype:
     """For convolutional backbones, which also tolerate float16: GPUs without bfloat16 gain from that."""
-    dtype = network_dtype(precision)
-    return (
-        torch.float16
-        if precision == "auto" and dtype == torch.float32 and best_device().type == "cuda"
-        else dtype
-    )
+    dtype, on_cuda = network_dtype(precision, device), (device or best_device()).type == "cuda"
+    return torch.float16 if precision == "auto" and dtype == torch.float32 and on_cuda else dtype
 
 
-def autocast(dtype: torch.dtype) -> torch.autocast:
-    return torch.autocast(best_device().type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+@dataclass(frozen=True)
+class Runtime:
+    precision: Precision = "auto"
+    device: torch.device = field(default_factory=best_device)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return network_dtype(self.precision, self.device)
+
+    @property
+    def int8(self) -> bool:
+        return uses_int8(self.precision, self.device)
+
+    @property
+    def batch_size(self) -> int:
+        """A CPU gains nothing from a batch, and would only hold more photos in memory."""
+        return 1 if self.device.type == "cpu" else _GPU_BATCH
+
+    def autocast(self) -> AbstractContextManager[object]:
+        return torch.autocast(self.device.type, self.dtype) if self.dtype == torch.bfloat16 else nullcontext()
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        """Hold it while using the device: MPS crashes if two threads call it at once."""
+        return _MPS if self.device.type == "mps" else nullcontext()
+
+    def in_batches(self, network: Callable[[Sequence[T]], Iterable[U]], inputs: Sequence[T]) -> list[U]:
+        """One output for each input. Running out of memory halves the batch."""
+        outputs: list[U] = []
+        size = min(self.batch_size, len(inputs))
+        while len(outputs) < len(inputs):
+            try:
+                outputs += list(network(inputs[len(outputs) : len(outputs) + size]))
+            except RuntimeError as error:  # MPS does not raise `torch.OutOfMemoryError`
+                if "out of memory" not in str(error):
+                    raise
+                if not (size := size // 2):
+                    raise VocalError(
+                        f"{self.device} is out of memory; free it, or use the device cpu"
+                    ) from None
+        return outputs
 
 
 def limit_kernel_caches() -> None:

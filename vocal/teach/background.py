@@ -1,11 +1,10 @@
-"""The background thread: it looks at every photo, counts, estimates accuracy and saves the bank."""
+"""The background thread: it analyses every photo, counts, estimates accuracy and saves the bank."""
 
 import random
 import time
 from collections import deque
 from contextlib import suppress
 
-from vocal.evaluation.held_out import trials
 from vocal.support.errors import VocalError
 from vocal.teach.fit import Fit
 from vocal.teach.head_trainer import HeadTrainer
@@ -47,13 +46,13 @@ class BackgroundPredictor:
         trainer = self._trainer
         if trainer.behind or trainer.backlog:  # the tiles are not settled yet
             return False
-        fit, hints, start = trainer.fit, trainer.hints, time.monotonic()
+        fit, tiles, start = trainer.fit, trainer.detector.tiles, time.monotonic()
         if fit is not self._fit:
             self._fit, self._since, self._stale = fit, start, len(self._seen) if fit else 0
-        if hints.tiles != self._tiles:  # in a random order, so that the review soon draws on all the folder
+        if tiles != self._tiles:  # in a random order, so that the review soon draws on all the folder
             self._unseen = deque(random.Random(0).sample(self._photo_set.names, len(self._photo_set.names)))
-            self._tiles, self._seen, self._counted, self._stale = hints.tiles, deque(), set(), 0
-        with trainer.at_work(), trainer.priority.giving_way(), trainer.reporting():
+            self._tiles, self._seen, self._counted, self._stale = tiles, deque(), set(), 0
+        with trainer.priority.giving_way(), trainer.reporting():
             if fit and fit is not self.judged and start > self._since + _CALM_SECONDS:
                 self._judge(fit)
             elif self._stale and (self._lead <= 0 or not self._unseen):
@@ -83,24 +82,21 @@ class BackgroundPredictor:
         self._seen.append(photo)
         self._counted.add(photo)
         try:
-            sight = trainer.sights.get(photo, fit.finder.hints if fit else trainer.hints)
+            trainer.analyse(photo)
         except VocalError:
             trainer.tally.put(photo, [])
             if photo not in self._photo_set.faults:
                 raise
         else:
-            found = (
-                [(fit.id_of[d.name], d.score) for d in fit.undecided(photo, sight, fit.said)] if fit else []
-            )
+            found = [(fit.id_of[d.name], d.score) for d in trainer.found_in(photo, fit)] if fit else []
             trainer.tally.put(photo, found)
 
     def _judge(self, fit: Fit) -> None:
         try:
-            tried = trials(self._trainer.engine, fit.lesson.base, fit.lesson.given)
+            steps = fit.detector.estimates(step / STEPS for step in range(STEPS))
             self.estimates = {
-                fit.id_of[name]: [trial.at(step / STEPS) for step in range(STEPS)]
-                for name, trial in tried.items()
+                class_id: [step[name] for step in steps] for name, class_id in fit.id_of.items()
             }
-            self._trainer.project.save_bank(fit.finder.bank)
+            self._trainer.project.save_bank(fit.detector)
         finally:
             self.judged = fit

@@ -37,17 +37,16 @@ def bank(session: Session) -> dict[str, Any]:
         raise VocalError(
             f"the detector has yet to learn from {trainer.backlog} answered photos; try again then"
         )
-    path, threshold = project.save_bank(fit.finder.bank), project.answers.threshold
+    path = project.save_bank(fit.detector)
     words = ["vocal", "detect", project.photo_set.root, "--bank", path]
     words += ["--checkpoint", session.networks.checkpoint] if session.networks.checkpoint else []
-    words += [] if threshold is None else ["--threshold", threshold]
     return {"path": str(path), "command": shlex.join(map(str, words))}
 
 
 def dataset(session: Session, form: str) -> dict[str, Any]:
     """Suggestions are those above the slider, in the photos that have been analysed."""
     (trainer, fit), project = session.current(), session.project
-    threshold = fit.finder.threshold(project.answers.threshold)
+    threshold = fit.detector.threshold if project.answers.threshold is None else project.answers.threshold
     portable, names = portable_names(project.photo_set.names), [one.name for one in fit.said.classes.values()]
     photos = _photos(
         project.photo_set, portable, fit.said, lambda name: trainer.found_in(name, fit, threshold)
@@ -55,11 +54,7 @@ def dataset(session: Session, form: str) -> dict[str, Any]:
     files, out = (_coco if form == "coco" else _yolo)(photos, names), project.folder / form
     # The answers are no part of the run, or each export would leave another copy of the photos.
     moved = _write(out, digest(names, threshold, sorted(portable)), files, photos)
-    waiting = (
-        set(project.photo_set.names)
-        - trainer.sights.looked_at(fit.finder.hints)
-        - project.photo_set.faults.keys()
-    )
+    waiting = set(project.photo_set.names) - trainer.analysed - project.photo_set.faults.keys()
     return {
         "path": str(out),
         "moved": moved,

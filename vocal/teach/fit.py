@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
-from vocal.detectors.finder import Finder, Sight
+from vocal.detector import Detector
 from vocal.formats.detections import Detection
 from vocal.teach.answers import Said
-from vocal.teach.lesson import Lesson, answered
+from vocal.teach.examples import Examples, answered
 
 LOWEST_SCORE = 0.02  # the end of the page's slider
 
@@ -14,27 +15,26 @@ LOWEST_SCORE = 0.02  # the end of the page's slider
 @dataclass(frozen=True, eq=False)
 class Fit:
     said: Said
-    lesson: Lesson
-    finder: Finder
+    examples: Examples
+    detector: Detector
 
     @cached_property
     def id_of(self) -> dict[str, int]:
-        return dict(zip(self.finder.bank.names, self.lesson.class_ids, strict=True))
+        return dict(zip(self.detector.names, self.examples.class_ids, strict=True))
 
-    def undecided(
-        self, photo: str, sight: Sight, said: Said, floor: float = LOWEST_SCORE, all_labels: bool = False
-    ) -> list[Detection]:
+    def undecided(self, photo: str, path: Path, said: Said, floor: float = LOWEST_SCORE) -> list[Detection]:
         """What it finds that `said`, which may be newer than the fit, leaves open."""
-        wanted = said.classes.keys() - said.closed(photo)
-        found = [one for one in self.finder.found(sight, floor, all_labels) if self.id_of[one.name] in wanted]
+        return self.leaves_open(photo, self.detector.detect(path, floor), said)
+
+    def leaves_open(self, photo: str, found: list[Detection], said: Said) -> list[Detection]:
         return answered(said, photo, {i: name for name, i in self.id_of.items()}).open_among(found)
 
     @cached_property
     def doubts(self) -> list[tuple[str, int | None]]:
         """Each sentence about a distrusted example, with the id of its box if it is one of the project's."""
-        classes = self.lesson.given.classes
+        classes = self.examples.given.classes
         box_of = {
             f"{classes[place].name}: the example {classes[place].examples[index].label} ": box_id
-            for (place, index), box_id in self.lesson.box_ids.items()
+            for (place, index), box_id in self.examples.box_ids.items()
         }
-        return [(doubt, box_of.get(doubt[: doubt.rfind("] ") + 2])) for doubt in self.finder.bank.doubts]
+        return [(doubt, box_of.get(doubt[: doubt.rfind("] ") + 2])) for doubt in self.detector.doubts]

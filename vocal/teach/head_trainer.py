@@ -1,33 +1,24 @@
-"""The detector behind the page. One thread fits it after each answer, and looks at the open photo."""
+"""The detector behind the page. One thread fits it after each answer, and analyses the open photo."""
 
 import random
 import threading
 import time
 import traceback
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from vocal.bank.bank import Bank
-from vocal.detectors.checkpoints import default_engine, load_engine
-from vocal.detectors.finder import Finder
-from vocal.detectors.plain import PlainEngine
-from vocal.detectors.protocol import Hints
-from vocal.detectors.questions import FLOOR, best_questions
+from vocal.detector import Detector
 from vocal.formats.detections import Detection
 from vocal.support.errors import VocalError
-from vocal.support.memo import Memo
-from vocal.support.progress import quiet
-from vocal.support.runtime import device_named, on_device
 from vocal.teach.answers import Said
-from vocal.teach.fit import Fit
-from vocal.teach.lesson import lesson_of, photos_to_learn, without_negatives
+from vocal.teach.examples import examples_of, photos_to_learn, without_negatives
+from vocal.teach.fit import LOWEST_SCORE, Fit
 from vocal.teach.priority import Priority
 from vocal.teach.project import START_FILE, Networks, Project
-from vocal.teach.sights import Sights
 from vocal.teach.tally import Tally
 
-_MEMO_BYTES = 900 * 10**6
 _BATCH_SECONDS, _REVIEW_SECONDS = 4.0, 1.0
 _FEWEST_REVIEWED, _MOST_REVIEWED = 12, 200  # photos
 
@@ -36,29 +27,29 @@ class HeadTrainer:
     """Call `step` until it returns False, or have a thread `keep_up`."""
 
     def __init__(self, project: Project, networks: Networks) -> None:
-        self.project, self._device = project, device_named(networks.device)
-        stored = any(entry.from_bank is not None for entry in project.answers.ever_defined)
-        self._start = Bank.load(project.folder / START_FILE) if stored else None
-        with on_device(self._device):
-            checkpoint = networks.checkpoint
-            self.engine = (
-                load_engine(checkpoint) if checkpoint else default_engine(networks.model, self._start)
-            )
-            if self._start:
-                self.engine.require(self._start)
-        self.sights, self.tally, self.priority = Sights(self.engine, project.photo_set), Tally(), Priority()
+        self.project, self.tally, self.priority = project, Tally(), Priority()
+        if any(entry.from_bank is not None for entry in project.answers.ever_defined):
+            self._start = Detector(bank=project.folder / START_FILE, **vars(networks))
+        else:  # any class serves to analyse photos before the user has named one
+            self._start = Detector("object", **vars(networks))
+        self._analysed: defaultdict[int, set[str]] = defaultdict(set)  # by the number of tiles
         self.fit: Fit | None = None
         self.error: str | None = None
         self.turn = 0  # grows whenever the open photo's suggestions may have changed
         self.open_photo = project.photo_set.names[0]
-        self._memo, self._wake = Memo(_MEMO_BYTES), threading.Event()
+        self._wake = threading.Event()
         self._wanted: deque[str] = deque(maxlen=2)  # photos that a tab waits for
         self._tried: Said | None = None
         self._backlog, self._batch = photos_to_learn(project.answers.said), 2
 
     @property
-    def hints(self) -> Hints:
-        return fit.finder.hints if (fit := self.fit) else Hints()
+    def detector(self) -> Detector:
+        return fit.detector if (fit := self.fit) else self._start
+
+    @property
+    def analysed(self) -> set[str]:
+        """The photos whose features are cached, so that searching them is quick."""
+        return self._analysed[self.detector.tiles]
 
     @property
     def behind(self) -> bool:
@@ -69,56 +60,64 @@ class HeadTrainer:
         """Photos that were answered before this start, and are not learned from yet."""
         return len(self._backlog)
 
-    @contextmanager
-    def at_work(self) -> Iterator[None]:
-        with on_device(self._device), self._memo.in_use(), quiet():
-            yield
-
     def wake(self) -> None:
         self._wake.set()
 
-    def suggestions(self, photo: str) -> list[tuple[int, Detection]] | None:
-        """With their class ids. None until the photo has been looked at, which is then the next thing."""
-        self.open_photo, fit = photo, self.fit
-        with self.priority.urgent(), self.at_work():
-            if not (sight := self.sights.at_hand(photo, fit.finder.hints if fit else Hints())):
-                if photo not in self._wanted:
-                    self._wanted.append(photo)
-                self.wake()
-                return None
-            found = fit.undecided(photo, sight, self.project.answers.said) if fit else []
-        return [(fit.id_of[one.name], one) for one in found] if fit else []
+    def analyse(self, photo: str) -> None:
+        """Raises `VocalError` if it cannot be read, which the photo set then notes."""
+        detector, photo_set = self.detector, self.project.photo_set
+        if photo not in self._analysed[detector.tiles]:
+            try:
+                detector.prefetch(photo_set.path(photo))
+            except VocalError:
+                photo_set.open(photo)
+                raise
+            self._analysed[detector.tiles].add(photo)
 
-    def found_in(self, photo: str, fit: Fit, threshold: float) -> list[Detection]:
-        """The undecided boxes, if the photo has been analysed."""
-        if photo in self.sights.looked_at(fit.finder.hints):
-            with self.at_work(), suppress(VocalError):
-                return fit.undecided(photo, self.sights.get(photo, fit.finder.hints), fit.said, threshold)
+    def suggestions(self, photo: str) -> list[tuple[int, Detection]] | None:
+        """With their class ids. None until the photo has been analysed, which is then the next thing."""
+        self.open_photo, fit = photo, self.fit
+        if photo not in self.analysed:
+            if photo not in self._wanted:
+                self._wanted.append(photo)
+            self.wake()
+            return None
+        with self.priority.urgent():
+            return [(fit.id_of[one.name], one) for one in self.found_in(photo, fit)] if fit else []
+
+    def found_in(self, photo: str, fit: Fit, threshold: float = LOWEST_SCORE) -> list[Detection]:
+        """The undecided boxes, if the photo has been analysed and is still there."""
+        if photo in self._analysed[fit.detector.tiles]:
+            with suppress(VocalError):
+                path = self.project.photo_set.path(photo)
+                return fit.undecided(photo, path, self.project.answers.said, threshold)
         return []
 
     def questions(self, count: int) -> list[tuple[str, int, Detection]]:
         """As `Detector.questions`, from as many of the analysed photos as a second allows."""
         if not (fit := self.fit):
             return []
-        said, deadline = self.project.answers.said, time.monotonic() + _REVIEW_SECONDS
-        photos = [name for name in self.tally.sample(random.Random(self.turn)) if not said.is_complete(name)]
+        photo_set, deadline = self.project.photo_set, time.monotonic() + _REVIEW_SECONDS
+        names: dict[Path, str] = {}
+        # The detector would ask again about answers that it has not learned.
+        unlearned = fit.said.by_photo.keys() - set(photos_to_learn(fit.said)).difference(self._backlog)
 
-        def candidates() -> Iterator[tuple[str, list[Detection]]]:
-            done = 0
-            for name in photos:
-                if done >= _MOST_REVIEWED or (done >= _FEWEST_REVIEWED and time.monotonic() > deadline):
+        def candidates() -> Iterator[Path]:
+            for name in self.tally.sample(random.Random(self.turn)):
+                if len(names) >= (_FEWEST_REVIEWED if time.monotonic() > deadline else _MOST_REVIEWED):
                     return
-                if name in self.sights.looked_at(fit.finder.hints):
-                    with suppress(VocalError):  # the photo set has noted it
-                        yield (
-                            name,
-                            fit.undecided(name, self.sights.get(name, fit.finder.hints), said, FLOOR, True),
-                        )
-                        done += 1
+                is_open = name not in unlearned and not fit.said.is_complete(name)
+                if is_open and name in self.analysed and photo_set.size(name):
+                    names[photo_set.path(name)] = name
+                    yield photo_set.path(name)
 
-        with self.priority.urgent(), self.at_work():
-            best = best_questions(candidates(), fit.lesson.given, count, fit.finder.hints.templates)
-        return [(name, fit.id_of[one.name], one) for name, one in best]
+        with self.priority.urgent():
+            best = fit.detector.questions(candidates(), count)
+        # A detector that refuses negatives does not know them.
+        left_open = [
+            (names[path], one) for path, one in best if fit.leaves_open(names[path], [one], fit.said)
+        ]
+        return [(name, fit.id_of[one.name], one) for name, one in left_open]
 
     def keep_up(self) -> None:
         while not self.priority.stopping:
@@ -132,11 +131,11 @@ class HeadTrainer:
         if self.behind:
             job = self._refit
         elif self._wanted:
-            job = self._look_at_wanted
+            job = self._analyse_wanted
         elif self._backlog:
             job = self._learn_more
         if job:
-            with self.priority.urgent(), self.at_work(), self.reporting():
+            with self.priority.urgent(), self.reporting():
                 job()
             self.turn += 1
         return bool(job)
@@ -159,18 +158,19 @@ class HeadTrainer:
             ]
         try:
             photos = set(photos_to_learn(said)).difference(self._backlog)
-            lesson = lesson_of(said, self.project.photo_set, photos, self._start)
-            if isinstance(self.engine, PlainEngine):
-                lesson = without_negatives(lesson)
-            finder = Finder.fitted(self.engine, lesson.base, lesson.given) if said.classes else None
-            self.fit, self.error = Fit(said, lesson, finder) if finder else None, None
+            examples = examples_of(said, self.project.photo_set, photos)
+            if not self._start.learns_from_negatives:
+                examples = without_negatives(examples)
+            given, kept = examples.given, {self._start.names[i]: name for i, name in examples.kept.items()}
+            detector = self._start.refit(given.classes, given.negatives, kept) if said.classes else None
+            self.fit, self.error = Fit(said, examples, detector) if detector else None, None
         finally:
             self._tried = said
 
-    def _look_at_wanted(self) -> None:
+    def _analyse_wanted(self) -> None:
         photo = self._wanted[-1]
         try:
-            self.sights.get(photo, self.hints)
+            self.analyse(photo)
         except VocalError:
             if photo not in self.project.photo_set.faults:
                 raise

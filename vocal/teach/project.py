@@ -16,7 +16,7 @@ from vocal.teach.photo_set import PhotoSet
 from vocal.teach.records import Change
 
 if TYPE_CHECKING:
-    from vocal.bank.bank import Bank
+    from vocal.detector import Detector
 
 BANK_FILE, START_FILE = "bank.pt", "start.pt"
 
@@ -69,9 +69,11 @@ class Project:
         resized = "has another size than when it was answered ({} x {}), so those answers are set aside"
         return {name: resized.format(*size) for name, size in said.former_sizes.items()} | photo_set.faults
 
-    def save_bank(self, bank: "Bank") -> Path:
+    def save_bank(self, detector: "Detector") -> Path:
+        if (threshold := self.answers.threshold) is not None:
+            detector.threshold = threshold
         with tempfile.TemporaryDirectory() as scratch:
-            bank.save(path := Path(scratch, BANK_FILE))
+            detector.save(path := Path(scratch, BANK_FILE))
             content = path.read_bytes()
         with self._saving:
             self._out.write(BANK_FILE, content)

@@ -19,17 +19,20 @@ from vocal.teach.records import Class, Corners, Picture
 
 
 def take_bank(project: Project, path: Path) -> None:
-    from vocal.bank.bank import Bank
-    from vocal.bank.extend import classes_in
+    from vocal.detector import Detector
 
-    bank, content, copy = Bank.load(path), read_bytes(path, MAX_JSON_BYTES), project.folder / START_FILE
+    names, content, copy = (
+        Detector.names_in(path),
+        read_bytes(path, MAX_JSON_BYTES),
+        project.folder / START_FILE,
+    )
     if path.resolve() == (project.folder / BANK_FILE).resolve() and project.answers.said.classes:
         return  # the project's own, which its answers give again
     if os.path.lexists(copy) and read_bytes(copy, MAX_JSON_BYTES) != content:
         raise VocalError(f"{copy} is another bank than {path}; give a new --project")
     if any(entry.from_bank is not None for entry in project.answers.definitions):
         return
-    classes = [Class(c.name, in_words=c.in_words, from_bank=i) for i, c in enumerate(classes_in(bank))]
+    classes = [Class(name, in_words=False, from_bank=i) for i, name in enumerate(names)]
     if taken := sorted({c.name for c in classes} & {c.name for c in project.answers.said.classes.values()}):
         raise VocalError(f"{path} has {abridge(taken)}, as {project.folder} does; give a new --project")
     change = edits.add_classes(project.answers, classes)

@@ -58,7 +58,7 @@ def state(session: Session) -> Json:
         if (box := said.boxes.get(box_id or 0)) or not box_id
         if not (box.checked if box else text in answers.dismissed)
     ]
-    default = trainer.engine.threshold if trainer else 0.25
+    default = trainer.detector.threshold if trainer else 0.25
     return {
         **steps,
         **busy,
@@ -71,15 +71,13 @@ def state(session: Session) -> Json:
             for name, boxes in said.by_photo.items()
             if name in photo_set.index_of
         },
-        "analysed": len(
-            trainer.sights.looked_at(trainer.hints) | (photo_set.faults.keys() & photo_set.index_of.keys())
-        )
+        "analysed": len(trainer.analysed | (photo_set.faults.keys() & photo_set.index_of.keys()))
         if trainer
         else 0,
-        "tiles": trainer.hints.tiles if trainer else 1,
+        "tiles": trainer.detector.tiles if trainer else 1,
         "error": session.failure or (trainer and trainer.error),
         "doubts": doubts[:_MOST_LISTED],
-        "notices": fit.lesson.notices[:_MOST_LISTED] if fit else [],
+        "notices": fit.examples.notices[:_MOST_LISTED] if fit else [],
         "problems": sorted(problems.items())[:_MOST_LISTED],
         "setAside": {name: photo_set.index_of[name] for name in sorted(said.former_sizes)[:_MOST_LISTED]},
         "problemCount": len(problems),

@@ -25,7 +25,7 @@ from vocal.detectors.curriculum import Curriculum
 from vocal.detectors.detect_all import detect_all
 from vocal.detectors.detectron.baron.train import train_baron
 from vocal.detectors.detectron.centernet2.checkpoints import Checkpoint
-from vocal.detectors.detectron.centernet2.detector import CenterNet2Engine
+from vocal.detectors.detectron.centernet2.detector import CenterNet2Model
 from vocal.detectors.detectron.centernet2.model import CenterNet2
 from vocal.detectors.detectron.centernet2.train import train_centernet2
 from vocal.detectors.detectron.launch import launch
@@ -205,7 +205,7 @@ def test_each_layout_of_detics_checkpoints_is_scored_on_lvis(tmp_path, classes, 
 
     small = CenterNet2Params(test_size=64, test_proposals=4)
     engine, store = (
-        CenterNet2Engine(replace(opened, encoder="made-up"), small, "float32"),
+        CenterNet2Model(replace(opened, encoder="made-up"), small, "float32"),
         DetectionStore(tmp_path),
     )
     photo = read_lvis(scenes.lvis(tmp_path)).images.head(1)

@@ -7,8 +7,8 @@ import torch
 import transformers
 from PIL import Image
 
-from vocal.detectors.frozen.detr import box_head, int8_backbone
-from vocal.detectors.frozen.detr.network import Detr
+from vocal.detectors.detr import box_head, int8_backbone
+from vocal.detectors.detr.network import Detr
 from vocal.params import RegionParams
 from vocal.support.runtime import uses_int8
 

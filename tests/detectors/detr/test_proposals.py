@@ -9,11 +9,11 @@ from torchvision.ops import box_iou, clip_boxes_to_image
 
 import vocal
 from vocal.bank.bank import Bank
-from vocal.detectors.frozen.detr import box_head, templates
-from vocal.detectors.frozen.detr.box_head_photos import HeadPhoto, head_photos
-from vocal.detectors.frozen.detr.network import Detr, DetrView
-from vocal.detectors.frozen.detr.proposals import Proposer
-from vocal.detectors.frozen.detr.train_box_head import train_box_head
+from vocal.detectors.detr import box_head, templates
+from vocal.detectors.detr.box_head_photos import HeadPhoto, head_photos
+from vocal.detectors.detr.network import Detr, DetrView
+from vocal.detectors.detr.proposals import Proposer
+from vocal.detectors.detr.train_box_head import train_box_head
 from vocal.params import RegionParams
 from vocal.support.errors import VocalError
 from vocal.support.pretrained import load_pretrained

@@ -6,9 +6,9 @@ from torchvision.ops import batched_nms
 
 from tests.vectors import Space
 from vocal.bank.bank import Classifier
-from vocal.detectors.frozen.detr.engine import DetrRegions
-from vocal.detectors.frozen.features import PhotoFeatures
-from vocal.detectors.frozen.head import Head, log_scores
+from vocal.detectors.detr.model import DetrRegions
+from vocal.detectors.frozen.features import Proposals
+from vocal.detectors.frozen.scorer import CosineScorer, log_scores
 from vocal.detectors.frozen.targets import TrainingPhoto
 from vocal.detectors.frozen.train import train_head
 from vocal.detectors.selection import select_detections
@@ -46,7 +46,7 @@ def test_each_strategy_and_a_paraphrase_change_the_weights_and_a_rerun_does_not(
 def test_a_class_is_found_by_words_pictures_or_both_whatever_the_other_classes(tmp_path, words, pictures):
     space, head, both = trained()
     head.save(tmp_path / "head.pt")
-    head, classifier = Head.load(tmp_path / "head.pt"), Classifier(words * both.text, pictures * both.vision)
+    head, classifier = CosineScorer.load(tmp_path / "head.pt"), Classifier(words * both.text, pictures * both.vision)
     regions = head.prepare_regions(torch.cat([space.pictures(i, 1) for i in range(6)]), torch.ones(6))
     scores = log_scores(regions, head.prepare_classifier(classifier))
     assert scores.argmax(0).tolist() == list(range(6))
@@ -82,7 +82,7 @@ def test_an_extra_box_gives_way_only_to_a_box_of_its_own_class_around_it():
         (boxes, torch.tensor([0.99, 0.1, 0.1, 0.1]), embeddings),
         head.prepare_classifier(both),
     )
-    before, after = (DetrRegions.of(PhotoFeatures(*parts, extras=n), head).scores(classifier) for n in (0, 3))
+    before, after = (DetrRegions.of(Proposals(*parts, extras=n), head).scores(classifier) for n in (0, 3))
     whole, part, other_class, elsewhere = (after / before)[range(4), [0, 0, 1, 0]].tolist()
     assert part < 0.2
     assert [whole, other_class, elsewhere] == pytest.approx([1, 1, 1], abs=0.05)
@@ -94,7 +94,7 @@ def test_a_class_with_windows_gains_nothing_from_a_scene_that_looks_like_it_ever
     embeddings, classifier = torch.cat([space.pictures(i, 1) for i in shown]), head.prepare_classifier(both)
     parts = torch.tensor([[0.0, 0, 9, 9]] * 20), torch.full((20,), 0.9), embeddings
     plain, windowed = (
-        DetrRegions.of(PhotoFeatures(*parts, windows), head).scores(classifier)[:20]
+        DetrRegions.of(Proposals(*parts, windows), head).scores(classifier)[:20]
         for windows in (torch.empty(0, 6), torch.tensor([[0.0, 0, 5, 5, 0.5, 0]]))
     )
     share = (windowed[0, 0] / plain[0, 0]).item()

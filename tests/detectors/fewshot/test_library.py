@@ -19,7 +19,7 @@ from vocal.bank import align
 from vocal.bank.bank import Bank
 from vocal.detectors import checkpoints
 from vocal.detectors.frozen import engines
-from vocal.detectors.frozen.head import Head
+from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.formats.examples import classes_shown
 from vocal.params import DETR, EncoderParams
 
@@ -47,7 +47,7 @@ def detector(owl_checkpoint):
 @pytest.fixture
 def shipped(monkeypatch, checkpoint):
     """The stand-in encoder and its rivals in place of the shipped ones."""
-    encoder = EncoderParams(**Head.load(checkpoint).networks["encoder"])
+    encoder = EncoderParams(**CosineScorer.load(checkpoint).networks["encoder"])
     monkeypatch.setattr(engines, "CALIBRATION", checkpoint)
     monkeypatch.setattr(checkpoints, "EncoderParams", lambda: encoder)
     engines.shipped_engine.cache_clear()
@@ -209,7 +209,7 @@ def test_a_bank_loads_the_network_that_it_names_and_no_other(shipped, owl, owlv2
 
 @pytest.mark.parametrize("named", [False, True])
 def test_a_bank_keeps_the_sizes_that_it_was_made_with(shipped, siglip, dino, owl, tmp_path, named):
-    head = Head.load(tiny_models.owl_detector(tmp_path / "own.pt", siglip, dino, owl, image_size=64))
+    head = CosineScorer.load(tiny_models.owl_detector(tmp_path / "own.pt", siglip, dino, owl, image_size=64))
     head.networks["encoder"]["image_size"] = 96
     head.starting_calibration.mul_(20)
     head.save(tmp_path / "own.pt")

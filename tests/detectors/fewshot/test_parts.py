@@ -10,13 +10,13 @@ from torchvision.ops import box_iou
 
 import vocal
 from vocal.bank.bank import Bank, Classifier
-from vocal.detectors.frozen.owl import fit, windows
-from vocal.detectors.frozen.owl.doubts import likelier_classes
-from vocal.detectors.frozen.owl.evidence import ALL_CLASSES, Evidence
-from vocal.detectors.frozen.owl.head import OwlHead
-from vocal.detectors.frozen.owl.lesson import Course, OwlLesson
-from vocal.detectors.frozen.owl.views import SMALL, tiles_for, views_of, zoom_of
-from vocal.detectors.frozen.owl.windows import find_windows, template_of
+from vocal.detectors.fewshot import fit, windows
+from vocal.detectors.fewshot.label_issues import likelier_classes
+from vocal.detectors.fewshot.samples import ALL_CLASSES, Evidence
+from vocal.detectors.fewshot.scoring import OwlHead
+from vocal.detectors.fewshot.lesson import Course, OwlLesson
+from vocal.detectors.fewshot.views import SMALL, tiles_for, views_of, zoom_of
+from vocal.detectors.fewshot.templates import find_windows, template_of
 from vocal.detectors.protocol import Hints
 from vocal.detectors.selection import select
 

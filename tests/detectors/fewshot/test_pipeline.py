@@ -18,8 +18,8 @@ from tests.releases.test_c64dfe8 import RELEASE, assert_same
 from vocal.bank.bank import Bank
 from vocal.classes import load_vocabulary
 from vocal.detectors.frozen.features import load_features
-from vocal.detectors.frozen.head import Head
-from vocal.detectors.frozen.owl.lesson import OwlLesson
+from vocal.detectors.frozen.scorer import CosineScorer
+from vocal.detectors.fewshot.lesson import OwlLesson
 from vocal.detectors.runs import DetectionStore
 from vocal.formats.datasets.tables import CORNERS
 from vocal.params import DETR, OWL_VIT, RegionParams
@@ -181,5 +181,5 @@ def test_a_box_head_trained_on_the_datasets_boxes_travels_in_detrs_detector(detr
     before = boxes()  # the shipped head does not fit the stand-in DETR
     run({"regions.box_head_steps": 4}, "train_boxes")
     assert all(photo.extras for photo in load_features(Path("data/scored_regions.pt")).values())
-    assert Head.load(Path("data/detector.pt")).box_head
+    assert CosineScorer.load(Path("data/detector.pt")).box_head
     assert len(boxes()) > len(before) + 5

@@ -9,7 +9,7 @@ import torch
 
 from tests import scenes
 from vocal.classes import class_ids
-from vocal.detectors.frozen.features import PhotoFeatures
+from vocal.detectors.frozen.features import Proposals
 from vocal.detectors.frozen.targets import training_photos
 from vocal.formats.datasets.coco_mini import benchmark_ids, read_coco_mini
 from vocal.formats.datasets.corners import corners
@@ -70,7 +70,7 @@ def test_by_box_no_proposal_on_a_scored_or_novel_box_is_in_the_frozen_loss(by_bo
     # One proposal on every object, whose embedding is that object's row.
     numbered = by_box.boxes.with_row_index()
     features = {
-        image_id: PhotoFeatures(
+        image_id: Proposals(
             corners(boxes), torch.ones(len(boxes)), torch.tensor(boxes["index"].to_list())[:, None]
         )
         for (image_id,), boxes in numbered.group_by("image_id")

@@ -1,1 +1,1 @@
-"""A detector with no backbone to train: pretrained proposals, encoder features and a small head."""
+"""What the two detectors on frozen networks share: a trained scorer of region embeddings."""

@@ -1,4 +1,4 @@
-"""What the head should say about each proposal of a training photo."""
+"""What the scorer should say about each proposal of a training photo."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from torch import Tensor
 from torchvision.ops import box_area, box_iou
 
 from vocal.classes import Vocabulary, class_ids
-from vocal.detectors.frozen.features import PhotoFeatures
+from vocal.detectors.frozen.features import Proposals
 from vocal.formats.datasets.corners import corners
 from vocal.formats.datasets.tables import rows_by_image
 
@@ -27,7 +27,7 @@ class TrainingPhoto:
 
 
 def training_photos(
-    features: dict[int, PhotoFeatures],
+    features: dict[int, Proposals],
     training_boxes: pl.DataFrame,
     examples: pl.DataFrame,
     mentions: pl.DataFrame,

@@ -1,5 +1,6 @@
-"""`baron` as an `Engine`."""
+"""`baron` as a `Model`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -7,13 +8,14 @@ from PIL import Image
 from torch import Tensor
 
 from vocal.detectors.detectron.baron.model import SCALE, WORDS, Baron
-from vocal.detectors.detectron.engine import DetectronEngine
+from vocal.detectors.detectron.model import placed_for_inference
 from vocal.detectors.detectron.views import fitted, rescaled
-from vocal.detectors.protocol import Hints
+from vocal.detectors.model import Head, Instances, Model, SearchPlan
 from vocal.encoders.word_reader import WordReader
-from vocal.params import BaronParams, Precision
+from vocal.formats.lazy_photo import Photo
+from vocal.params import BaronParams
 from vocal.support.errors import VocalError
-from vocal.support.runtime import backbone_dtype, best_device
+from vocal.support.runtime import Runtime
 
 _FLOOR_WITHOUT_BIAS = 0.05
 _REGIONS_PER_BATCH = 250
@@ -23,32 +25,30 @@ _REGIONS_PER_BATCH = 250
 class BaronRegions:
     boxes: Tensor
     embeddings: Tensor  # (N, D)
-    bias: float
-
-    def scores(self, classifier: Tensor) -> Tensor:
-        return (SCALE * self.embeddings @ classifier + self.bias).sigmoid()
-
-    def masks(self, rows: Tensor) -> list[str]:
-        raise VocalError("the baron detector has no masks")
 
 
-class BaronEngine(DetectronEngine):
+class BaronModel(Model[BaronRegions]):
     """BARON drops the bias when it detects, which rounds most scores to 1 in float32.
 
     Here the bias stays and the floor moves with it: the same detections in the same order, without ties.
     """
 
-    def __init__(self, model: Baron, reader: WordReader, params: BaronParams, precision: Precision) -> None:
+    def __init__(self, model: Baron, reader: WordReader, params: BaronParams, runtime: Runtime) -> None:
         if model.encoder != reader.identity:
             raise VocalError(f"the detector was trained with {model.encoder}, not with {reader.identity}")
-        super().__init__(model.encoder, precision)
-        self._bias = model.bias.item()
-        self.score_floor = (torch.tensor(_FLOOR_WITHOUT_BIAS).logit() + self._bias).sigmoid().item()
-        self._model, self._reader, self._params = model.to(best_device()).eval(), reader, params
-        model.backbone_dtype = backbone_dtype(precision)
+        self._model, self._reader, self._params, self._bias = model, reader, params, model.bias.item()
+        floor = (torch.tensor(_FLOOR_WITHOUT_BIAS).logit() + self._bias).sigmoid().item()
+        self.info = placed_for_inference(model, model.encoder, runtime, score_floor=floor)
+
+    def extract_features(self, photos: Sequence[Photo], plan: SearchPlan) -> list[BaronRegions]:
+        return [self._regions(photo.image) for photo in photos]
+
+    def predict(self, features: BaronRegions, head: Head) -> Instances:
+        logits = SCALE * features.embeddings @ head.weights.weights.T + self._bias
+        return Instances(features.boxes, logits.sigmoid())
 
     @torch.no_grad()
-    def look(self, photo: Image.Image, hints: Hints) -> BaronRegions:
+    def _regions(self, photo: Image.Image) -> BaronRegions:
         model = self._model
         features, sizes = model.features([fitted(photo, self._params.image_size).pixels])
         (proposals,), _, _ = model.proposer(features, sizes, self._params.test_proposals)
@@ -59,4 +59,4 @@ class BaronEngine(DetectronEngine):
             embeddings.append(self._reader.read_as_class(words, lengths))
             boxes.append(model.coder.apply_deltas(deltas, part))
         moved = rescaled(torch.cat(boxes), sizes[0], (photo.height, photo.width))
-        return BaronRegions(moved, torch.cat(embeddings), self._bias)
+        return BaronRegions(moved, torch.cat(embeddings))

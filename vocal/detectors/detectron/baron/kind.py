@@ -17,9 +17,10 @@ from vocal.support.errors import VocalError
 
 if TYPE_CHECKING:
     from vocal.bank.embed import Wording
-    from vocal.detectors.protocol import Engine
+    from vocal.detectors.model import Model
     from vocal.detectors.training_data import TrainingData
     from vocal.encoders.word_reader import WordReader
+    from vocal.support.runtime import Runtime
 
 
 class BaronKind(DetectronKind):
@@ -63,13 +64,13 @@ class BaronKind(DetectronKind):
         )
         return Trained(model.save, losses)
 
-    def load(self, checkpoint: Path, params: Params | None) -> "Engine":
+    def load(self, checkpoint: Path, params: Params | None, runtime: "Runtime") -> "Model":
         if params is None:
             raise VocalError(f"{checkpoint}: a baron detector, which only the pipeline can run")
-        from vocal.detectors.detectron.baron.detector import BaronEngine
+        from vocal.detectors.detectron.baron.detector import BaronModel
         from vocal.detectors.detectron.baron.model import Baron
 
-        return BaronEngine(Baron.load(checkpoint), self.encoder(params), params.baron, params.precision)
+        return BaronModel(Baron.load(checkpoint), self.encoder(params), params.baron, runtime)
 
 
 KIND = BaronKind()

@@ -1,9 +1,10 @@
-"""`centernet2` as an `Engine`."""
+"""`centernet2` as a `Model`."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from detectron2.layers import paste_masks_in_image
-from PIL import Image
 from pycocotools import mask as run_lengths
 from torch import Tensor
 
@@ -11,11 +12,12 @@ from vocal.bank.bank import Classifier
 from vocal.detectors.detectron.centernet2.cascade import STAGES
 from vocal.detectors.detectron.centernet2.checkpoints import Checkpoint
 from vocal.detectors.detectron.centernet2.model import CenterNet2
-from vocal.detectors.detectron.engine import DetectronEngine
+from vocal.detectors.detectron.model import placed_for_inference
 from vocal.detectors.detectron.views import fitted, rescaled
-from vocal.detectors.protocol import Hints
-from vocal.params import CenterNet2Params, Precision
-from vocal.support.runtime import backbone_dtype, best_device
+from vocal.detectors.model import Head, Instances, Model, SearchPlan
+from vocal.formats.lazy_photo import Photo
+from vocal.params import CenterNet2Params
+from vocal.support.runtime import Runtime
 
 _MASKS_PER_BATCH = 32
 
@@ -57,20 +59,23 @@ class CascadeRegions:
         return [self._masks[row] for row in rows.tolist()]
 
 
-class CenterNet2Engine(DetectronEngine):
-    score_floor = 0.02
-
-    def __init__(self, checkpoint: Checkpoint, params: CenterNet2Params, precision: Precision) -> None:
-        super().__init__(checkpoint.encoder, precision)
-        self.has_masks = checkpoint.model.roi_heads.mask_head is not None
-        stored = checkpoint.model.stored_classifier
-        self.released_classifier = (
-            Classifier(stored, torch.zeros_like(stored)) if checkpoint.released else None
+class CenterNet2Model(Model[CascadeRegions]):
+    def __init__(self, checkpoint: Checkpoint, params: CenterNet2Params, runtime: Runtime) -> None:
+        self._network, self._params, stored = checkpoint.model, params, checkpoint.model.stored_classifier
+        self.info = placed_for_inference(
+            checkpoint.model,
+            checkpoint.encoder,
+            runtime,
+            score_floor=0.02,
+            has_masks=checkpoint.model.roi_heads.mask_head is not None,
+            released_classifier=Classifier(stored, torch.zeros_like(stored)) if checkpoint.released else None,
         )
-        self._model = checkpoint.model.to(best_device()).eval()
-        self._model.backbone_dtype = backbone_dtype(precision)
-        self._params = params
 
-    def look(self, photo: Image.Image, hints: Hints) -> CascadeRegions:
-        picture = fitted(photo, self._params.test_size).pixels
-        return CascadeRegions(self._model, picture, self._params.test_proposals, (photo.height, photo.width))
+    def extract_features(self, photos: Sequence[Photo], plan: SearchPlan) -> list[CascadeRegions]:
+        side, count = self._params.test_size, self._params.test_proposals
+        return [
+            CascadeRegions(self._network, fitted(p.image, side).pixels, count, p.size[::-1]) for p in photos
+        ]
+
+    def predict(self, features: CascadeRegions, head: Head) -> Instances:
+        return Instances(features.boxes, features.scores(head.weights.weights.T), masks=features.masks)

@@ -18,8 +18,9 @@ from vocal.params import Params
 from vocal.support.checks import Check, under
 
 if TYPE_CHECKING:
-    from vocal.detectors.protocol import Engine
+    from vocal.detectors.model import Model
     from vocal.detectors.training_data import TrainingData
+    from vocal.support.runtime import Runtime
 
 
 class CenterNet2Kind(DetectronKind):
@@ -69,18 +70,20 @@ class CenterNet2Kind(DetectronKind):
         checkpoint, losses = train_centernet2(vocabulary, images, boxes, curriculum, params)
         return Trained(checkpoint.save, losses)
 
-    def load(self, checkpoint: Path, params: Params | None) -> "Engine":
+    def load(self, checkpoint: Path, params: Params | None, runtime: "Runtime") -> "Model":
         require_detectron2(f"{checkpoint} is a centernet2 detector, which")
         from vocal.detectors.detectron.centernet2.checkpoints import Checkpoint
-        from vocal.detectors.detectron.centernet2.detector import CenterNet2Engine
+        from vocal.detectors.detectron.centernet2.detector import CenterNet2Model
 
         params = params or Params()
-        return CenterNet2Engine(Checkpoint.load(checkpoint), params.centernet2, params.precision)
+        return CenterNet2Model(Checkpoint.load(checkpoint), params.centernet2, runtime)
 
-    def recognises(self, foreign: Path) -> bool:
+    def recognises(self, checkpoint: Path, stated: str | None) -> bool:
         from vocal.detectors.detectron.weights import read_weights
 
-        return any(key.endswith("cls_score.zs_weight") for key in read_weights(foreign))
+        if stated:
+            return stated == self.stored_as
+        return any(key.endswith("cls_score.zs_weight") for key in read_weights(checkpoint))
 
 
 KIND = CenterNet2Kind()

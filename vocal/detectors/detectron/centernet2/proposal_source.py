@@ -9,18 +9,15 @@ from torchvision.ops import nms
 
 from vocal.detectors.detectron.centernet2.checkpoints import Checkpoint
 from vocal.detectors.detectron.views import fitted
-from vocal.params import Precision
-from vocal.support.cache import code_digest, digest
-from vocal.support.runtime import backbone_dtype, best_device
+from vocal.support.runtime import Runtime, backbone_dtype
 
 _CANDIDATES, _NMS_IOU = 2000, 0.5  # its own proposals overlap far more, for a cascade to refine
 
 
 class CenterNet2Source:
-    def __init__(self, path: Path, image_size: int, precision: Precision) -> None:
-        self._model, self._side = Checkpoint.load(path).model.to(best_device()), image_size
-        self._model.backbone_dtype = backbone_dtype(precision)
-        self.key = digest(code_digest(__file__, str(path)), image_size, self._model.backbone_dtype)
+    def __init__(self, path: Path, image_size: int, runtime: Runtime) -> None:
+        self._model, self._side = Checkpoint.load(path).model.to(runtime.device), image_size
+        self._model.backbone_dtype = backbone_dtype(runtime.precision, runtime.device)
 
     @torch.no_grad()
     def propose(self, photo: Image.Image, count: int) -> Tensor:

@@ -1,0 +1,1 @@
+"""`frozen` on DETR's proposals: better on COCO's classes than the default, and worse in other fields."""

@@ -1,0 +1,103 @@
+"""The detector as one function of a photo's pixels, which `torch.export` can trace.
+
+The library's own code runs on blank pictures of the usual size, which settles the tiles and the networks'
+sizes. But each network's processor is swapped for one that cuts and resizes the graph's input instead.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torchvision.ops import nms
+
+from vocal.detectors.fewshot.region_encoder import RegionEncoder
+from vocal.detectors.fewshot.scoring import shapes_of
+from vocal.detectors.fewshot.views import picture_of, windows_of
+from vocal.detectors.model import Head, Instances
+from vocal.detectors.selection import with_margins
+from vocal.encoders.appearance import WithAppearance
+from vocal.encoders.dense import DenseEncoder
+from vocal.encoders.resize import resized
+from vocal.support.errors import VocalError
+from vocal.support.pretrained import model_type
+
+LEAST_SCORE = 0.001
+
+
+class _Processor:
+    """An image processor that stretches, for parts of the graph's input."""
+
+    def __init__(self, real: Any, parts: dict[int, Tensor]) -> None:
+        """`parts` has the pixels (H, W, 3) that each picture stands for, by its `id`."""
+        self._parts, self._filter = parts, Image.Resampling(real.resample)
+        self._mean, self._spread = (
+            torch.tensor(values)[:, None, None] / real.rescale_factor
+            for values in (real.image_mean, real.image_std)
+        )
+
+    def __call__(self, images: Sequence[Image.Image], size: dict[str, int], **_: Any) -> dict[str, Tensor]:
+        pixels = [resized(self._parts[id(picture)], **size, resample=self._filter) for picture in images]
+        return {"pixel_values": (torch.stack(pixels) - self._mean) / self._spread}
+
+
+class DetectorGraph(nn.Module):
+    """For photos of about the `usual` (width, height). Make and run it on the CPU, without gradients."""
+
+    def __init__(
+        self,
+        networks: RegionEncoder,
+        scorer: nn.Module,
+        head: Head,
+        predict: Callable[..., Instances],
+        usual: tuple[int, int],
+    ) -> None:
+        super().__init__()
+        if model_type(networks.regions.network) == "owlv2":
+            raise VocalError("it is for OWLv2; build it again with an OWL-ViT")
+        encoder = networks.encoder
+        paired = encoder.paired if isinstance(encoder, WithAppearance) else encoder
+        if not isinstance(paired, DenseEncoder):
+            raise VocalError("its encoder reads each box as a crop; build it again with the default encoder")
+        self._encoder, self._head, self._predict, self._usual = networks, head, predict, usual
+        self._windows = windows_of(usual, head.plan.tiles, head.plan.settings)
+        self._pictures = [
+            picture_of(Image.new("RGB", usual), one, head.plan.settings) for one in self._windows
+        ]
+        self._parts: dict[int, Tensor] = {}
+        networks.owl.any_object  # noqa: B018, so that the text tower runs now and stays out of the graph
+        used: list[Any] = [networks.owl, paired]
+        used += [encoder.dino] if isinstance(encoder, WithAppearance) and head.plan.appearance else []
+        for network in used:
+            network.processor = _Processor(network.processor, self._parts)
+        self.networks = nn.ModuleList([scorer, *(network.model for network in used)])
+        self.eval()
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Bytes (H, W, 3) -> boxes (N, 4) in its pixels, scores (N,) and classes (N,), best first."""
+        usual, plan = self._usual, self._head.plan
+        for window, picture in zip(self._windows, self._pictures, strict=True):
+            columns, rows = (
+                slice(window[axis] * real // side, (window[axis + 2] * real - 1) // side + 1)
+                for axis, (real, side) in enumerate(zip(image.shape[1::-1], usual, strict=True))
+            )
+            self._parts[id(picture)] = image[rows, columns]
+        views = self._encoder.encode(self._windows, self._pictures, plan.appearance)
+        self._parts.clear()
+        features = self._encoder.pooled(views, plan.settings)
+        torch._check(features.boxes.shape[0] > 0)
+        size = torch.stack([torch.scalar_tensor(image.shape[axis], dtype=torch.float32) for axis in (1, 0)])
+        stretch = (size / torch.tensor(usual)).repeat(2)
+        # Overlaps and margins are the same in the usual photo's pixels. Only a box's shape is not.
+        found = self._predict(
+            features, self._windows, shapes_of(features.boxes * stretch, size.prod().sqrt())
+        )
+        assert found.labels is not None
+        scores = found.scores.gather(1, found.labels[:, None])[:, 0]
+        # As `select`, whose `batched_nms` branches on the count and cannot be traced.
+        best = nms(found.boxes / max(usual) + 2 * found.labels[:, None], scores, self._head.nms_iou)
+        best = best[nms(found.boxes[best], scores[best], self._head.object_iou)]
+        boxes = with_margins(found.boxes[best], found.labels[best], found.margins, usual)
+        kept = scores[best] > LEAST_SCORE
+        return (boxes * stretch).minimum(size.repeat(2))[kept], scores[best][kept], found.labels[best][kept]

@@ -1,0 +1,130 @@
+"""The default detector as a `Model`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from vocal.bank.bank import Bank, Template
+from vocal.bank.build import EmbeddingSpace
+from vocal.bank.extend import bank_of
+from vocal.detectors.fewshot.fit_bank import HeadFitter
+from vocal.detectors.fewshot.graph import DetectorGraph
+from vocal.detectors.fewshot.region_encoder import RegionEncoder, RegionFeatures
+from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits, labels_of, shapes_of
+from vocal.detectors.fewshot.settings import THRESHOLD, Settings
+from vocal.detectors.fewshot.support import support_of, training_set
+from vocal.detectors.fewshot.templates import find_windows
+from vocal.detectors.frozen.scorer import CosineScorer
+from vocal.detectors.model import Extract, Head, Instances, Model, ModelInfo, SearchPlan
+from vocal.encoders.identity import identity_of
+from vocal.formats.given import Given
+from vocal.formats.lazy_photo import Photo
+from vocal.params import DETR, EncoderParams, RegionParams
+from vocal.support.errors import VocalError
+from vocal.support.memory_cache import MemoryCache
+from vocal.support.runtime import Runtime
+
+_matches = MemoryCache(10**6)
+
+
+@dataclass(frozen=True)
+class Weights:
+    classes: ClassWeights
+    templates: dict[int, Template]
+    settings: Settings
+
+
+class FewShotModel(Model[RegionFeatures]):
+    """Only the networks use a GPU: a photo's few hundred boxes are scored as fast where they are cached."""
+
+    def __init__(self, scorer: CosineScorer, runtime: Runtime) -> None:
+        params, regions = (
+            EncoderParams(**scorer.networks["encoder"]),
+            RegionParams(**scorer.networks["regions"]),
+        )
+        self.scorer, self.networks = scorer.requires_grad_(False), RegionEncoder(params, regions, runtime)
+        # The pipeline scores a photo with many banks.
+        self._regions = lru_cache(1)(lambda found: Regions.of(scorer, found.embeddings, found.objectness))
+        self.info = ModelInfo(
+            runtime,
+            identity_of(params),
+            lambda: EmbeddingSpace(params, self.networks.encoder, scorer.centres, self.networks.wording),
+            lambda: self.networks.key,
+            RegionFeatures,
+            THRESHOLD,
+            learns_from_negatives=True,
+        )
+
+    def extract_features(self, photos: Sequence[Photo], plan: SearchPlan) -> list[RegionFeatures]:
+        return self.networks.extract_features(photos, plan)
+
+    def fit(self, given: Given, base: Bank | None, extract: Extract) -> Bank:
+        settings = Settings(**base.settings) if base else Settings()
+        support, tiles = support_of(given, base, self.networks, extract, settings)
+        samples = training_set(support, self.networks, tiles, settings)
+        fitter = HeadFitter(self.scorer, settings, [(list(range(len(given.classes))), samples)])
+        return bank_of(support, base, self.info.space(), fitter)
+
+    def prepare(self, bank: Bank) -> Head:
+        bank.require_encoder(self.info.identity)
+        made_for, own = (
+            bank.networks["regions"]["model"] if bank.networks else DETR,
+            self.networks.regions.model,
+        )
+        if made_for != own:
+            raise VocalError(
+                f"the bank was made for {made_for}, not for {own}; "
+                "use it without a checkpoint or a model, or build it again"
+            )
+        classifier, settings = bank.classifiers["multimodal"], Settings(**bank.settings)
+        weights = Weights(ClassWeights.of(self.scorer, classifier, settings.score), bank.templates, settings)
+        plan = SearchPlan(
+            bool(classifier.vision.any()) or "weights" in classifier.extras, bank.tiles, settings.views
+        )
+        return Head(weights, plan, settings.nms_iou, settings.object_iou, partial(self._graph, bank))
+
+    def predict(self, features: RegionFeatures, head: Head) -> Instances:
+        weights: Weights = head.weights
+        matches = {
+            column: _matches(
+                (features, template.key),
+                find_windows,
+                features.windows,
+                features.maps,
+                template,
+                weights.settings,
+            )
+            for column, template in weights.templates.items()
+        }
+        shapes = shapes_of(features.boxes, features.side)
+        return instances_of(features.boxes, self._regions(features), shapes, matches, weights)
+
+    def _graph(self, bank: Bank, usual: tuple[int, int]) -> DetectorGraph:
+        own = FewShotModel(self.scorer, Runtime("float32", torch.device("cpu")))  # its networks are changed
+        head = own.prepare(bank)
+
+        def predict(features: RegionFeatures, windows: list, shapes: Tensor) -> Instances:
+            weights: Weights = head.weights
+            matches = {
+                i: find_windows(windows, features.maps, t, weights.settings)
+                for i, t in weights.templates.items()
+            }
+            regions = Regions.of(own.scorer, features.embeddings, features.objectness)
+            return instances_of(features.boxes, regions, shapes, matches, weights)
+
+        return DetectorGraph(own.networks, own.scorer, head, predict, usual)
+
+
+def instances_of(
+    boxes: Tensor, regions: Regions, shapes: Tensor, matches: dict[int, Tensor], weights: Weights
+) -> Instances:
+    """A template's match (W, 5) counts for its own class alone, and only if the classifier uses examples."""
+    shown = weights.classes.aligned.vision.any(1)
+    scores = [fitted_logits(regions, shapes, weights.classes).sigmoid()]
+    scores += [pad(found[:, 4:], (i, len(shown) - i - 1)) * shown for i, found in matches.items()]
+    boxes, joined = torch.cat([boxes, *(found[:, :4] for found in matches.values())]), torch.cat(scores)
+    return Instances(boxes, joined, labels_of(joined, weights.classes), weights.classes.extras.get("margins"))

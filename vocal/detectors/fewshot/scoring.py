@@ -1,0 +1,114 @@
+"""A proposal's logit for a class: OWL-ViT's own, the aligned classifier's, and the fitted head's."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from vocal.bank.bank import Classifier
+from vocal.detectors.fewshot.region_encoder import OBJECTNESS_OFFSET
+from vocal.detectors.fewshot.settings import ScoreSettings
+from vocal.detectors.frozen.scorer import CosineScorer, PreparedClassifier, PreparedRegions, class_logits
+from vocal.detectors.frozen.train import LogScores
+from vocal.encoders.owl import query_logits
+from vocal.language.common_nouns import common_nouns
+from vocal.params import EncoderParams, RegionParams
+
+_STARTING_CALIBRATION = (
+    (40.0, -40.0, 0.0, 0.0, 2.0),
+    (0.0, 0.0, 14.7, -7.0, -1.8),
+    (21.0, -14.0, 7.0, -2.1, -0.1),
+)
+
+
+@dataclass(frozen=True)
+class Regions:
+    encoded: PreparedRegions
+    embeddings: Tensor  # (N, D + E + 2)
+    objectness: Tensor  # (N, 1), OWL-ViT's logit
+
+    @classmethod
+    def of(cls, scorer: CosineScorer, embeddings: Tensor, objectness: Tensor) -> "Regions":
+        encoded = scorer.prepare_regions(embeddings[:, : len(scorer.centre)].float(), objectness)
+        return cls(encoded, embeddings.float(), objectness.logit(1e-6)[:, None] - OBJECTNESS_OFFSET)
+
+
+@dataclass(frozen=True)
+class ClassWeights:
+    aligned: PreparedClassifier
+    extras: dict[str, Tensor]  # `query`, and once fitted the keys of `fit.Fitted`
+    settings: ScoreSettings
+
+    @classmethod
+    def of(cls, scorer: CosineScorer, classifier: Classifier, settings: ScoreSettings) -> "ClassWeights":
+        return cls(scorer.prepare_classifier(classifier), classifier.extras, settings)
+
+
+def untrained_scorer(rivals: CosineScorer, encoder: EncoderParams, regions: RegionParams) -> CosineScorer:
+    """With the centre, whitening and rivals of a scorer for the same encoder, and none of its training."""
+    content = rivals.packed()
+    content["state"] |= {
+        "reference_words": rivals.reference_words[: len(common_nouns())],
+        "starting_calibration": torch.tensor(_STARTING_CALIBRATION),
+        "calibration_change": torch.zeros_like(rivals.calibration_change),
+        "projection": torch.zeros_like(rivals.projection),
+    }
+    named = regions.model_copy(update={"model": regions.network})
+    networks = {"encoder": encoder.model_dump(mode="json"), "regions": named.model_dump(mode="json")}
+    return CosineScorer.unpacked(content | {"networks": networks | {"boxes": "owl"}})
+
+
+def starting_logits(regions: Regions, weights: ClassWeights) -> Tensor:
+    """(N, C), before anything is fitted. Where OWL-ViT does not know a name, any object may be meant."""
+    aligned, settings = weights.aligned, weights.settings
+    owl, encoded = regions.objectness - settings.any_object_penalty, class_logits(regions.encoded, aligned)
+    if "query" in weights.extras:
+        queried = query_logits(regions.embeddings[:, aligned.vision.shape[1] :], weights.extras["query"])
+        has_text, has_examples = aligned.text.any(1), aligned.vision.any(1)
+        owl = torch.where(has_text, queried.logaddexp(owl), owl)
+        # SigLIP always has a better word than "person", so it may not overrule a sure OWL-ViT by much.
+        encoded = torch.where(
+            has_text & ~has_examples, encoded.logaddexp(queried - settings.most_dissent), encoded
+        )
+    return settings.gain * (owl + encoded) + settings.bias
+
+
+def fitted_logits(regions: Regions, shapes: Tensor, weights: ClassWeights) -> Tensor:
+    """(N, C), for regions of these `shapes` (N, 2)."""
+    logits, fitted = starting_logits(regions, weights), weights.extras
+    if "weights" not in fitted:
+        return logits
+    shaped = shape_logits(shapes, fitted["usual_shape"], fitted["shape_precision"], weights.settings)
+    return logits + regions.embeddings[:, :-2] @ fitted["weights"].T + fitted["bias"] + shaped
+
+
+def training_scores(scorer: CosineScorer, embeddings: Tensor, objectness: Tensor) -> LogScores:
+    regions = Regions.of(scorer, embeddings, objectness)
+    return lambda classifier: logsigmoid(
+        starting_logits(regions, ClassWeights.of(scorer, classifier, ScoreSettings()))
+    )
+
+
+def shapes_of(boxes: Tensor, side: float | Tensor) -> Tensor:
+    """(N, 4) -> (N, 2): the logarithms of size, as a share of `side`, and of the aspect's root."""
+    width, height = ((boxes[:, 2:] - boxes[:, :2]).clamp(min=1) / side).log().T
+    return torch.stack([width + height, width - height], 1) / 2
+
+
+def shape_logits(shapes: Tensor, usual: Tensor, precision: Tensor, settings: ScoreSettings) -> Tensor:
+    """(N, 2), (C, 2) and (C, 2) -> (N, C). With its heavy tails, an object of another size can still win."""
+    distances = ((shapes[:, None] - usual).square() * precision).sum(2)
+    return -settings.shape_weight * torch.log1p(distances / settings.shape_tails)
+
+
+def labels_of(scores: Tensor, weights: ClassWeights) -> Tensor:
+    """One photo's scores (N, C) -> each box's class (N,).
+
+    Some names score higher than others on all of a photo, and would take every object. So among the classes
+    that have no head to correct that, a box goes to the one that it lifts most.
+    """
+    logits, scored = scores.logit(1e-7), scores > 0  # a template's window has 0 for the other classes
+    usual = (logits * scored).sum(0) / scored.sum(0).clamp(min=1)
+    unfitted = ~weights.extras.get("weights", scores.new_zeros(len(usual), 1)).any(1)
+    return (logits - torch.where(unfitted, usual - usual[unfitted].mean(), 0)).argmax(1)

@@ -1,0 +1,48 @@
+"""The numbers that decide a bank's detections. A bank stores them, so new defaults never change an old one.
+
+They were chosen for OWL-ViT B/32, SigLIP and DINOv2. docs/method.md explains the terms.
+"""
+
+from vocal.params import Section
+
+THRESHOLD = 0.25
+
+
+class ViewSettings(Section):
+    """For feature extraction."""
+
+    longest_side: int = 1536  # no network gains from more pixels
+    tile_overlap: float = 0.2
+    least_tile_pixels: int = 240
+    small: float = 1 / 30  # of a picture's side. OWL-ViT B/32 misses many objects below that.
+    left_to_tiles: float = 1.5  # times `small`: smaller boxes of the whole photo are dropped
+    tile_share: float = 0.5  # of a picture's proposals, that a tile keeps
+
+
+class ScoreSettings(Section):
+    gain: float = 0.55  # the sum of two networks' logits is overconfident
+    bias: float = 1.2  # by names, an absent class then gets a box in about one everyday photo in a hundred
+    any_object_penalty: float = 1.0
+    most_dissent: float = 2.0  # by which SigLIP may overrule OWL-ViT
+    shape_weight: float = 1.5
+    shape_tails: float = 6.0
+
+
+class TemplateSettings(Section):
+    context: float = 1.15
+    steps_across: int = 6
+    shortest_step: float = 1 / 96
+    nms_iou: float = 0.25
+    windows: int = 300  # a view
+    alike: float = 0.75
+    unlike_penalty: float = 4.0
+    slope: float = 4.0
+    midpoint: float = 0.87
+
+
+class Settings(Section):
+    views: ViewSettings = ViewSettings()
+    score: ScoreSettings = ScoreSettings()
+    templates: TemplateSettings = TemplateSettings()
+    nms_iou: float = 0.4
+    object_iou: float = 0.7  # far above that of a part with its whole, such as a wheel with a car

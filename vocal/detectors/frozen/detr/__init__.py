@@ -1,1 +1,0 @@
-"""`frozen` on DETR's boxes, which know COCO's classes best. Version 1 of the stored formats means this."""

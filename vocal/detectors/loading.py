@@ -1,0 +1,56 @@
+"""Choosing and loading a model. One process loads each once."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import cast
+
+from vocal.bank.bank import Bank
+from vocal.detectors.frozen.base import FrozenKind
+from vocal.detectors.kinds import folders, frozen_folder, kind_in
+from vocal.detectors.model import Model
+from vocal.encoders.identity import identity_of, same_space
+from vocal.params import DETR, EncoderParams, RegionParams
+from vocal.support.errors import VocalError
+from vocal.support.loading import LOADING
+from vocal.support.pretrained import model_key
+from vocal.support.runtime import Runtime
+from vocal.support.tensor_files import kind_of
+
+
+def default_model(name: str | None, bank: Bank | None, runtime: Runtime) -> Model:
+    """The shipped detector with the proposals of `name`, or else of the network that the bank names."""
+    regions, encoder = RegionParams(model=name or (DETR if bank else "auto")), EncoderParams()
+    if bank and bank.networks:
+        stored = RegionParams(**bank.networks["regions"])
+        regions = stored if not name or regions.network == stored.network else regions
+        encoder = encoder.model_copy(update={"image_size": bank.networks["encoder"]["image_size"]})
+        if not same_space(bank.encoder, identity_of(encoder)):
+            raise VocalError(
+                f"the bank was made with the encoder {bank.encoder}, which the shipped detector lacks; "
+                "give the checkpoint that it was made with"
+            )
+    with LOADING:
+        return _shipped(encoder, regions.model_copy(update={"model": regions.network}), runtime)
+
+
+@lru_cache(2)
+def _shipped(encoder: EncoderParams, regions: RegionParams, runtime: Runtime) -> Model:
+    return cast(FrozenKind, kind_in(frozen_folder(regions))).shipped(encoder, regions, runtime)
+
+
+def load_model(path: Path, runtime: Runtime) -> Model:
+    if not path.is_file():
+        raise VocalError(f"{path}: no such file; it should be a detector's checkpoint")
+    with LOADING:
+        return _load(path, model_key(str(path)), runtime)
+
+
+@lru_cache(2)
+def _load(path: Path, _stamp: str, runtime: Runtime) -> Model:
+    stated = kind_of(path)
+    for kind in map(kind_in, folders()):
+        if kind.recognises(path, stated):
+            return kind.load(path, None, runtime)
+    if stated:
+        raise VocalError(f"{path}: a {stated}, which is no detector that this VOCAL knows")
+    raise VocalError(f"{path}: damaged, or no detector's checkpoint from VOCAL, Detic or MM-OVOD")
