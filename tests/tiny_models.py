@@ -8,8 +8,8 @@ import tokenizers
 import torch
 import transformers
 
+from vocal.detectors.fewshot.scoring import untrained_scorer
 from vocal.detectors.frozen.scorer import CosineScorer
-from vocal.detectors.fewshot.scoring import OwlHead
 from vocal.params import EncoderParams, RegionParams
 
 TOWER = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -174,7 +174,7 @@ def frozen_detector(path, encoder, appearance, proposals):
 def owl_detector(path, encoder, appearance, boxes, **regions):
     """An untrained head for a stand-in OWL-ViT, with the rivals of `frozen_detector`."""
     rivals = CosineScorer.load(frozen_detector(path, encoder, appearance, boxes))
-    head = OwlHead.untrained(
+    head = untrained_scorer(
         rivals, EncoderParams(**rivals.networks["encoder"]), RegionParams(model=boxes, **regions)
     )
     head.starting_calibration.mul_(0.05)

@@ -55,5 +55,5 @@ class Space:
         banks = [builder.build(0.5, AlignParams(), enriched=choice) for choice in (False, True)]
         params = Params(detector=DetectorParams(classifier=classifier, strategy=strategy))
         return Curriculum.of(
-            params, *banks, self.vocabulary, self.embeddings, list(range(len(self.vocabulary)))
+            params, classifier, *banks, self.vocabulary, self.embeddings, list(range(len(self.vocabulary)))
         )
