@@ -1,7 +1,6 @@
 """Small videos of coloured squares, and a stand-in detector that finds them by their colours."""
 
 from fractions import Fraction
-from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -47,14 +46,16 @@ def read_clip(path):
 
 
 class ColourDetector:
-    names, _key, _device, _batch_size = list(COLOURS), "colours", None, 4
-    _finder = SimpleNamespace(threshold=lambda _: 0.25)
+    names, threshold, device, batch_size = list(COLOURS), 0.25, None, 4
 
     def __init__(self, *_, **__):
         pass
 
-    def _look_ahead(self, photos):
-        pass
+    def fingerprint(self, masks=False):
+        return "colours"
+
+    def detect_many(self, photos, *_, **__):
+        return map(self.detect, photos)
 
     def detect(self, photo, *_, **__):
         found = []

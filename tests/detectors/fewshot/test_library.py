@@ -17,8 +17,8 @@ from tests.detectors.test_library import noise
 from tests.releases.running import command
 from vocal.bank import align
 from vocal.bank.bank import Bank
-from vocal.detectors import checkpoints
-from vocal.detectors.frozen import engines
+from vocal.detectors import loading
+from vocal.detectors.frozen import scorer
 from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.formats.examples import classes_shown
 from vocal.params import DETR, EncoderParams
@@ -48,11 +48,11 @@ def detector(owl_checkpoint):
 def shipped(monkeypatch, checkpoint):
     """The stand-in encoder and its rivals in place of the shipped ones."""
     encoder = EncoderParams(**CosineScorer.load(checkpoint).networks["encoder"])
-    monkeypatch.setattr(engines, "CALIBRATION", checkpoint)
-    monkeypatch.setattr(checkpoints, "EncoderParams", lambda: encoder)
-    engines.shipped_engine.cache_clear()
+    monkeypatch.setattr(scorer, "CALIBRATION", checkpoint)
+    monkeypatch.setattr(loading, "EncoderParams", lambda: encoder)
+    loading._shipped.cache_clear()
     yield
-    engines.shipped_engine.cache_clear()
+    loading._shipped.cache_clear()
 
 
 def test_boxed_examples_in_any_form_teach_the_same_and_a_bank_keeps_it(detector, tmp_path):
