@@ -27,7 +27,7 @@ from vocal.formats.examples import Pictures
 from vocal.formats.given import FilePath, Given
 from vocal.formats.lazy_photo import Photo, identity_of
 from vocal.formats.masks import encoded
-from vocal.formats.photos import as_photo, photos_in
+from vocal.formats.photos import as_photo, photos_in, require_one_page
 from vocal.formats.results import Detections
 from vocal.support.cache import digest
 from vocal.support.errors import VocalError, warn, warn_of
@@ -161,6 +161,7 @@ class Detector:
         `all_labels` is set or the detector is on DETR or `centernet2`. `masks` gives each a `mask` from SAM,
         and may name the model.
         """
+        require_one_page(photo)
         return next(self.detect_many([photo], threshold, all_labels=all_labels, masks=masks))
 
     def detect_many(

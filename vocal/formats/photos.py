@@ -245,13 +245,15 @@ def is_plain(path: str | PathLike[str]) -> bool:
         return usual and not _is_deep_png(stored) and _orientation(stored) not in _TURNS
 
 
+def require_one_page(source: PhotoSource) -> None:
+    if len(pages := _each_page(source)) > 1:
+        raise VocalError(f"{source} has {len(pages)} pages: name one, as in {pages[0]}, or use detect_many")
+
+
 def as_photo(source: PhotoSource) -> Image.Image:
     """A path, a PIL image, or an array (H, W), (H, W, 3) or (H, W, 4) of integers, or floats up to 1."""
     if isinstance(source, str | PathLike):
-        if len(pages := pages_of(Path(source))) > 1:
-            raise VocalError(
-                f"{source} has {len(pages)} pages: name one, as in {pages[0]}, or use detect_many"
-            )
+        require_one_page(source)
         return open_photo(source)
     # Pillow would lose bits of a deep file that it has not loaded yet.
     if isinstance(source, TiffImageFile) and source.tile and source.filename:
