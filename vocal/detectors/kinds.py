@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, cast
 
 from vocal.params import DETR, OWL_VIT, ClassifierName, Params, RegionParams
 from vocal.support.checks import Check
@@ -18,12 +18,17 @@ from vocal.support.files import write_text
 from vocal.support.pretrained import model_type
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+    from torch import Tensor
+
     from vocal.bank.embed import Wording
     from vocal.bank.extend import FitHeads
     from vocal.detectors.model import Model
     from vocal.detectors.training_data import TrainingData
     from vocal.encoders.protocol import TextEncoder
     from vocal.support.runtime import Runtime
+
+Propose = Callable[["Image", int], "Tensor"]  # a photo and N -> (N, 5): corners in [0, 1], then the score
 
 _NOTHING = "This detector needs none.\n"  # DVC warns of an empty file
 
@@ -49,8 +54,12 @@ class RegionFiles:
 class Kind(ABC):
     """The defaults suit a detector that trains a whole network, in one process, on the encoder's bank."""
 
-    stored_as: str  # the kind that its checkpoints state
     uses_pictures = True
+
+    @property
+    def stored_as(self) -> str:
+        """The kind that its checkpoints state: its folder's name and "detector"."""
+        return f"{type(self).__module__.split('.')[-2]} detector"
 
     def faults(self, params: Params) -> Iterator[Check]:
         """Checks of the values that must name something which exists and can work here."""
@@ -117,6 +126,15 @@ class Kind(ABC):
         return stated == self.stored_as
 
 
+class _ProposalKind(Protocol):
+    def proposals(self, checkpoint: Path, image_size: int, runtime: "Runtime") -> Propose: ...
+
+
+def proposal_source(checkpoint: Path, image_size: int, runtime: "Runtime") -> Propose:
+    """The first stage of a `centernet2` checkpoint, for `regions.centernet2`."""
+    return cast(_ProposalKind, kind_in("centernet2")).proposals(checkpoint, image_size, runtime)
+
+
 def folders() -> dict[str, str]:
     """Each kind's folder, with its module."""
     package = Path(__file__).parent
@@ -140,6 +158,11 @@ def frozen_folder(regions: RegionParams) -> str:
 
 def folder_for(params: Params) -> str:
     return frozen_folder(params.regions) if params.detector.kind == "frozen" else params.detector.kind
+
+
+def folders_used(params: Params) -> list[str]:
+    """The chosen kind's folder, and that of the kind which lends it proposals."""
+    return [folder_for(params), *(["centernet2"] if params.regions.centernet2 else [])]
 
 
 def kind_for(params: Params) -> Kind:

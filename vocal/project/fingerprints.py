@@ -12,25 +12,25 @@ from pathlib import Path
 from vocal.detectors import kinds
 
 
-def files_used(script: Path, root: Path, kind: str) -> list[Path]:
+def files_used(script: Path, root: Path, *chosen: str) -> list[Path]:
     """`script`, all that it imports from `root`, early or late, and the data files that those name.
 
-    A stage that asks a detector's kind for anything uses the chosen kind's code, and no other's.
+    A stage that asks a detector's kind for anything uses the `chosen` kinds' code, and no other's.
     """
     found, waiting = {script}, [script]
     while waiting:
         file = waiting.pop()
         new = set(_needs(file, root)) - found if file.suffix == ".py" else set()
         if file == _file_of(kinds.__name__, root):
-            new |= {_file_of(kinds.folders()[kind], root)} - found
+            new |= {_file_of(kinds.folders()[kind], root) for kind in chosen} - found
         found |= new
         waiting += new
     return sorted(found)
 
 
-def fingerprint(script: Path, root: Path, kind: str) -> str:
+def fingerprint(script: Path, root: Path, *chosen: str) -> str:
     """A line for each file that the script uses, with its hash."""
-    files = files_used(script, root, kind)
+    files = files_used(script, root, *chosen)
     return "".join(f"{_hash(file)}  {file.relative_to(root).as_posix()}\n" for file in files)
 
 

@@ -5,6 +5,7 @@ import json
 import shlex
 import sys
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,14 @@ def extra(module: str, name: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise VocalError(f"this needs {error.name or module}; install it with: {_command(name)}") from None
+
+
+def require_detectron2(what: str) -> None:
+    if find_spec("detectron2") is None:
+        raise VocalError(
+            f"{what} needs detectron2 from conda-forge. In a checkout, put micromamba, mamba or conda on the "
+            "PATH, delete .vocal-env, and use ./run again; or keep to the frozen detector"
+        )
 
 
 def _command(name: str) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from vocal.detectors.detectron.availability import require_detectron2
 from vocal.detectors.kinds import Kind
 from vocal.params import Params
 from vocal.support.checks import Check
 from vocal.support.errors import VocalError
+from vocal.support.extras import require_detectron2
 from vocal.support.pretrained import require_model
 
 _CPU_PHOTOS = 100_000  # more training photos than this take a CPU days

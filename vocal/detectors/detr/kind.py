@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vocal.detectors.detectron.availability import require_detectron2
 from vocal.detectors.frozen.base import FrozenKind
 from vocal.detectors.kinds import RegionFiles, Trained
 from vocal.params import DETR, EncoderParams, Params, RegionParams
 from vocal.support.checks import Check
 from vocal.support.errors import VocalError
+from vocal.support.extras import require_detectron2
 from vocal.support.pretrained import require_model
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from torch import Tensor
 from torchvision.ops import box_iou
 
 from vocal.bank.bank import Template
-from vocal.detectors.detectron.availability import require_detectron2
 from vocal.detectors.detr import box_head, templates
 from vocal.detectors.detr.box_head import BoxHead
 from vocal.detectors.detr.network import SHORTER_SIDE, Detr
+from vocal.detectors.kinds import proposal_source
 from vocal.encoders.cached import cached_tensor
 from vocal.formats.photos import photo_digest
 from vocal.params import RegionParams
@@ -45,11 +45,8 @@ class Proposer:
     def _extra_source(self, head: BoxHead, runtime: Runtime) -> Callable[[Pass, int], Tensor] | None:
         """What gives so many boxes (N, 5) of a photo."""
         if path := self._params.centernet2:
-            require_detectron2("regions.centernet2")
-            from vocal.detectors.detectron.centernet2.proposal_source import CenterNet2Source
-
-            source = CenterNet2Source(path, self._params.image_size or SHORTER_SIDE, runtime)
-            return lambda run, count: source.propose(run.photo, count)
+            propose = proposal_source(path, self._params.image_size or SHORTER_SIDE, runtime)
+            return lambda run, count: propose(run.photo, count)
         if head.network != self._detr.weights:
             return None
         head.to(runtime.device)
@@ -79,7 +76,7 @@ class Proposer:
         return extra[new], fit[new] ** _EXTRA_POWER
 
     def template(self, examples: Iterable[tuple[Image.Image, Tensor]]) -> Template | None:
-        """For one class, from photos and a box (4,) in each. None if DETR sees a third of the first few."""
+        """For one class, from photos and a box (4,) in each. None if DETR finds a third of the first few."""
         if not self._params.templates:
             return None
         votes: list[bool] = []

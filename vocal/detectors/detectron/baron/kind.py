@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 
 class BaronKind(DetectronKind):
-    stored_as = "baron detector"
     uses_pictures = False  # its space has none
 
     def batches_per_step(self, params: Params) -> int:

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from vocal.classes import class_ids
-from vocal.detectors.detectron.availability import require_detectron2
 from vocal.detectors.detectron.centernet2.releases import saw_imagenet
 from vocal.detectors.detectron.needs import DetectronKind, require_weights
-from vocal.detectors.kinds import Trained
+from vocal.detectors.kinds import Propose, Trained
 from vocal.formats.datasets.download import resolve_folder
 from vocal.formats.datasets.image_folder import class_folders
 from vocal.params import Params
 from vocal.support.checks import Check, under
+from vocal.support.extras import require_detectron2
 
 if TYPE_CHECKING:
     from vocal.detectors.model import Model
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
 
 class CenterNet2Kind(DetectronKind):
-    stored_as = "centernet2 detector"
-
     def batches_per_step(self, params: Params) -> int:
         return params.centernet2.batches_per_step
 
@@ -77,6 +75,12 @@ class CenterNet2Kind(DetectronKind):
 
         params = params or Params()
         return CenterNet2Model(Checkpoint.load(checkpoint), params.centernet2, runtime)
+
+    def proposals(self, checkpoint: Path, image_size: int, runtime: "Runtime") -> Propose:
+        require_detectron2("regions.centernet2")
+        from vocal.detectors.detectron.centernet2.proposal_source import CenterNet2Source
+
+        return CenterNet2Source(checkpoint, image_size, runtime).propose
 
     def recognises(self, checkpoint: Path, stated: str | None) -> bool:
         from vocal.detectors.detectron.weights import read_weights
