@@ -40,7 +40,7 @@ class Aggregator(nn.Module):
             for _ in range(blocks)
         ]
         self.blocks = nn.ModuleList(layers)
-        # A few dozen classes cannot teach a fresh transformer even to average, so it starts there.
+        # A few dozen classes are too few for a new transformer even to learn the mean, so it starts there.
         branch_ends = [end for layer in layers for end in (layer.self_attn.out_proj, layer.linear2)]
         for end in [scorer_output, *branch_ends]:
             nn.init.zeros_(end.weight)

@@ -57,7 +57,7 @@ class Classifier:
 
 @dataclass(frozen=True)
 class Template:
-    """How a class's boxed examples look to a network, and their size: in DETR's pixels, or as shares."""
+    """The mean feature map of a class's boxed examples, and their size: in DETR's pixels, or as shares."""
 
     pattern: Tensor  # (channels, bins, bins)
     width: float

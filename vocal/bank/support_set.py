@@ -122,5 +122,9 @@ def _encoded(one: Example, photo: Photo, framed: bool, positive: bool, encoder: 
         embeddings = remembered(
             (encoder.key, photo.key, corners, one.seed), encoder.embed, photo, boxes, one.seed
         )
-    plain: dict[str, Any] = {"photo": name, "box": one.box and tuple(map(float, one.box)), "labelled_size": photo.size}
+    plain: dict[str, Any] = {
+        "photo": name,
+        "box": one.box and tuple(map(float, one.box)),
+        "labelled_size": photo.size,
+    }
     return EncodedExample(**vars(one) | plain, key=photo.key, corners=corners, embeddings=embeddings)

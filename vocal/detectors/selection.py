@@ -33,7 +33,7 @@ def with_margins(boxes: Tensor, classes: Tensor, margins: Tensor | None, size: t
 def select_detections(
     boxes: Tensor, scores: Tensor, floor: float, limit: int, iou: float = 0.5
 ) -> tuple[Tensor, Tensor]:
-    """The same for boxes (N, 4) and scores (N, C), with NMS by class alone: an object can get several labels."""
+    """The same for boxes (N, 4) and scores (N, C), with NMS by class: an object can get several labels."""
     flat = scores.flatten()
     available = int((flat > floor).sum())
     # A box is suppressed only by better ones, so NMS on the best few is exact once enough survive.

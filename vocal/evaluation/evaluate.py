@@ -23,7 +23,7 @@ def evaluate(
     for (dataset,), runs in store.runs().group_by("dataset", maintain_order=True):
         photos = images.filter("scored", dataset=dataset)
         truth = boxes.join(photos, on="image_id", how="semi", maintain_order="left")
-        seen = examples.join(photos, on="image_id", how="semi")
+        own_examples = examples.join(photos, on="image_id", how="semi")
         shapes: dict[Shape, pl.DataFrame] = {"box": runs}
         if runs["masks"].any() and truth["segmentation"].is_not_null().any():
             shapes["mask"] = runs.filter("masks")
@@ -31,7 +31,7 @@ def evaluate(
             scorer = Scorer(photos, truth, class_ids(vocabulary, dataset=str(dataset)), shape)
             groups = list(wanted.group_by("folder", maintain_order=True))
             for (folder,), twins in progress(groups, f"Scoring {dataset} ({shape})"):
-                scores = scorer.score(without_example_matches(store.scan(str(folder)), seen))
+                scores = scorer.score(without_example_matches(store.scan(str(folder)), own_examples))
                 labels = twins.select("classifier", "wording", shape=pl.lit(shape))
                 tables.append(labels.join(scores, how="cross", maintain_order="left_right"))
     return pl.concat(tables)

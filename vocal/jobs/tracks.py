@@ -9,8 +9,8 @@ import numpy as np
 from vocal.formats.detections import Detection
 from vocal.formats.video import Frame
 from vocal.jobs.trajectories import (
-    SIGHTINGS,
-    Sighting,
+    OBSERVATIONS,
+    Observation,
     Trajectory,
     continuations,
     is_turn,
@@ -40,16 +40,16 @@ class _Step:
     frame: Frame
     detections: Sequence[Detection]
     leaders: np.ndarray  # (N,) each detection's object
-    sightings: dict[int, Sighting]
+    observations: dict[int, Observation]
     ids: dict[int, int]
 
     def free(self) -> list[int]:
-        return [row for row in self.sightings if row not in self.ids]
+        return [row for row in self.observations if row not in self.ids]
 
 
 @dataclass
 class _Track:
-    latest: Trajectory  # its last two sightings
+    latest: Trajectory  # its last two observations
     by_motion: bool  # or else by ByteTrack
 
 
@@ -84,26 +84,26 @@ class Tracks:
         return max(self._votes[track], key=self._votes[track].__getitem__)
 
     def follow(self, frames: Iterable[tuple[Frame, Sequence[Detection]]]) -> Iterator[Tracked]:
-        """It runs a few frames behind, because an object gets its id only after several sightings."""
+        """It runs a few frames behind, because an object gets its id only after several observations."""
         for frame, found in frames:
             if self._steps:
                 # Frames pause where nothing moves, as in a screen recording. That must not end the tracks.
                 self._clock += min(max(frame.time - self._steps[-1].frame.time, 1e-6), self._patience / 2)
             self._add(frame, found)
-            if len(self._steps) == SIGHTINGS:
+            if len(self._steps) == OBSERVATIONS:
                 yield self._finished(self._steps.popleft())
         while self._steps:
             yield self._finished(self._steps.popleft())
 
     def _add(self, frame: Frame, found: Sequence[Detection]) -> None:
         leaders, time = self._leaders(found), self._clock * self._rate
-        sightings = {row: Sighting.of(found[row], time) for row in np.unique(leaders).tolist()}
-        just_seen = list(self._steps[-1].ids.values()) if self._steps else []
-        self._steps.append(now := _Step(frame, found, leaders, sightings, {}))
-        self._continue_by_motion(now, just_seen)
+        observations = {row: Observation.of(found[row], time) for row in np.unique(leaders).tolist()}
+        latest = list(self._steps[-1].ids.values()) if self._steps else []
+        self._steps.append(now := _Step(frame, found, leaders, observations, {}))
+        self._continue_by_motion(now, latest)
         new = self._continue_by_overlap(now)
         # A fast object that was missed is less sure of its place, and takes only a box that is left over.
-        self._continue_by_motion(now, [track for track in self._tracks if track not in just_seen])
+        self._continue_by_motion(now, [track for track in self._tracks if track not in latest])
         self._start_by_overlap(now, new)
         self._start_by_motion()
         oldest = time - self._patience * self._rate
@@ -113,9 +113,9 @@ class Tracks:
         tracks = {track: self._tracks[track] for track in among}
         fast = [track for track, one in tracks.items() if one.by_motion and speed(one.latest) >= _FAST]
         free = now.free()
-        courses, seen = [tracks[track].latest for track in fast], [now.sightings[row] for row in free]
-        for course, sighting in continuations(courses, seen):
-            self._extend(fast[course], now, free[sighting], by_motion=True)
+        courses, observed = [tracks[track].latest for track in fast], [now.observations[row] for row in free]
+        for course, observation in continuations(courses, observed):
+            self._extend(fast[course], now, free[observation], by_motion=True)
 
     def _continue_by_overlap(self, now: _Step) -> dict[int, int]:
         """It returns the rows of ByteTrack's new tracks, by its own ids."""
@@ -134,10 +134,10 @@ class Tracks:
     def _extend(self, track: int, now: _Step, row: int, by_motion: bool) -> None:
         now.ids[row] = track
         before = self._tracks[track].latest[-1:] if track in self._tracks else []
-        self._tracks[track] = _Track([*before, now.sightings[row]], by_motion)
+        self._tracks[track] = _Track([*before, now.observations[row]], by_motion)
 
     def _start_by_overlap(self, now: _Step, new: dict[int, int]) -> None:
-        """ByteTrack gives an id at the second sighting, and does not say which box was the first."""
+        """ByteTrack gives an id at the second observation, and does not say which box was the first."""
         for own, row in sorted(new.items()):
             last = self._steps[-2]
             if row not in now.ids and (free := last.free()):
@@ -147,17 +147,17 @@ class Tracks:
 
     def _start_by_motion(self) -> None:
         row_of = [
-            {step.sightings[row]: row for row in step.free() if step.detections[row].score >= self._sure}
+            {step.observations[row]: row for row in step.free() if step.detections[row].score >= self._sure}
             for step in self._steps
         ]
         for trajectory in steady_trajectories([list(rows) for rows in row_of]):
             pairs = zip(row_of[-len(trajectory) :], trajectory, strict=True)
-            self._start([rows[sighting] for rows, sighting in pairs], by_motion=True)
+            self._start([rows[observation] for rows, observation in pairs], by_motion=True)
 
     def _start(self, rows: Sequence[int], by_motion: bool) -> int:
         """Give an id to one row of each of the latest frames."""
         places = list(zip(list(self._steps)[-len(rows) :], rows, strict=True))
-        trajectory = [step.sightings[row] for step, row in places]
+        trajectory = [step.observations[row] for step, row in places]
         if (track := self._turned_into(trajectory)) is None:
             track = self._count = self._count + 1
         else:  # ByteTrack would go on looking for it along its old course

@@ -10,27 +10,27 @@ import numpy as np
 
 from vocal.formats.detections import Detection
 
-SIGHTINGS = 4  # in successive frames that start a track; any two boxes lie on a line, and three often do
+OBSERVATIONS = 4  # in successive frames that start a track; any two boxes lie on a line, and three often do
 _LONGEST_STEP = 10.0
 _SIZE_RATIO = 1.6  # between the sides of one object's boxes
 _SLACK, _SLACK_PER_STEP = 0.3, 0.2  # how far a box may lie from where it is expected
-_EXACT = 0.15  # three sightings are enough if the third is this near
+_EXACT = 0.15  # three observations are enough if the third is this near
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class Observation:
     time: float  # in frames
     name: str
     centre: np.ndarray  # (2,)
     size: np.ndarray  # (2,)
 
     @classmethod
-    def of(cls, found: Detection, time: float) -> "Sighting":
+    def of(cls, found: Detection, time: float) -> "Observation":
         corners = np.reshape(found.box, (2, 2))
         return cls(time, found.name, corners.mean(axis=0), np.maximum(corners[1] - corners[0], 1))
 
 
-Trajectory = Sequence[Sighting]  # in order of time
+Trajectory = Sequence[Observation]  # in order of time
 
 
 def speed(trajectory: Trajectory) -> float:
@@ -38,18 +38,20 @@ def speed(trajectory: Trajectory) -> float:
     return float(np.linalg.norm(_velocity(trajectory) / trajectory[-1].size))
 
 
-def continuations(trajectories: Sequence[Trajectory], seen: Sequence[Sighting]) -> list[tuple[int, int]]:
-    """The places in both lists of each trajectory and the sighting that lies on its course, one to one."""
+def continuations(
+    trajectories: Sequence[Trajectory], observed: Sequence[Observation]
+) -> list[tuple[int, int]]:
+    """The places in both lists of each trajectory and the observation that lies on its course, one to one."""
     pairs: dict[int, int] = {}
-    for _, course, sighting in sorted(_on_course(trajectories, seen)):
-        if course not in pairs and sighting not in pairs.values():
-            pairs[course] = sighting
+    for _, course, observation in sorted(_on_course(trajectories, observed)):
+        if course not in pairs and observation not in pairs.values():
+            pairs[course] = observation
     return list(pairs.items())
 
 
-def steady_trajectories(frames: Sequence[Sequence[Sighting]]) -> list[Trajectory]:
-    """Those that move steadily through the last three or four frames. No two share a sighting."""
-    if len(frames) < SIGHTINGS - 1 or not all(frames[-3:]):
+def steady_trajectories(frames: Sequence[Sequence[Observation]]) -> list[Trajectory]:
+    """Those that move steadily through the last three or four frames. No two share an observation."""
+    if len(frames) < OBSERVATIONS - 1 or not all(frames[-3:]):
         return []
     # They are traced backwards, so that the fourth frame may be lacking.
     pairs = [(last, before) for last in frames[-1] for before in _within_reach(last, frames[-2])]
@@ -57,7 +59,7 @@ def steady_trajectories(frames: Sequence[Sequence[Sighting]]) -> list[Trajectory
     candidates = [trace for _, trace in _traced([trace for _, trace in triples], frames[0])]
     candidates += [trace for error, trace in triples if error < _EXACT]
     chosen: list[Trajectory] = []
-    used: set[Sighting] = set()
+    used: set[Observation] = set()
     # In a row of like objects, a step from one to the next is steady too. The slowest is the likeliest.
     for trace in sorted(candidates, key=lambda trace: (-len(trace), speed(trace))):
         if used.isdisjoint(trace):
@@ -76,39 +78,44 @@ def is_turn(earlier: Trajectory, later: Trajectory) -> bool:
     return bool(apart.min() < _slack(max(speed(earlier), speed(later))))
 
 
-def _traced(traces: Sequence[Trajectory], seen: Sequence[Sighting]) -> list[tuple[float, Trajectory]]:
-    """Each trace with each sighting of its class, from an earlier frame, that lies on its course."""
+def _traced(traces: Sequence[Trajectory], observed: Sequence[Observation]) -> list[tuple[float, Trajectory]]:
+    """Each trace with each observation of its class, from an earlier frame, that lies on its course."""
     return [
-        (error, (*traces[trace], seen[sighting]))
-        for error, trace, sighting in _on_course(traces, seen)
-        if seen[sighting].name == traces[trace][0].name and seen[sighting].time < traces[trace][-1].time
+        (error, (*traces[trace], observed[observation]))
+        for error, trace, observation in _on_course(traces, observed)
+        if observed[observation].name == traces[trace][0].name
+        and observed[observation].time < traces[trace][-1].time
     ]
 
 
-def _on_course(trajectories: Sequence[Trajectory], seen: Sequence[Sighting]) -> list[tuple[float, int, int]]:
-    """(distance from the expected place, trajectory, sighting) for sightings of one frame."""
-    if not seen:
+def _on_course(
+    trajectories: Sequence[Trajectory], observed: Sequence[Observation]
+) -> list[tuple[float, int, int]]:
+    """(distance from the expected place, trajectory, observation) for observations of one frame."""
+    if not observed:
         return []
-    centres, sizes = np.array([one.centre for one in seen]), np.array([one.size for one in seen])
+    centres, sizes = np.array([one.centre for one in observed]), np.array([one.size for one in observed])
     found = []
     for index, trajectory in enumerate(trajectories):
         last = trajectory[-1]
-        errors = np.linalg.norm((centres - _place(trajectory, seen[0].time)) / last.size, axis=1)
-        steps = speed(trajectory) * min(abs(seen[0].time - last.time), 3)  # a long gap must not admit any box
+        errors = np.linalg.norm((centres - _place(trajectory, observed[0].time)) / last.size, axis=1)
+        steps = speed(trajectory) * min(
+            abs(observed[0].time - last.time), 3
+        )  # a long gap must not admit any box
         rows = np.flatnonzero((errors < _slack(steps)) & _alike(last, sizes))
         found += [(float(errors[row]), index, int(row)) for row in rows]
     return found
 
 
-def _within_reach(sighting: Sighting, seen: Sequence[Sighting]) -> list[Sighting]:
-    centres, sizes = np.array([one.centre for one in seen]), np.array([one.size for one in seen])
-    steps = np.linalg.norm((centres - sighting.centre) / sighting.size, axis=1)
-    rows = np.flatnonzero((steps <= _LONGEST_STEP) & _alike(sighting, sizes))
-    return [seen[row] for row in rows if seen[row].name == sighting.name]
+def _within_reach(observation: Observation, observed: Sequence[Observation]) -> list[Observation]:
+    centres, sizes = np.array([one.centre for one in observed]), np.array([one.size for one in observed])
+    steps = np.linalg.norm((centres - observation.centre) / observation.size, axis=1)
+    rows = np.flatnonzero((steps <= _LONGEST_STEP) & _alike(observation, sizes)).tolist()
+    return [observed[row] for row in rows if observed[row].name == observation.name]
 
 
-def _alike(sighting: Sighting, sizes: np.ndarray) -> np.ndarray:
-    return np.abs(np.log(sizes / sighting.size)).max(axis=1) < np.log(_SIZE_RATIO)
+def _alike(observation: Observation, sizes: np.ndarray) -> np.ndarray:
+    return np.abs(np.log(sizes / observation.size)).max(axis=1) < np.log(_SIZE_RATIO)
 
 
 def _slack(steps: float) -> float:

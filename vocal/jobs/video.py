@@ -43,10 +43,12 @@ def detect_video(
             progress(video.frames(every), name, round(video.seconds * rate) or None),
         )
         with out.writing(drawing) as scratch, video_writer(scratch, rate) as writer:
-            for seen in tracks.follow(_searched(search, path, source, done)):
-                writer.write(_drawn(seen, tracks, search.detector.names), seen.frame.time)
-                pairs, frames = zip(seen.ids, seen.detections, strict=True), frames + 1
-                table.extend([(seen.frame.number, seen.frame.time, i, *detection_row(d)) for i, d in pairs])
+            for tracked in tracks.follow(_searched(search, path, source, done)):
+                writer.write(_drawn(tracked, tracks, search.detector.names), tracked.frame.time)
+                pairs, frames = zip(tracked.ids, tracked.detections, strict=True), frames + 1
+                table.extend(
+                    [(tracked.frame.number, tracked.frame.time, i, *detection_row(d)) for i, d in pairs]
+                )
         classes = pl.col("track_id").replace_strict(tracks.names, default=None, return_dtype=pl.String)
         rows = table.scan().with_columns(track_name=classes)
         if form == "csv":
@@ -71,12 +73,12 @@ def _searched(
         yield from ((frame, result_of("", stored[frame.number]).detections) for frame in batch)
 
 
-def _drawn(seen: Tracked, tracks: Tracks, names: Sequence[str]) -> Image.Image:
+def _drawn(tracked: Tracked, tracks: Tracks, names: Sequence[str]) -> Image.Image:
     """A track is drawn once, with its class so far, so that its label and colour do not flicker."""
     shown, labels, done = [], [], set()
-    for found, track in zip(seen.detections, seen.ids, strict=True):
+    for found, track in zip(tracked.detections, tracked.ids, strict=True):
         if track is None or track not in done:
             done.add(track)
             shown.append(found if track is None else replace(found, name=tracks.name_of(track)))
             labels.append(found.name if track is None else f"{shown[-1].name} #{track}")
-    return with_detections(seen.frame.picture, shown, names, labels=labels)
+    return with_detections(tracked.frame.picture, shown, names, labels=labels)

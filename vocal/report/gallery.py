@@ -48,10 +48,10 @@ def choose_cases(
                     (score, Case(image_id, class_id, tuple(box), score))
                 )
         shares = (box_area(corners(objects)) / (image["width"] * image["height"])).tolist()
-        for seen, share, (class_id, crowd, *box) in zip(
+        for is_found, share, (class_id, crowd, *box) in zip(
             matched.any(0), shares, objects.select("class_id", "crowd", *CORNERS).rows(), strict=True
         ):
-            if not seen and not crowd:
+            if not is_found and not crowd:
                 ranked["Misses"].append((share, Case(image_id, class_id, tuple(box), None)))
     return {
         title: _varied([case for _, case in sorted(pairs, key=lambda p: -p[0])])

@@ -44,8 +44,8 @@ class BoxedPhotos:
             for side in ("left", "right")
         )
 
-    def load(self, row: int, look: Callable[[Image.Image], View]) -> BoxedPhoto:
-        view = look(photo_of(self.images.row(row, named=True)))
+    def load(self, row: int, transform: Callable[[Image.Image], View]) -> BoxedPhoto:
+        view = transform(photo_of(self.images.row(row, named=True)))
         rows = self.boxes[int(self._starts[row]) : int(self._ends[row])]
         boxes = view.boxes(rows.select(CORNERS).to_numpy())
         classes = torch.tensor(rows["class_id"].fill_null(-1).to_list(), dtype=torch.long)

@@ -61,6 +61,6 @@ def clipped(boxes: Tensor, size: tuple[int, int]) -> Tensor:
     return boxes.clamp(min=0).minimum(boxes.new_tensor(size[::-1] * 2))
 
 
-def rescaled(boxes: Tensor, seen: tuple[int, int], size: tuple[int, int]) -> Tensor:
-    """Boxes (N, 4) in a view of (height, width) `seen` -> in the photo."""
-    return clipped(boxes * boxes.new_tensor([size[1] / seen[1], size[0] / seen[0]] * 2), size)
+def rescaled(boxes: Tensor, input_size: tuple[int, int], size: tuple[int, int]) -> Tensor:
+    """Boxes (N, 4) in a view of (height, width) `input_size` -> in the photo."""
+    return clipped(boxes * boxes.new_tensor([size[1] / input_size[1], size[0] / input_size[0]] * 2), size)

@@ -24,7 +24,7 @@ class HeadPhoto:
     """Corners are in [0, 1]."""
 
     image: dict[str, Any]
-    zoom: float  # shrunk, large objects teach what small ones look like
+    zoom: float  # shrunk, large objects serve as small ones
     boxes: Tensor  # (N, 4)
     skipped: Tensor  # (M, 4): crowds and boxes kept from training, which are not background either
 
@@ -49,6 +49,6 @@ def head_photos(images: pl.DataFrame, boxes: pl.DataFrame, least_zoom: float, se
         rows = by_image.get(image["image_id"], boxes.clear())
         size = torch.tensor([image["width"], image["height"]] * 2)
         zoom = least_zoom ** random.Random(seed_for(seed, "zoom", image["source_id"])).random()
-        taught, skipped = (corners(rows.filter(which)) / size for which in (usable, ~usable))
-        photos.append(HeadPhoto(image, zoom, taught, skipped))
+        targets, skipped = (corners(rows.filter(which)) / size for which in (usable, ~usable))
+        photos.append(HeadPhoto(image, zoom, targets, skipped))
     return photos

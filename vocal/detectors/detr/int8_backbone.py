@@ -100,13 +100,13 @@ def shipped_ranges(network: str) -> Ranges | None:
 @torch.no_grad()
 def measure_ranges(resnet: nn.Module, batches: Iterable[Tensor]) -> Ranges:
     """From normalised pixels (B, 3, H, W): the mean over the batches, less each one's rarest values."""
-    seen: defaultdict[str, list[Tensor]] = defaultdict(list)
+    ranges: defaultdict[str, list[Tensor]] = defaultdict(list)
 
     def note(name: str, _layer: nn.Module, _inputs: object, output: Tensor) -> None:
         values = output.flatten()
         rare = max(1, round(_RARE_SHARE * len(values)))
         low, high = (values.topk(rare, largest=largest).values[-1] for largest in (False, True))
-        seen[name].append(torch.stack([low.clamp(max=0), high.clamp(min=0)]))
+        ranges[name].append(torch.stack([low.clamp(max=0), high.clamp(min=0)]))
 
     hooks = [
         layer.register_forward_hook(partial(note, name))
@@ -118,5 +118,5 @@ def measure_ranges(resnet: nn.Module, batches: Iterable[Tensor]) -> Ranges:
     for hook in hooks:
         hook.remove()
     return {
-        name: [round(end, 4) for end in torch.stack(ends).mean(0).tolist()] for name, ends in seen.items()
+        name: [round(end, 4) for end in torch.stack(ends).mean(0).tolist()] for name, ends in ranges.items()
     }

@@ -1,4 +1,4 @@
-"""Windows that look like a class's boxed examples, for the classes whose examples DETR does not see."""
+"""Windows that look like a class's boxed examples, for the classes whose examples DETR does not find."""
 
 import math
 from collections.abc import Sequence

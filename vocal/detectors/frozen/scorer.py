@@ -1,4 +1,4 @@
-"""The scorer of region embeddings against class vectors: a residual projection of region embeddings, and a calibration.
+"""The scorer of region embeddings against class vectors: a residual projection, and a calibration.
 
 docs/method.md gives the reason for each term. The constants were chosen for SigLIP and DINOv2 on
 coco-mini's training photos; checkpoints are trained with them, so they never change.

@@ -127,7 +127,7 @@ def _with_each_part_alone(classifier: Classifier) -> list[Classifier]:
 
 def _box_loss(scores_of: LogScores, batch: list[TrainingPhoto], base: Classifier) -> Tensor:
     """(B,), summed over the regions."""
-    # An example matches itself, which would teach the scorer to trust examples far too much.
+    # An example matches itself, which would train the scorer to trust examples far too much.
     uses_examples = base.vision.any(1).cpu()
     counted = torch.cat([photo.counted & ~(photo.shown & uses_examples) for photo in batch])
     scores = scores_of(base).exp()

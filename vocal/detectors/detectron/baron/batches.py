@@ -36,12 +36,12 @@ def batches(
     boxed: BoxedPhotos, captioned: pl.DataFrame, params: BaronParams, seed: int
 ) -> Iterator[Callable[[], Batch]]:
     def load(number: int, boxed_rows: list[int], captioned_rows: list[int]) -> Batch:
-        look = partial(fitted, side=params.image_size, rng=np.random.default_rng([seed, number]))
+        transform = partial(fitted, side=params.image_size, rng=np.random.default_rng([seed, number]))
         images = [captioned.row(row, named=True) for row in captioned_rows]
         return Batch(
             number % params.batches_per_step,
-            [boxed.load(row, look) for row in boxed_rows],
-            [look(photo_of(image)).pixels for image in images],
+            [boxed.load(row, transform) for row in boxed_rows],
+            [transform(photo_of(image)).pixels for image in images],
             [image["image_id"] for image in images],
             [image["texts"] for image in images],
         )

@@ -35,8 +35,8 @@ def box_batches(photos: BoxedPhotos, params: CenterNet2Params, seed: int) -> Ite
 
     def load(rows: list[int], number: int) -> Batch:
         rng = np.random.default_rng([seed, number])
-        look = partial(resized_crop, side=params.train_size, scales=params.scale_range, rng=rng)
-        return [photos.load(row, look) for row in rows]
+        transform = partial(resized_crop, side=params.train_size, scales=params.scale_range, rng=rng)
+        return [photos.load(row, transform) for row in rows]
 
     factors = repeat_factors(photos.images["image_id"], photos.boxes)
     wide = (photos.images["width"] > photos.images["height"]).to_numpy()

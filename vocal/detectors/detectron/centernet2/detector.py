@@ -27,15 +27,15 @@ class CascadeRegions:
 
     @torch.no_grad()
     def __init__(self, model: CenterNet2, picture: Tensor, proposals: int, size: tuple[int, int]) -> None:
-        first, seen = model([picture], proposals), (picture.shape[1], picture.shape[2])
+        first, input_size = model([picture], proposals), (picture.shape[1], picture.shape[2])
         self._cascade, self._features, self._objectness = model.roi_heads, first.features, first.scores[0]
         self._size, self._embeddings, boxes = size, [], first.boxes
         for stage in range(STAGES):
-            output = self._cascade.run_stage(stage, first.features, boxes, [seen])
+            output = self._cascade.run_stage(stage, first.features, boxes, [input_size])
             self._embeddings.append(output.embeddings)
             boxes = output.refined
-        self._seen_boxes = boxes[0]
-        self.boxes = rescaled(boxes[0], seen, size)
+        self._input_boxes = boxes[0]
+        self.boxes = rescaled(boxes[0], input_size, size)
         self._masks: dict[int, str] = {}  # class-agnostic, so every class and classifier shares them
 
     @torch.no_grad()
@@ -47,7 +47,7 @@ class CascadeRegions:
     @torch.no_grad()
     def mask_probabilities(self, rows: list[int]) -> Tensor:
         """(R, 28, 28), within each box."""
-        return self._cascade.mask_logits(self._features, [self._seen_boxes[rows]]).sigmoid()
+        return self._cascade.mask_logits(self._features, [self._input_boxes[rows]]).sigmoid()
 
     def masks(self, rows: Tensor) -> list[str]:
         new = sorted(set(rows.tolist()) - self._masks.keys())

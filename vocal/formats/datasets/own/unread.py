@@ -12,8 +12,20 @@ from vocal.support.files import files_under
 
 FORMATS_READ = "COCO, YOLO with its list of names, Pascal VOC, LabelMe, Label Studio and CVAT"
 
-_TEXT = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".geojson", ".xml", ".yaml", ".yml")
-_TEXT += (".manifest", ".odgt")
+_TEXT = (
+    ".txt",
+    ".csv",
+    ".tsv",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".geojson",
+    ".xml",
+    ".yaml",
+    ".yml",
+    ".manifest",
+    ".odgt",
+)
 _BINARY = (".parquet", ".arrow", ".mat", ".npy", ".npz", ".pkl", ".h5", ".tfrecord", ".xlsx", ".shp")
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 _FOR_PEOPLE = re.compile(r"(?i)readme|licen[cs]e|copying|credits|attribution|sources")
