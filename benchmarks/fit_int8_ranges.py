@@ -11,11 +11,12 @@ from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.tables import photo_of
 from vocal.params import RegionParams
 from vocal.support.progress import progress
+from vocal.support.runtime import Runtime
 
 
 def main(folder: Path, photos: int = 32) -> None:
     images = load_dataset("coco-mini", folder).images.filter("train").sample(photos, seed=1)
-    detr = Detr(RegionParams(), "float32")
+    detr = Detr(RegionParams(), Runtime("float32"))
     batches = (detr.pixels(photo_of(image)) for image in progress(images.rows(named=True), "Measuring"))
     SHIPPED_RANGES.write_text(json.dumps({detr.weights: measure_ranges(detr.resnet, batches)}) + "\n")
     print(f"Wrote {SHIPPED_RANGES}")

@@ -8,15 +8,15 @@ from pathlib import Path
 import polars as pl
 import typer
 
+from benchmarks.uncached import own_cache
 from vocal.detector import Detector
-from vocal.encoders.cached import uncached
 from vocal.encoders.sam import SAM, shared_sam
 from vocal.evaluation.average_precision import Scorer, Shape
 from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.tables import CORNERS, DETECTIONS, photo_of
 from vocal.formats.masks import encoded
 from vocal.support.progress import progress
-from vocal.support.runtime import best_device
+from vocal.support.runtime import Runtime
 
 _FLOOR, _PER_PHOTO = 0.05, 50
 
@@ -28,13 +28,13 @@ def main(coco_mini: Path, photos: int = 20, seed: int = 0) -> None:
     truth = dataset.boxes.join(images, on="image_id", how="semi", maintain_order="left")
     detector, sam = (
         Detector([entry.name for entry in dataset.vocabulary]),
-        shared_sam(SAM, str(best_device())),
+        shared_sam(SAM, Runtime()),
     )
     rows: dict[str, list[tuple]] = {"detected": [], "true": []}
     costs = []
     for image in progress(images.rows(named=True), "Detecting"):
         photo, marks = photo_of(image), [time.process_time()]
-        with uncached():
+        with own_cache():
             found = detector.detect(photo, _FLOOR)[:_PER_PHOTO]
             marks.append(time.process_time())
             detector.detect(photo, masks=True)  # as users run it; the boxes' features are at hand

@@ -15,16 +15,17 @@ import torch
 import typer
 from PIL import Image
 
+from benchmarks.uncached import own_cache
 from vocal.detector import Detector
-from vocal.detectors.finder import Finder
-from vocal.detectors.fewshot.model import OwlModel
-from vocal.encoders.cached import uncached
+from vocal.detectors.fewshot.model import FewShotModel
+from vocal.detectors.predictor import Predictor
 from vocal.evaluation.average_precision import Scorer
 from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import read_for_scoring
 from vocal.formats.datasets.tables import DETECTIONS, Dataset, photo_of
 from vocal.jobs.onnx_model import export_onnx
 from vocal.report.markdown import markdown_table
+from vocal.support.runtime import Runtime
 
 Find = Callable[[Image.Image], list[tuple[Any, ...]]]  # (class, score, x1, y1, x2, y2)
 _HEADER = "set", "photos", "tiles", "templates", "library AP50", "ONNX AP50", "time ratio", "export, CPU s"
@@ -50,7 +51,8 @@ def compared(dataset: Dataset, shots: int, views: int | None, float32: bool, fol
     session = onnxruntime.InferenceSession(folder / "model.onnx", options)
 
     if float32:
-        detector._finder = Finder(OwlModel(cast(Any, detector._engine)._head, "float32"), bank)
+        scorer = cast(FewShotModel, detector._model).scorer
+        detector._predictor = Predictor(FewShotModel(scorer, Runtime("float32")), bank)
 
     def by_library(photo: Image.Image) -> list[tuple[Any, ...]]:
         return [(bank.names.index(one.name), one.score, *one.box) for one in detector.detect(photo, 0.001)]
@@ -64,7 +66,7 @@ def compared(dataset: Dataset, shots: int, views: int | None, float32: bool, fol
         images = images.head(views // (1 + bank.tiles**2))
     library, _ = scored(by_library, replace(dataset, images=images))
     exported, seconds = scored(by_onnx, replace(dataset, images=images))
-    with uncached():
+    with own_cache():
         by_library(Image.new("RGB", (64, 64)))  # with a full cache, the networks load only now
         _, library_seconds = scored(by_library, replace(dataset, images=images.head(1)))
     ratio = seconds / library_seconds

@@ -13,10 +13,10 @@ import polars as pl
 import torch
 import typer
 
-from vocal.bank.bank import Classifier
+from vocal.bank.bank import Bank, Classifier
 from vocal.classes import class_ids
 from vocal.detectors.curriculum import Curriculum
-from vocal.detectors.detect import detect
+from vocal.detectors.detect_all import detect
 from vocal.detectors.detectron.baron.batches import captioned_images
 from vocal.detectors.detectron.baron.detector import BaronModel
 from vocal.detectors.detectron.baron.losses import Tagged, embed_bags
@@ -24,7 +24,8 @@ from vocal.detectors.detectron.baron.train import train_baron
 from vocal.detectors.detectron.centernet2.detector import CenterNet2Model
 from vocal.detectors.detectron.centernet2.train import train_centernet2
 from vocal.detectors.detectron.views import fitted
-from vocal.detectors.protocol import Model
+from vocal.detectors.model import Model
+from vocal.detectors.predictor import Predictor
 from vocal.encoders.build import build_encoder
 from vocal.encoders.protocol import TextEncoder
 from vocal.encoders.word_reader import WordReader
@@ -33,7 +34,8 @@ from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.split import Split, split_boxes
 from vocal.formats.datasets.tables import photo_of
 from vocal.language.prompts import name_prompts, vild_prompts
-from vocal.params import BaronParams, CenterNet2Params, DetectorParams, EncoderParams, Params
+from vocal.params import BaronParams, CenterNet2Params, DetectorParams, DetectParams, EncoderParams, Params
+from vocal.support.runtime import Runtime
 
 _MIN_SIDE = 40  # pixels in the photo; at the size used here, a smaller object covers about two cells
 
@@ -58,11 +60,12 @@ def few_photos(root: Path, count: int) -> Split:
 
 def accuracy(detector: Model, classifier: Classifier, split: Split) -> dict[str, float]:
     ids = class_ids(split.vocabulary)
-    rows = split.images.iter_rows(named=True)
-    parts = detect(detector, rows, {"name": classifier}, ids, 100, ["name"] * detector.has_masks)
+    bank = Bank(detector.info.identity, list(map(str, ids)), {"multimodal": classifier}, [], 0.0, [])
+    predictors = {"name": Predictor(detector, bank, split_long=False)}
+    parts = detect(predictors, split.images, ids, DetectParams(), ["name"] * detector.info.has_masks)
     found = pl.concat(part["name"] for part in parts).lazy()
     figures: dict[str, float] = {}
-    shapes: list[Literal["box", "mask"]] = ["box", "mask"] if detector.has_masks else ["box"]
+    shapes: list[Literal["box", "mask"]] = ["box", "mask"] if detector.info.has_masks else ["box"]
     for shape in shapes:
         scores = Scorer(split.images, split.scored_boxes, ids, shape).score(found)
         figures |= {f"{shape} {key}": round(scores[key].to_numpy().mean(), 1) for key in ("AP", "AP50")}
@@ -95,9 +98,9 @@ def centernet2(split: Split, steps: int) -> dict[str, float]:
         centernet2=settings,
         encoder=EncoderParams(appearance=None),
     )
-    curriculum = by_name(build_encoder(params.encoder, params.precision), name_prompts, split)
+    curriculum = by_name(build_encoder(params.encoder, Runtime()), name_prompts, split)
     checkpoint, _ = train_centernet2(split.vocabulary, split.images, split.training_boxes, curriculum, params)
-    return accuracy(CenterNet2Model(checkpoint, settings, params.precision), curriculum.late, split)
+    return accuracy(CenterNet2Model(checkpoint, settings, Runtime()), curriculum.late, split)
 
 
 def baron(split: Split, steps: int) -> dict[str, float]:
@@ -124,7 +127,7 @@ def baron(split: Split, steps: int) -> dict[str, float]:
     captions = split.captions.with_columns(pivot=pl.lit(None, pl.String))
     captioned = captioned_images(split.images, captions, captions)
     model, _ = train_baron(split.images, split.training_boxes, captioned, curriculum, ids, reader, params)
-    figures = accuracy(BaronModel(model, reader, settings, params.precision), curriculum.late, split)
+    figures = accuracy(BaronModel(model, reader, settings, Runtime()), curriculum.late, split)
     with torch.no_grad():
         said = Tagged.stack(
             [reader.read_as_sentence(*reader.spell(t)) for t in captioned["texts"].to_list()],

@@ -18,13 +18,13 @@ from torchvision.ops import box_iou
 from benchmarks.wild import draws_of, with_boxes
 from vocal.classes import Example
 from vocal.detector import Detection, Detector
-from vocal.detectors.questions import answers_in, identity_of
+from vocal.detectors.questions import answers_in
 from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import read_for_scoring
 from vocal.formats.datasets.tables import CORNERS, Dataset
+from vocal.formats.lazy_photo import identity_of
 from vocal.jobs.evaluate import evaluate_detector
 from vocal.report.markdown import markdown_table
-from vocal.support.progress import quiet
 
 Questions = list[tuple[str, Detection]]
 Asker = Callable[[Detector, list[str], int, random.Random], Questions]
@@ -93,14 +93,13 @@ def main(
     datasets = [read_for_scoring(path, None, None, needs_training=True) for path in paths]
     marks = sorted(map(int, answers.split(",")))
     for run in runs.split(","):
-        with quiet():
-            results = [
-                [
-                    [with_boxes(5, *draw)] if run == "five" else curve(*draw, ASKERS[run], marks, shots)
-                    for draw in draws_of(dataset, run, draws, tuning)
-                ]
-                for dataset in datasets
+        results = [
+            [
+                [with_boxes(5, *draw)] if run == "five" else curve(*draw, ASKERS[run], marks, shots)
+                for draw in draws_of(dataset, run, draws, tuning)
             ]
+            for dataset in datasets
+        ]
         rows = []
         for key in ("AP50", "F1"):
             for step in range(len(results[0][0])):

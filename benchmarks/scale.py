@@ -40,13 +40,11 @@ def write_dataset() -> None:
 def write_model_outputs(wordings: int) -> None:
     from benchmarks import generated_lvis
     from vocal.bank.aggregator import Aggregator
-    from vocal.bank.lesson import TemplateLesson
     from vocal.classes import load_vocabulary
     from vocal.detectors.runs import RUNS, DetectionStore
 
     generated_lvis.embeddings(load_vocabulary(artifacts.VOCABULARY)).save(artifacts.EMBEDDINGS)
     Aggregator("generated", generated_lvis.WIDTH, 4, 0.5).save(artifacts.AGGREGATOR)
-    TemplateLesson().save(artifacts.LESSON)
     store, runs = DetectionStore(artifacts.DETECTIONS), [("lvis", "text", "names", "names", True)]
     for index, part in enumerate(generated_lvis.detections(pl.read_parquet(artifacts.SCORED_BOXES))):
         store.write_part(f"{index:05d}", {"names": part})

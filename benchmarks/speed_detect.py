@@ -1,4 +1,4 @@
-"""The default detector's time on photos that it has not seen, beside plain `transformers` OWL-ViT B/32."""
+"""The default detector's time on new photos, beside plain `transformers` OWL-ViT B/32."""
 
 import resource
 import tempfile
@@ -15,18 +15,13 @@ from vocal.detector import Detector
 from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.tables import CORNERS, photo_of
 from vocal.language.common_nouns import common_nouns
-from vocal.support.runtime import photos_per_batch
 
 _NAMES = ["person", "chair", "cup"]  # few, since the peer embeds them again for each photo
 _EXAMPLE_PHOTOS, _BOXES_EACH = 20, 3
 
 
 def detect_all(detector: Detector, photos: list[Image.Image]) -> None:
-    """As `vocal detect` does: in batches, on a GPU."""
-    for start in range(0, len(photos), photos_per_batch()):
-        detector._look_ahead(batch := photos[start : start + photos_per_batch()])
-        for photo in batch:
-            detector.detect(photo)
+    list(detector.detect_many(photos))
 
 
 def main(
@@ -46,18 +41,18 @@ def main(
     others = Detector(common_nouns()[:12])
     times: dict[str, list[float]] = {}
     for index in range(1 + rounds):  # the first loads the networks
-        batch = [photos[(index * photos_per_batch() + i) % len(photos)] for i in range(photos_per_batch())]
+        batch = [photos[(index * others.batch_size + i) % len(photos)] for i in range(others.batch_size)]
         with tempfile.TemporaryDirectory() as cache:
             for title, work, folder in (
                 ("plain OWL-ViT", lambda batch=batch: [peer.detect(photo, _NAMES) for photo in batch], None),
                 ("with examples", partial(detect_all, by_examples, batch), None),
                 ("by names", partial(detect_all, by_names, batch), cache),
-                ("other classes, seen before", partial(detect_all, others, batch), cache),
+                ("other classes, cached", partial(detect_all, others, batch), cache),
             ):
                 times.setdefault(title, []).append(seconds(work, folder) / len(batch))
     typical = {title: median(listed[1:]) for title, listed in times.items()}
     for title, taken in typical.items():
-        beside = "by names" if "seen" in title else "plain OWL-ViT"
+        beside = "by names" if "cached" in title else "plain OWL-ViT"
         print(f"{title}: {taken:.3f} s, {taken / typical[beside]:.3f} times {beside}", flush=True)
     if building:
         boxes = [

@@ -1,46 +1,53 @@
 """Ablations of the default detector. Each takes one part out of the shipped code, and retunes nothing."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
 import torch
 
-from vocal.detectors.fewshot import eyes, fit, lesson, study
+from vocal.detectors.feature_cache import FeatureCache
+from vocal.detectors.fewshot import fit, fit_bank, scoring, support
 from vocal.params import AlignParams, Params
+from vocal.support.memory_cache import MemoryCache
 
 
 def _with_params(**values: Any) -> AbstractContextManager[Any]:
     return patch("vocal.bank.build.Params", lambda: Params(**values))
 
 
+def _without_templates() -> AbstractContextManager[Any]:
+    return patch.object(support, "template_of", lambda *_: None)
+
+
 @contextmanager
 def _blanked(columns: slice, term: str) -> Iterator[None]:
-    """A network's part of each box's embedding is zero, and so is its term in the starting score."""
-    look, logits = eyes.Eyes.look, "vocal.detectors.fewshot.scoring.class_logits"
-    from vocal.detectors.frozen.scorer import class_logits
+    """A network's part of each box's embedding is zero. The text term or the templates go with it."""
+    extract, load, class_logits = FeatureCache.__call__, support._load, scoring.class_logits
 
-    def blind(self: eyes.Eyes, *arguments: Any) -> Any:
-        seen = look(self, *arguments)
-        seen.embeddings[:, columns] = 0
-        return seen if term == "text" else replace(seen, windows=seen.windows[:0])
+    def zeroed(embeddings: torch.Tensor) -> torch.Tensor:
+        embeddings = embeddings.clone()  # the caches keep the whole one
+        embeddings[:, columns] = 0
+        return embeddings
 
-    def without(regions: Any, classifier: Any) -> Any:
+    def features(*arguments: Any) -> list[Any]:
+        return [replace(one, embeddings=zeroed(one.embeddings)) for one in extract(*arguments)]
+
+    def background(*arguments: Any) -> Any:
+        return load(*arguments) | {"embeddings": zeroed(load(*arguments)["embeddings"])}
+
+    def logits(regions: Any, classifier: Any) -> Any:
         kept = torch.tensor([0, 0, 1, 1, 1] if term == "text" else [1, 1, 1, 1, 1])
         return class_logits(regions, replace(classifier, calibration=classifier.calibration * kept))
 
-    def keep_foreign(*arguments: Any) -> Any:
-        content = load(*arguments)
-        content["embeddings"][:, columns] = 0
-        return content
-
-    load = study.load_tensors
     with (
-        patch.object(eyes.Eyes, "look", blind),
-        patch(logits, without),
-        patch.object(study, "load_tensors", keep_foreign),
+        patch.object(FeatureCache, "__call__", features),
+        patch.object(scoring, "class_logits", logits),
+        patch.object(support, "_load", background),
+        patch("vocal.bank.support_set.remembered", MemoryCache(900 * 10**6)),
+        nullcontext() if term == "text" else _without_templates(),
     ):
         yield
 
@@ -54,11 +61,11 @@ SWITCHES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "no-alignment": lambda: _with_params(align=AlignParams(marginal_penalty=1000.0)),
     "no-structure": lambda: _with_params(alpha=1.0),
     "no-doubts": lambda: patch.object(
-        lesson, "likelier_classes", lambda *inputs: (inputs[-1], False, inputs[-1])
+        fit_bank, "likelier_classes", lambda *inputs: (inputs[-1], False, inputs[-1])
     ),
     "no-head": lambda: patch.object(fit.Fitter, "fit", _unfitted),
-    "no-tiles": lambda: patch.object(study, "tiles_for", lambda _: 1),
-    "no-templates": lambda: patch.object(study, "template_of", lambda *_: None),
+    "no-tiles": lambda: patch.object(support, "tiles_for", lambda *_: 1),
+    "no-templates": _without_templates,
     "no-siglip": lambda: _blanked(slice(0, 768), "text"),
     "no-dino": lambda: _blanked(slice(768, 1152), "vision"),
 }

@@ -6,7 +6,6 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import polars as pl
@@ -67,14 +66,14 @@ def counts(coco_mini: Path, out: Path, clips: int = 4, seed: int = 0) -> None:
 class _Grid:
     """In place of the networks, so that a long video takes minutes: 20 boxes a frame."""
 
-    names, _key, _device, _batch_size = ("box",), "grid", None, 1
-    _finder = SimpleNamespace(threshold=lambda _: 0.25)
+    names, threshold, batch_size = ("box",), 0.25, 1
 
-    def _look_ahead(self, photos: object) -> None:
-        pass
+    def fingerprint(self, masks: object) -> str:
+        return "grid"
 
-    def detect(self, *_: object, **__: object) -> list[Detection]:
-        return [Detection("box", 0.5, (30.0 * i, 15.0 * i, 30.0 * i + 25, 15.0 * i + 25)) for i in range(20)]
+    def detect_many(self, photos: list[Image.Image], *_: object, **__: object) -> list[list[Detection]]:
+        grid = [Detection("box", 0.5, (30.0 * i, 15.0 * i, 30.0 * i + 25, 15.0 * i + 25)) for i in range(20)]
+        return [grid for _ in photos]
 
 
 def _cost(frames: int) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from vocal.bank.bank import Bank, Classifier
 from vocal.bank.embed import Wording, embed_words, with_examples
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import Vocabulary, load_vocabulary
-from vocal.detectors.detect import detect
+from vocal.detectors.detect_all import detect
 from vocal.detectors.detr.model import DetrModel
 from vocal.detectors.frozen.features import load_features
 from vocal.detectors.frozen.scorer import CosineScorer

@@ -31,7 +31,7 @@ from vocal.language.translators import translate
 from vocal.params import Params
 from vocal.support.cache import digest
 from vocal.support.progress import progress
-from vocal.support.runtime import limit_kernel_caches
+from vocal.support.runtime import Runtime, limit_kernel_caches
 
 _LIKELY_OBJECT = 0.5  # about ten of DETR's hundred boxes
 # MM-OVOD lists its descriptions under LVIS's names. It has none for "hot dog".
@@ -58,7 +58,7 @@ class Inputs:
 
 
 class UnpaddedText:
-    """The encoder's text embeddings at a fraction of the cost: CLIP does not look at its padding."""
+    """The encoder's text embeddings at a fraction of the cost: CLIP ignores its padding."""
 
     def __init__(self, params: Params) -> None:
         self._reader = WordReader(params.encoder, params.precision)
@@ -84,9 +84,10 @@ def gather(params: Params) -> Inputs:
     descriptions = describe(findable, params.describe, params.precision)
     said = embed_words(UnpaddedText(params), vocabulary, descriptions, Wording())
 
+    runtime = Runtime(params.precision)
     encoder, proposer = (
-        build_encoder(params.encoder, params.precision),
-        Proposer(params.regions, params.precision),
+        build_encoder(params.encoder, runtime, cached=True),
+        Proposer(params.regions, runtime),
     )
     instances = draw_training_instances(split.training_boxes, params.embed.boxes_per_base_class, seed)
     shown, pooled = (
@@ -106,8 +107,8 @@ def gather(params: Params) -> Inputs:
 def _regions(images: pl.DataFrame, proposer: Proposer, encoder: Encoder) -> dict[int, Proposals]:
     found = {}
     for image in progress(images.rows(named=True), "Embedding regions"):
-        boxes, objectness = proposer.detr_boxes(proposer.look(photo := photo_of(image)))
+        boxes, objectness = proposer.cached_boxes(proposer.start(photo := photo_of(image)))
         kept = objectness >= objectness.max().clamp(max=_LIKELY_OBJECT)
-        embeddings = encoder.embed_regions(photo, boxes[kept]).half()
+        embeddings = encoder.embed_regions(photo, boxes[kept], encoder.encode([photo])[0]).half()
         found[image["image_id"]] = Proposals(boxes[kept], objectness[kept], embeddings)
     return found

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import polars as pl
+import torch
 
 from benchmarks.findings.inputs import Inputs
 from vocal.bank.align import BankBuilder
@@ -13,16 +14,18 @@ from vocal.bank.bank import Bank
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import class_ids
 from vocal.detectors.curriculum import Curriculum
-from vocal.detectors.detect import detect
-from vocal.detectors.detr.model import DetrModel
+from vocal.detectors.detr.model import DetrFeatures, DetrModel
 from vocal.detectors.frozen.targets import training_photos
-from vocal.detectors.frozen.train import train_head
+from vocal.detectors.frozen.train import train_scorer
+from vocal.detectors.selection import select
 from vocal.evaluation.average_precision import Scorer
+from vocal.formats.datasets.tables import DETECTIONS
 from vocal.language.mentions import find_mentions, synonym_shares
 from vocal.language.synonyms import HELD_OUT, NAMES, synonym_wordings
 from vocal.params import Params
 from vocal.project.studies.experiments import Result
 from vocal.report.metrics import accuracy_metrics, class_metrics, with_classes
+from vocal.support.runtime import Runtime
 from vocal.support.seeds import seed_for
 
 
@@ -51,24 +54,43 @@ def run(inputs: Inputs, params: Params) -> Result:
     captions = inputs.captions.filter(pivot.is_null() | pivot.is_in(params.backtranslate.pivots))
     mentions = find_mentions(captions, vocabulary)
     photos = training_photos(inputs.training, split.training_boxes, examples, mentions, vocabulary)
-    curriculum = Curriculum.of(params, named, enriched, vocabulary, embeddings, base)
-    head, _ = train_head(photos, curriculum, base, embeddings, params.frozen, params.training_seed)
-    head.networks = params.model_dump(mode="json", include={"encoder", "regions"})
+    curriculum = Curriculum.of(params, name, named, enriched, vocabulary, embeddings, base)
+    trained, _ = train_scorer(photos, curriculum, base, embeddings, params.frozen, params.training_seed)
+    trained.networks = params.model_dump(mode="json", include={"encoder", "regions"})
 
     images, ids = split.images.filter("scored"), list(range(len(vocabulary)))
-    classifiers = {wording: bank.classifiers[name] for wording, bank in banks.items()}
-    engine, limit = DetrModel(head, params.precision), params.detect.max_detections
-    parts = list(detect(engine, images.rows(named=True), classifiers, ids, limit, stored=inputs.scored))
-    scorer = Scorer(images, split.scored_boxes, ids, "box")
+    model, scorer = (
+        DetrModel(trained, Runtime(params.precision)),
+        Scorer(images, split.scored_boxes, ids, "box"),
+    )
     class_ap = pl.concat(
-        scorer.score(pl.concat(part[wording] for part in parts).lazy()).with_columns(
+        scorer.score(_detections(model, bank, name, inputs, params.detect.max_detections)).with_columns(
             classifier=pl.lit(name), wording=pl.lit(wording), shape=pl.lit("box")
         )
-        for wording in banks
+        for wording, bank in banks.items()
     )
     table = with_classes(class_ap, vocabulary, {wording: bank.names for wording, bank in banks.items()})
     shares = {"backtranslation": {"synonym_share": synonym_shares(mentions, vocabulary)}}
     return Result(accuracy_metrics(table, vocabulary, [name]) | shares, class_metrics(table, [name]))
+
+
+def _detections(model: DetrModel, bank: Bank, classifier: str, inputs: Inputs, limit: int) -> pl.LazyFrame:
+    """Among the stored proposals of the scored photos, which no row changes."""
+    head, rows = model.prepare(replace(bank, classifiers={"multimodal": bank.classifiers[classifier]})), []
+    for image_id, stored in inputs.scored.items():
+        features = DetrFeatures(
+            **vars(stored), windows=torch.empty(0, 6), overlaps=torch.empty(0, len(stored.boxes))
+        )
+        instances = model.predict(features, head)
+        kept, classes = select(instances, head, model.info.score_floor, limit, True)
+        found = zip(
+            classes.tolist(),
+            instances.scores[kept, classes].tolist(),
+            instances.boxes[kept].tolist(),
+            strict=True,
+        )
+        rows += [(image_id, class_id, score, *box, None) for class_id, score, box in found]
+    return pl.LazyFrame(rows, DETECTIONS, orient="row")
 
 
 def _drawn(inputs: Inputs, params: Params) -> tuple[Embeddings, pl.DataFrame]:
