@@ -259,8 +259,8 @@ def as_photo(source: PhotoSource) -> Image.Image:
     if isinstance(source, TiffImageFile) and source.tile and source.filename:
         if max(source.tag_v2.get(BITSPERSAMPLE, [1])) > 8 and (offset := _tiff_offset(source)):
             return _turned(*_read_tiff(Path(os.fsdecode(source.filename)), offset))
-    elif isinstance(source, Image.Image) and _is_deep_png(source) and getattr(source, "filename", ""):
-        return open_photo(source.filename)  # type: ignore[attr-defined]
+    elif isinstance(source, Image.Image) and _is_deep_png(source) and (file := vars(source).get("filename")):
+        return open_photo(file)
     photo = source if isinstance(source, Image.Image) else _from_array(np.asarray(source))
     _require_size(photo.size, "the image")
     return _turned(_to_rgb(photo), _orientation(photo))
