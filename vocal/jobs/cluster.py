@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from vocal.formats.exports import PARQUET_FILE, photo_columns, photo_rows
 from vocal.formats.long_table import long_table, sink
+from vocal.formats.photos import file_and_page
 from vocal.jobs.folder import named_photo, photo_key
 from vocal.jobs.resume_file import ResumeFile
 from vocal.jobs.search import Search, entry_of, result_of
@@ -132,7 +133,8 @@ class _Worker:
     def _batch(self, rows: list[dict[str, bytes]]) -> Iterator[dict[str, bytes]]:
         opened = {}
         for row in rows:
-            if not os.path.lexists(path := Path(os.fsdecode(row["path"]))):
+            path = Path(os.fsdecode(row["path"]))
+            if not os.path.lexists(file_and_page(path)[0]):
                 raise VocalError(
                     f"{path} is not on the worker's machine; all must see the photos at one path"
                 )

@@ -16,12 +16,14 @@ from vocal.formats.exports import (
     video_files,
 )
 from vocal.formats.fonts import installed_fonts
+from vocal.formats.photos import file_and_page
 from vocal.formats.portable_names import portable_names
+from vocal.formats.tool_exports import TOOL_FILES, ExportedPhoto, write_for_tool
 from vocal.formats.video import Video
 from vocal.formats.yolo_images import IMAGES, image_file, image_files, is_in_place
 from vocal.jobs import cluster
 from vocal.jobs.folder import detect_photos, photo_key, require_text
-from vocal.jobs.photo_list import list_inputs
+from vocal.jobs.photo_list import list_inputs, output_names
 from vocal.jobs.resume_file import ResumeFile, resume_file
 from vocal.jobs.search import Search
 from vocal.jobs.video import detect_video
@@ -37,7 +39,7 @@ class DetectJob:
     def __init__(self, paths: Sequence[Path], out: OutputFolder, form: str | None) -> None:
         self._photos, self._videos = list_inputs(paths, out.root)
         self._form, self._out = form, out
-        self._files = portable_names(self._photos) | portable_names(self._videos)
+        self._files = output_names(self._photos) | portable_names(self._videos)
         for name, path in self._photos.items():
             if path.resolve() == (out.root / IMAGES / name).resolve():  # its label must have its own name
                 self._files[name] = name
@@ -47,7 +49,7 @@ class DetectJob:
     def run(self, load: Callable[[], Search], every: int, masks: bool) -> None:
         """A faulty video ends it with `VocalError`, after all else is written."""
         form, out = self._form or "coco", self._out
-        if self._form in ("coco", "yolo") and not self._photos:
+        if self._form in ("coco", "yolo", *TOOL_FILES) and not self._photos:
             raise VocalError(f"--format {form} is for photos; a video's table is parquet or csv")
         if form == "yolo" and masks:
             extra("cv2", "masks")
@@ -59,7 +61,8 @@ class DetectJob:
                 results = detect_photos(search, self._photos, self._files, out, done)
                 self._export(results, search.detector.names, form)
                 count = sum(len(photo.detections) for photo in results)
-                where = f"{out.root / MAIN_FILES[form]}, drawn in {out.root / DRAWN}"
+                main = MAIN_FILES.get(form) or form
+                where = f"{out.root / main}, drawn in {out.root / DRAWN}"
                 self._report(count, len(results), where)
             if videos:
                 self._track(search, videos, every, form, done)
@@ -85,7 +88,8 @@ class DetectJob:
             copied = [
                 name for name in photos if form == "yolo" and not is_in_place(name, photos[name], out.root)
             ]
-            out.claim([*export_names(form, photos), *map(image_file, copied), *map(drawing_file, photos)])
+            exported = [f"{form}/{TOOL_FILES[form]}"] if form in TOOL_FILES else export_names(form, photos)
+            out.claim([*exported, *map(image_file, copied), *map(drawing_file, photos)])
         for name in self._videos:
             out.claim([*video_files(self._files[name], form), OBJECTS_FILE])
 
@@ -99,6 +103,9 @@ class DetectJob:
 
     def _export(self, results: list[PhotoResult], names: list[str], form: str) -> None:
         out = self._out
+        if form in TOOL_FILES:
+            photos = [ExportedPhoto(self._photos[p.name], replace(p, name=self._files[p.name])) for p in results]
+            return write_for_tool(form, photos, names, out, form)
         if form == "yolo":  # the other formats name the user's photos, and this one its copies
             for photo in results:
                 for file, content in image_files(
@@ -115,7 +122,8 @@ class DetectJob:
             warn(f"{skipped} of {len(self._photos)} photos could not be read")
 
     def _finish(self) -> None:
-        moved = self._out.finish(self._photos.values())  # they may be the copies of an earlier run
+        inputs = {file_and_page(path)[0] for path in self._photos.values()}
+        moved = self._out.finish(inputs)  # they may be the copies of an earlier run
         print("\n".join([*self._lines, moved]).rstrip())
         if self._faults:
             raise VocalError("; ".join(self._faults))

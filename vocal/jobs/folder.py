@@ -9,7 +9,7 @@ from PIL import Image
 from vocal.formats.detections import PhotoResult
 from vocal.formats.drawing import with_detections
 from vocal.formats.exports import drawing_file
-from vocal.formats.photos import open_photo
+from vocal.formats.photos import file_and_page, open_photo
 from vocal.jobs.resume_file import ResumeFile
 from vocal.jobs.search import Search, entry_of, result_of
 from vocal.support.cache import digest
@@ -53,7 +53,8 @@ def detect_photos(
 
 
 def photo_key(path: Path) -> str | None:
-    return files_key(path) if path.is_file() else None
+    file, page = file_and_page(path)
+    return f"{files_key(file)}#{page or 1}" if file.is_file() else None
 
 
 def named_photo(name: str, path: Path) -> Image.Image:
