@@ -24,8 +24,8 @@ class BackgroundPredictor:
         self._fit: Fit | None = None
         self._tallied: Fit | None = None  # the last one that has counted every photo
         self._since, self._tiles = time.monotonic(), 0
-        self._unseen: deque[str] = deque()
-        self._seen: deque[str] = deque()  # the one that was counted longest ago first
+        self._waiting: deque[str] = deque()
+        self._predicted: deque[str] = deque()  # the one that was counted longest ago first
         self._counted: set[str] = set()
         self._stale = 0  # so many of those were counted by an earlier fit
         self._lead = 0.0  # seconds by which counting again has had more time than new photos
@@ -48,23 +48,23 @@ class BackgroundPredictor:
             return False
         fit, tiles, start = trainer.fit, trainer.detector.tiles, time.monotonic()
         if fit is not self._fit:
-            self._fit, self._since, self._stale = fit, start, len(self._seen) if fit else 0
+            self._fit, self._since, self._stale = fit, start, len(self._predicted) if fit else 0
         if tiles != self._tiles:  # in a random order, so that the review soon draws on all the folder
-            self._unseen = deque(random.Random(0).sample(self._photo_set.names, len(self._photo_set.names)))
-            self._tiles, self._seen, self._counted, self._stale = tiles, deque(), set(), 0
+            self._waiting = deque(random.Random(0).sample(self._photo_set.names, len(self._photo_set.names)))
+            self._tiles, self._predicted, self._counted, self._stale = tiles, deque(), set(), 0
         with trainer.priority.giving_way(), trainer.reporting():
             if fit and fit is not self.judged and start > self._since + _CALM_SECONDS:
                 self._judge(fit)
-            elif self._stale and (self._lead <= 0 or not self._unseen):
+            elif self._stale and (self._lead <= 0 or not self._waiting):
                 self._stale -= 1
-                self._count(self._seen.popleft(), fit)
+                self._count(self._predicted.popleft(), fit)
                 self._lead = min(1.0, self._lead + time.monotonic() - start)
-            elif self._unseen:
+            elif self._waiting:
                 self._count(self._next_unseen(), fit)
                 self._lead = max(-1.0, self._lead - (time.monotonic() - start))
             elif self._tallied is fit:
                 return False
-        if not self._stale and not self._unseen:
+        if not self._stale and not self._waiting:
             self._tallied = fit
         self.steps += 1
         return True
@@ -73,13 +73,13 @@ class BackgroundPredictor:
         first = self._photo_set.index_of[self._trainer.open_photo]
         for name in self._photo_set.names[first : first + 1 + _AHEAD]:
             if name not in self._counted:
-                self._unseen.remove(name)
+                self._waiting.remove(name)
                 return name
-        return self._unseen.popleft()
+        return self._waiting.popleft()
 
     def _count(self, photo: str, fit: Fit | None) -> None:
         trainer = self._trainer
-        self._seen.append(photo)
+        self._predicted.append(photo)
         self._counted.add(photo)
         try:
             trainer.analyse(photo)
