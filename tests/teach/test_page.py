@@ -1,12 +1,11 @@
 """The page of `vocal teach` in Chromium, on a stand-in OWL-ViT."""
 
-import re
-
 from playwright.sync_api import expect
 
 from tests.detectors.fewshot.test_library import LEFT, RIGHT, pair
 from tests.teach.pages import at_rest, becomes, click, drag, on_screen, stored
 from tests.teaching import serving, until
+from vocal.bank.bank import Bank
 
 
 def test_from_the_first_screen_to_an_exported_detector(api, tabs, photos):
@@ -38,7 +37,8 @@ def test_from_the_first_screen_to_an_exported_detector(api, tabs, photos):
 
     page.get_by_role("button", name="Export").click()
     page.get_by_role("button", name="Save the detector").click()
-    expect(page.locator("#exported")).to_contain_text(re.compile(r"vocal detect .* --threshold 0\.02"))
+    expect(page.locator("#exported")).to_contain_text("vocal detect")
+    assert Bank.load(api.session.project.folder / "bank.pt").threshold == 0.02
     page.get_by_role("button", name="YOLO dataset").click()
     expect(page.locator("#exported")).to_contain_text("Saved 3 confirmed")
     assert page.evaluate(

@@ -7,20 +7,22 @@ from queue import Queue
 from playwright.sync_api import expect
 
 from tests.detectors.fewshot.test_library import LEFT
-from tests.teaching import chromium, folder_of_pairs, serving
+from tests.teaching import folder_of_pairs, serving
 from vocal.teach import serve
 
 
-def test_the_browser_gets_a_private_file_in_place_of_the_secret(tmp_path, monkeypatch, owl_checkpoint):
+def test_the_browser_gets_a_private_file_in_place_of_the_secret(
+    tmp_path, monkeypatch, owl_checkpoint, browser
+):
     (home := tmp_path / "my home").mkdir()
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setattr("webbrowser.open", (opened := Queue()).put)
-    with serving(folder_of_pairs(tmp_path / "photos", 1), owl_checkpoint) as api, chromium() as browser:
+    with serving(folder_of_pairs(tmp_path / "photos", 1), owl_checkpoint) as api, browser.new_page() as page:
         with serve._in_browser(api.address):
             (file,), argument = home.glob("*.html"), opened.get(timeout=60)
             assert argument == file.as_uri() and api.address.split("/")[3] not in argument
             assert file.stat().st_mode & 0o777 == 0o600 and not file.name.startswith(".")
-            (page := browser.new_page()).goto(argument, wait_until="commit")
+            page.goto(argument, wait_until="commit")
             expect(page.locator("#photo-name")).to_contain_text("1 of", timeout=60_000)
             assert page.url.startswith(api.address)
         assert not file.exists()

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import supervision as sv
@@ -17,8 +18,9 @@ from pycocotools.coco import COCO
 import vocal
 from tests.detectors.fewshot.test_library import LEFT, RIGHT, pair
 from tests.teaching import Client, folder_of_pairs, serving, until
+from vocal.bank.bank import Bank
 from vocal.formats.examples import classes_shown
-from vocal.teach import lesson
+from vocal.teach import examples as learned
 from vocal.teach.start import take_bank
 
 
@@ -84,6 +86,18 @@ def test_the_page_shows_what_a_program_gets(api, photos, owl_checkpoint):
     ]
     saved = vocal.Detector(bank=api("POST", "export/bank")["path"], checkpoint=owl_checkpoint)
     assert on_page(5) == by(saved)
+
+
+def test_a_saved_bank_has_the_threshold_and_an_undo_brings_back_the_default(api):
+    teach_both(api, 1)
+    default = api.settled()["threshold"]
+    for method, path, body, threshold in (
+        ("PUT", "threshold", {"threshold": 0.9}, 0.9),
+        ("POST", "history/undo", None, default),
+    ):
+        api(method, path, body)
+        assert Bank.load(Path(api("POST", "export/bank")["path"])).threshold == threshold
+        assert api("GET", "state")["threshold"] == threshold
 
 
 def test_counting_lasts_until_the_last_photo_is_in_the_tally(api, monkeypatch):
@@ -162,13 +176,13 @@ def test_photos_that_are_gone_damaged_or_replaced_are_reported_and_keep_their_an
         assert [len(problems), state["classes"][0]["yes"]] == [3, 3]
         assert "not in the folder" in problems["1.png"] and "another size" in problems["3.png"]
         assert "cannot read" in api("GET", "photos/0")["fault"]
-        assert len(api.session.trainer.fit.lesson.given.classes[0].examples) == 1
+        assert len(api.session.trainer.fit.examples.given.classes[0].examples) == 1
         assert api("POST", "export/coco")["confirmed"] == 2
     for path, content in originals.items():
         path.write_bytes(content)
     with serving(photos, owl_checkpoint) as api:
         assert not api.settled()["problems"]
-        assert len(api.session.trainer.fit.lesson.given.classes[0].examples) == 4
+        assert len(api.session.trainer.fit.examples.given.classes[0].examples) == 4
 
 
 def test_a_class_that_came_later_may_still_be_in_a_complete_photo(api):
@@ -177,16 +191,16 @@ def test_a_class_that_came_later_may_still_be_in_a_complete_photo(api):
     api("PUT", "photos/0/complete", {"complete": True})
     (blue,) = api("POST", "classes", {"names": "blue"})["classes"]
     api.say(1, blue, RIGHT)
-    photo, given = api.photo(0), api.session.trainer.fit.lesson.given
+    photo, given = api.photo(0), api.session.trainer.fit.examples.given
     assert not photo["complete"] and {s["class"] for s in photo["suggestions"]} == {blue}
     assert [len(given.negatives), *(len(c.negatives) for c in given.classes)] == [0, 1, 0]
 
 
 def test_beyond_the_limit_it_learns_from_the_latest_photos_and_says_so(api, monkeypatch):
-    monkeypatch.setattr(lesson, "MAX_PHOTOS_LEARNED", 2)
+    monkeypatch.setattr(learned, "MAX_PHOTOS_LEARNED", 2)
     teach_both(api, 3)
     assert "2 photos answered last" in api.settled()["notices"][0]
-    assert [one.photo.name for one in api.session.trainer.fit.lesson.given.classes[0].examples] == [
+    assert [one.photo.name for one in api.session.trainer.fit.examples.given.classes[0].examples] == [
         "2.png",
         "3.png",
     ]

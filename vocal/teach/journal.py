@@ -1,6 +1,7 @@
 """The file of answers: one JSON line a change, only ever appended to, by one server at a time."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from vocal.support.files import MAX_JSON_BYTES, read_bytes
 from vocal.teach.records import Change
 
 ANSWERS_FILE = "answers.jsonl"
-_KIND, _VERSION, _BOM = "VOCAL answers", 1, b"\xef\xbb\xbf"
+_KIND, _VERSION, _BOM = "VOCAL answers", 2, b"\xef\xbb\xbf"
 
 
 class _Header(msgspec.Struct):
@@ -20,12 +21,13 @@ class _Header(msgspec.Struct):
     version: int
 
 
-_HEADER = msgspec.json.encode(_Header(_KIND, _VERSION)) + b"\n"
+_HEADERS = {version: msgspec.json.encode(_Header(_KIND, version)) + b"\n" for version in (1, _VERSION)}
 
 
 class Journal:
     def __init__(self, project: Path) -> None:
-        self.path, self._end, self._lead = project / ANSWERS_FILE, 0, _HEADER
+        self.path, self._end, self._lead = project / ANSWERS_FILE, 0, _HEADERS[_VERSION]
+        self._old_version_at: int | None = None  # the place of its digit in the file
         self._lock = filelock.FileLock(project / ".lock", blocking=False, thread_local=False)
         try:
             project.mkdir(parents=True, exist_ok=True)
@@ -40,10 +42,11 @@ class Journal:
     def read(self) -> list[Change]:
         """Call it before `append`."""
         content = read_bytes(self.path, MAX_JSON_BYTES) if self.path.exists() else b""
-        if _HEADER.startswith(content):  # nothing yet, or a first write that a kill cut short
-            return []
-        header, *lines = content.removeprefix(_BOM).split(b"\n")
-        self._require_known(header)
+        if any(header.startswith(content) for header in _HEADERS.values()):
+            return []  # nothing yet, or a first write that a kill cut short
+        header, *lines = content.split(b"\n")
+        self._require_known(header.removeprefix(_BOM))
+        self._old_version_at = old.end() - 1 if (old := re.search(rb'"version"\s*:\s*1', header)) else None
         self._end, self._lead, changes = len(content), b"" if content.endswith(b"\n") else b"\n", []
         for number, line in enumerate(lines, start=2):
             try:
@@ -63,6 +66,7 @@ class Journal:
         try:
             if self._end and self.path.stat().st_size < self._end:
                 raise VocalError(f"{self.path} was changed from outside; start `vocal teach` again")
+            self._raise_version()
             with self.path.open("ab") as file:
                 file.truncate(self._end)  # whatever a failed write has left
                 file.write(line)
@@ -77,15 +81,23 @@ class Journal:
     def close(self) -> None:
         self._lock.release()
 
+    def _raise_version(self) -> None:
+        """So that an earlier release refuses the file, and passes over none of the new lines' keys."""
+        if self._old_version_at is not None:
+            with self.path.open("r+b") as file:  # one byte, which a kill cannot leave half written
+                file.seek(self._old_version_at)
+                file.write(b"%d" % _VERSION)
+            self._old_version_at = None
+
     def _require_known(self, line: bytes) -> None:
         header = _Header("", 0)
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             header = msgspec.json.decode(line, type=_Header)
         if header.kind != _KIND:
             raise VocalError(f"{self.path} is not a file of VOCAL's answers; choose another --project")
-        if header.version != _VERSION:
+        if header.version not in _HEADERS:
             raise VocalError(
-                f"{self.path}: format {header.version}, but this VOCAL reads {_VERSION}; upgrade it"
+                f"{self.path}: format {header.version}, but this VOCAL reads up to {_VERSION}; upgrade it"
             )
 
 

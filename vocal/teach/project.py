@@ -1,5 +1,6 @@
 """A folder of photos, and the folder with what was said about them."""
 
+import copy
 import os
 import tempfile
 import threading
@@ -71,6 +72,7 @@ class Project:
 
     def save_bank(self, detector: "Detector") -> Path:
         if (threshold := self.answers.threshold) is not None:
+            detector = copy.copy(detector)  # an undo must find the default threshold again
             detector.threshold = threshold
         with tempfile.TemporaryDirectory() as scratch:
             detector.save(path := Path(scratch, BANK_FILE))
