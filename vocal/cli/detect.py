@@ -25,6 +25,9 @@ class Export(StrEnum):
     YOLO = "yolo"
     PARQUET = "parquet"
     CSV = "csv"
+    ROBOFLOW = "roboflow"
+    LABEL_STUDIO = "label-studio"
+    CVAT = "cvat"
 
 
 def detect(

@@ -6,7 +6,7 @@ import itertools
 import json
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -23,7 +23,7 @@ from vocal.support.files import parquet_bytes
 DRAWN, LABELS, TRACKS = "drawn", "labels", "tracks"
 OBJECTS_FILE = "objects.csv"
 COCO_FILE, PARQUET_FILE, COUNTS_FILE = "detections.json", "detections.parquet", "counts.csv"
-YOLO_NAMES, TRAIN_LIST, VAL_LIST = "data.yaml", "train.txt", "val.txt"
+YOLO_NAMES, TRAIN_LIST, VAL_LIST, TEST_LIST = "data.yaml", "train.txt", "val.txt", "test.txt"
 # Without `path`, ultralytics starts from the folder of data.yaml, wherever that has been moved.
 YOLO_SPLITS = f"train: {TRAIN_LIST}\nval: {VAL_LIST}\n"
 MARK = "Model-labelled by VOCAL"
@@ -93,8 +93,13 @@ def label_files(photo_names: Iterable[str]) -> dict[str, list[str]]:
     return files
 
 
-def yolo_files(results: Sequence[PhotoResult], names: list[str]) -> dict[str, bytes]:
-    """All but the photos, which `yolo_images.image_files` gives. The format has no place for scores."""
+def yolo_files(
+    results: Sequence[PhotoResult], names: list[str], splits: Mapping[str, list[str]] | None = None
+) -> dict[str, bytes]:
+    """All but the photos, which `yolo_images.image_files` gives. The format has no place for scores.
+
+    `splits` has the photos' names by list, such as "train".
+    """
     index_of, files = {name: i for i, name in enumerate(names)}, label_files(photo.name for photo in results)
     contents: dict[str, str] = {}
     for photo in results:
@@ -103,10 +108,11 @@ def yolo_files(results: Sequence[PhotoResult], names: list[str]) -> dict[str, by
             for found in photo.detections
         )
         contents |= dict.fromkeys(files[photo.name], lines)
-    for file, listed in zip((TRAIN_LIST, VAL_LIST), _split(results), strict=True):
-        contents[file] = "".join(f"./{image_file(name)}\n" for name in sorted(listed))
+    for split, listed in (splits_of(results) if splits is None else splits).items():
+        contents[f"{split}.txt"] = "".join(f"./{image_file(name)}\n" for name in sorted(listed))
+    lists = YOLO_SPLITS + f"test: {TEST_LIST}\n" * (TEST_LIST in contents)
     # A JSON list is YAML too, and keeps any name text.
-    contents[YOLO_NAMES] = f"nc: {len(names)}\nnames: {json.dumps(names, ensure_ascii=False)}\n{YOLO_SPLITS}"
+    contents[YOLO_NAMES] = f"nc: {len(names)}\nnames: {json.dumps(names, ensure_ascii=False)}\n{lists}"
     return {file: text.encode() for file, text in contents.items()}
 
 
@@ -120,11 +126,25 @@ def _shares(found: Detection, photo: PhotoResult) -> Iterable[float]:
     return (points / size).flatten().tolist()
 
 
-def _split(results: Sequence[PhotoResult]) -> tuple[list[str], list[str]]:
-    """Photos with detections are dealt out first, so that both parts get some. A lone photo is in both."""
-    order = sorted(results, key=lambda photo: (not photo.detections, zlib.crc32(photo.name.encode())))
-    train = [photo.name for place, photo in enumerate(order) if place % _PHOTOS_PER_VAL != 1]
-    return train, [photo.name for photo in order[1::_PHOTOS_PER_VAL]] or train
+def splits_of(
+    results: Sequence[PhotoResult], stated: Mapping[str, str] | None = None
+) -> dict[str, list[str]]:
+    """The photos' names under "train", "val" and any "test". One whose split is `stated` stays there.
+
+    Of the others, those with detections are dealt out first, so that both parts get some. A lone
+    photo is in both.
+    """
+    splits: dict[str, list[str]] = {"train": [], "val": []}
+    stated = stated or {}
+    for name in (photo.name for photo in results if photo.name in stated):
+        splits.setdefault(stated[name], []).append(name)
+    others, has_val = [photo for photo in results if photo.name not in stated], bool(splits["val"])
+    others.sort(key=lambda photo: (not photo.detections, zlib.crc32(photo.name.encode())))
+    for place, photo in enumerate(others):
+        splits["val" if place % _PHOTOS_PER_VAL == 1 and not has_val else "train"].append(photo.name)
+    if len(others) == len(results) == 1:
+        splits["val"] = splits["train"]
+    return splits
 
 
 def detection_columns(masks: bool) -> dict[str, Any]:

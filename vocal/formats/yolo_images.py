@@ -19,13 +19,16 @@ def image_file(photo_name: str) -> str:
 def image_files(photo_name: str, photo: Path, root: Path) -> dict[str, bytes]:
     """For the dataset in `root`: a copy, or the upright 8-bit picture. Nothing if the photo is there."""
     name = image_file(photo_name)
-    if is_in_place(photo_name, photo, root):
-        return {}
+    return {} if is_in_place(photo_name, photo, root) else {name: copy_of(photo, name)}
+
+
+def copy_of(photo: Path, name: str) -> bytes:
+    """The file itself, or else the upright 8-bit picture in the format of `name`."""
     if is_plain(photo):
-        return {name: photo.read_bytes()}
+        return photo.read_bytes()
     form = Image.registered_extensions()[PurePosixPath(name).suffix.lower()]
     open_photo(photo).save(content := io.BytesIO(), form, **({} if form == "TIFF" else {"quality": 95}))
-    return {name: content.getvalue()}
+    return content.getvalue()
 
 
 def is_in_place(photo_name: str, photo: Path, root: Path) -> bool:

@@ -104,7 +104,9 @@ class DetectJob:
     def _export(self, results: list[PhotoResult], names: list[str], form: str) -> None:
         out = self._out
         if form in TOOL_FILES:
-            photos = [ExportedPhoto(self._photos[p.name], replace(p, name=self._files[p.name])) for p in results]
+            photos = [
+                ExportedPhoto(self._photos[p.name], replace(p, name=self._files[p.name])) for p in results
+            ]
             return write_for_tool(form, photos, names, out, form)
         if form == "yolo":  # the other formats name the user's photos, and this one its copies
             for photo in results:
