@@ -4,9 +4,10 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
 
 from vocal.params import DescribeParams
-from vocal.support.cache import digest, reply_cache
+from vocal.support.cache import cached_replies, digest
 from vocal.support.errors import VocalError, abridge, warn
 from vocal.support.progress import progress
 
@@ -35,16 +36,8 @@ def ask_openai(
 ) -> list[str]:
     """One answer for each question; an empty one where the model refused, said nothing or was cut off."""
     prompts = [f"{question} {instruction}" for question in questions]
-    key, stored = digest("openai", _base_url(params), params.model), reply_cache()
-    known = {prompt: stored.get(digest(key, prompt)) for prompt in prompts}
-
-    def store(prompt: str, reply: str) -> None:
-        known[prompt] = reply  # the disk may refuse it
-        stored.set(digest(key, prompt), reply)
-
-    if missing := [prompt for prompt, reply in known.items() if reply is None]:
-        _request_all(params, missing, store)
-    replies = [known[prompt] or "" for prompt in prompts]
+    key = digest("openai", _base_url(params), params.model)
+    replies = cached_replies(key, prompts, partial(_request_all, params))
     if unanswered := [question for question, reply in zip(questions, replies, strict=True) if not reply]:
         warn(f"{params.model} refused, left empty or did not finish: {abridge(unanswered, 3)}")
     return replies

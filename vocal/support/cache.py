@@ -57,7 +57,10 @@ def reply_cache() -> Store[str]:
 def cached_replies(
     model_key: str, prompts: Sequence[str], answer: Callable[[list[str], Callable[[str, str], None]], None]
 ) -> list[str]:
-    """One reply for each prompt. `answer(missing, store)` calls `store(prompt, reply)` as replies come."""
+    """One reply for each prompt. `answer(missing, store)` calls `store(prompt, reply)` as replies come.
+
+    A prompt for which it stores nothing gets an empty reply, and is asked again next time.
+    """
     stored = reply_cache()
     replies = {p: reply for p in set(prompts) if (reply := stored.get(digest(model_key, p))) is not None}
 
@@ -67,4 +70,4 @@ def cached_replies(
 
     if missing := [prompt for prompt in dict.fromkeys(prompts) if prompt not in replies]:
         answer(missing, store)
-    return [replies[prompt] for prompt in prompts]
+    return [replies.get(prompt, "") for prompt in prompts]

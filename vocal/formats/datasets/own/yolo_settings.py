@@ -28,10 +28,6 @@ class Settings:
     )  # a role, and its path from the file's folder
     base: Path = Path()  # `path`, with which those begin
 
-    @property
-    def is_yaml(self) -> bool:
-        return self.path.suffix.lower() in YAML
-
     def agrees_with(self, other: "Settings") -> bool:
         first, second = ({i: name_key(name) for i, name in one.names.items()} for one in (self, other))
         return first == second
