@@ -45,3 +45,12 @@ def select_detections(
         if len(kept) == limit or count >= available:
             return rows[kept], classes[kept]
         count *= 4
+
+
+def intersections(these: Tensor, those: Tensor) -> Tensor:
+    """Boxes (N, 4) and (M, 4) -> the areas (N, M) that they share."""
+    across, down = (
+        these[:, None, axis + 2].minimum(those[:, axis + 2]) - these[:, None, axis].maximum(those[:, axis])
+        for axis in (0, 1)
+    )
+    return across.clamp(min=0) * down.clamp(min=0)

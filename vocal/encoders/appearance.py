@@ -94,13 +94,13 @@ class WithAppearance:
 
     def embed_regions(self, photo: Image.Image, boxes: Tensor, tokens: Tokens) -> Tensor:
         return torch.cat(
-            [self.paired.embed_regions(photo, boxes, tokens), self._pool(photo, boxes, tokens)], -1
+            [self.paired.embed_regions(photo, boxes, tokens), self.embed_appearance(photo, boxes, tokens)], -1
         )
 
     def embed_augmented(
         self, photo: Image.Image, boxes: Tensor, tokens: Tokens, count: int, seeds: Sequence[int]
     ) -> Tensor:
-        own = self._pool(photo, jittered_boxes(boxes, count, seeds).flatten(0, 1), tokens)
+        own = self.embed_appearance(photo, jittered_boxes(boxes, count, seeds).flatten(0, 1), tokens)
         paired = self.paired.embed_augmented(photo, boxes, tokens, count, seeds)
         return torch.cat([paired, own.unflatten(0, (len(boxes), count))], -1)
 
@@ -110,7 +110,7 @@ class WithAppearance:
         ]
         return torch.cat([self.paired.embed_pictures(pictures, count, seed), torch.stack(own)], -1)
 
-    def _pool(self, photo: Image.Image, boxes: Tensor, tokens: Tokens) -> Tensor:
+    def embed_appearance(self, photo: Image.Image, boxes: Tensor, tokens: Tokens) -> Tensor:
         if "appearance" not in tokens:
             return torch.zeros(len(boxes), self.dino.width)
         return self.dino.pool(tokens["appearance"], boxes / torch.tensor(photo.size * 2))

@@ -22,6 +22,7 @@ REVISIONS = {
     "google/flan-t5-base": "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2",
     "google/owlvit-base-patch32": "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
     "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    "timm/mobilenetv3_large_100.ra_in1k": "96f46a1c52932f27492dff66c72378eb99b443a7",
     "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
 }
 _MEGABYTES = {
@@ -32,6 +33,7 @@ _MEGABYTES = {
     "google/flan-t5-base": 990,
     "google/owlvit-base-patch32": 610,
     "google/siglip-base-patch16-224": 820,
+    "timm/mobilenetv3_large_100.ra_in1k": 20,
     "timm/resnet50.a1_in1k": 100,
 }
 _RETRY_LOGGERS = "huggingface_hub.file_download", "huggingface_hub.utils._http"

@@ -13,6 +13,7 @@ from vocal.detectors.fewshot.scoring import (
     ClassWeights,
     Regions,
     fitted_logits,
+    name_logits,
     shape_logits,
     starting_logits,
 )
@@ -69,6 +70,9 @@ class Fitter:
 
     def starting_logits(self, classifier: Classifier) -> Tensor:
         return starting_logits(self.regions, ClassWeights.of(self._scorer, classifier, self._settings.score))
+
+    def name_logits(self, classifier: Classifier) -> Tensor:
+        return name_logits(self.regions, ClassWeights.of(self._scorer, classifier, self._settings.score))
 
     def fit(self, classifier: Classifier, labels: Tensor, trust: Tensor) -> Fitted:
         """`labels` (M,) are the examples' classes, or -1 to leave one out; `trust` (M,) is from 0 to 1."""

@@ -8,9 +8,12 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from vocal.bank.bank import Bank, Classifier, InputWeights, Template
+from vocal.bank.bank import Bank, Classifier, InputWeights
+from vocal.detectors.fewshot.dense_fit import BoxedExample
+from vocal.detectors.fewshot.dense_heads import DenseFitter
 from vocal.detectors.fewshot.fit import Fitter, continued
 from vocal.detectors.fewshot.label_issues import likelier_classes
+from vocal.detectors.fewshot.rescorer import shipped_rescorer
 from vocal.detectors.fewshot.samples import Samples, TrainingSet
 from vocal.detectors.fewshot.settings import THRESHOLD, Settings
 from vocal.detectors.frozen.scorer import CosineScorer
@@ -19,7 +22,6 @@ from vocal.support.tensor_files import load_tensors, save_tensors
 _KIND, _VERSION = "training set", 1
 _DISTRUSTED = 0.1  # of an equal share of alignment's weight
 _UNLIKE = "fits the class's words far worse than the others do, and counts for little"
-_TEMPLATE_CLASS_PENALTY = 2.0  # OWL-ViT's boxes are mostly wrong for a class that needs a template
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,9 @@ class HeadFitter:
     groups: list[tuple[list[int], TrainingSet]]  # each dataset's classes, which are each other's negatives
 
     @cached_property
-    def _fitters(self) -> list[tuple[list[int], TrainingSet, Fitter]]:
+    def _fitters(self) -> list[tuple[list[int], DenseFitter, Fitter]]:
         return [
-            (ids, one, Fitter(one.samples, self.scorer, self.settings))
+            (ids, DenseFitter(one, one.samples, self.settings.dense), Fitter(one.samples, self.scorer, self.settings))
             for ids, one in self.groups
             if one.samples
         ]
@@ -43,7 +45,7 @@ class HeadFitter:
         fused = bank.classifiers["multimodal"]
         vision, extras, weights = fused.vision.clone(), dict(fused.extras), list(bank.input_weights)
         doubts: list[str] = []
-        for ids, training, fitter in self._fitters:
+        for ids, dense, fitter in self._fitters:
             checked = _CheckedLabels(
                 fitter, fused[ids], [bank.names[i] for i in ids], [weights[i] for i in ids]
             )
@@ -51,18 +53,16 @@ class HeadFitter:
             for class_id, revised in zip(ids, checked.weights, strict=True):
                 weights[class_id] = revised
             fitted = fitter.fit(checked.classifier, checked.labels, checked.trust)
-            searched = list(training.templates)
-            fitted["bias"][searched] -= _TEMPLATE_CLASS_PENALTY
-            fitted["margins"][searched] = 0  # a window has the user's size already
             if "weights" in fused.extras:
                 fitted = continued(fused[ids], fitted, fitter.samples.classes.bincount(minlength=len(ids)))
             for name, part in cast(dict[str, Tensor], fitted).items():
                 extras.setdefault(name, part.new_zeros(len(vision), *part.shape[1:]))[ids] = part
+            self._add_dense_heads(extras, ids, dense, fitter.name_logits(checked.classifier), checked)
         return replace(
             bank,
             classifiers=bank.classifiers | {"multimodal": replace(fused, vision=vision, extras=extras)},
             input_weights=weights,
-            templates={ids[i]: t for ids, one in self.groups for i, t in one.templates.items()},
+            rescorer=bank.rescorer or (shipped_rescorer() if "facts" in extras else {}),
             networks=self.scorer.networks,
             tiles=self.groups[0][1].tiles,
             doubts=doubts,
@@ -71,6 +71,18 @@ class HeadFitter:
             usual_photo=self.groups[0][1].usual_photo,
         )
 
+    def _add_dense_heads(
+        self, extras: dict[str, Tensor], ids: list[int], dense: DenseFitter, named: Tensor, checked: "_CheckedLabels"
+    ) -> None:
+        """A class of a bank without a support set keeps what it has, unless most of its examples are new."""
+        labels, counts = checked.labels.where(checked.trust > _DISTRUSTED**0.5, -1), checked.classifier.examples
+        searched = torch.tensor(float(self.scorer.networks["regions"]["templates"]))
+        for column, class_id in enumerate(ids):
+            stored = 0 if counts is None else counts[column] - (checked.given == column).sum()
+            if (labels == column).sum() >= stored and (head := dense.fit(column, labels, named[:, column])):
+                for name, part in (head | {"searched": searched}).items():
+                    extras.setdefault(name, part.new_zeros(len(extras["bias"]), *part.shape))[class_id] = part
+
     def save(self, path: Path) -> None:
         groups = [
             (
@@ -78,7 +90,7 @@ class HeadFitter:
                 vars(one)
                 | {
                     "samples": one.samples and vars(one.samples),
-                    "templates": {i: vars(t) for i, t in one.templates.items()},
+                    "boxed": {i: vars(example) for i, example in one.boxed.items()},
                 },
             )
             for ids, one in self.groups
@@ -90,7 +102,7 @@ class HeadFitter:
         content, groups = load_tensors(path, _KIND, _VERSION), []
         for ids, one in content["groups"]:
             one["samples"] = one["samples"] and Samples(**one["samples"])
-            one["templates"] = {i: Template(**parts) for i, parts in one["templates"].items()}
+            one["boxed"] = {i: BoxedExample(**parts) for i, parts in one["boxed"].items()}
             groups.append((ids, TrainingSet(**one)))
         return cls(CosineScorer.unpacked(content["scorer"]), Settings(), groups)
 
@@ -117,7 +129,7 @@ class _CheckedLabels:
             likelier[matched], many, suspected[matched] = likelier_classes(
                 features, samples.example_shapes[matched], logits, given[matched]
             )
-        wrong = likelier != given
+        wrong, self.given = likelier != given, given
         # Where many are wrong, leaving them out would starve the classes.
         self.labels = likelier if many else given.where(~wrong, -1)
         self.trust = shares.clamp(max=1).sqrt().where(~wrong, 1.0)

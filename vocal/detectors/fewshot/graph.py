@@ -83,7 +83,7 @@ class DetectorGraph(nn.Module):
                 for axis, (real, side) in enumerate(zip(image.shape[1::-1], usual, strict=True))
             )
             self._parts[id(picture)] = image[rows, columns]
-        views = self._encoder.encode(self._windows, self._pictures, plan.appearance)
+        views = self._encoder.encode(self._windows, self._pictures, [len(self._windows)], plan)
         self._parts.clear()
         features = self._encoder.pooled(views, plan.settings)
         torch._check(features.boxes.shape[0] > 0)

@@ -1,7 +1,7 @@
 """The default detector as a `Model`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import torch
@@ -65,9 +65,10 @@ class FewShotModel(Model[RegionFeatures]):
     def fit(self, given: Given, base: Bank | None, extract: Extract) -> Bank:
         settings = Settings(**base.settings) if base else Settings()
         support, tiles = support_of(given, base, self.networks, extract, settings)
-        samples = training_set(support, self.networks, tiles, settings)
+        samples = training_set(support, self.networks, tiles)
         fitter = HeadFitter(self.scorer, settings, [(list(range(len(given.classes))), samples)])
-        return bank_of(support, base, self.info.space(), fitter)
+        bank = bank_of(support, base, self.info.space(), fitter)
+        return replace(bank, rescorer=base.rescorer) if base and base.rescorer else bank
 
     def prepare(self, bank: Bank) -> Head:
         bank.require_encoder(self.info.identity)

@@ -46,7 +46,7 @@ def find_regions(params: Params, files: RegionFiles) -> None:
         ids = class_ids(vocabulary, dataset=dataset)
         given = Given([GivenClass(vocabulary[i].name, examples=examples[i]) for i in ids])
         support, tiles = support_of(given, None, networks, extract, settings)
-        groups.append((ids, training_set(support, networks, tiles, settings)))
+        groups.append((ids, training_set(support, networks, tiles)))
     plan, training = SearchPlan(True, groups[0][1].tiles, settings.views), {}
     drawn = draw_training_photos(images, params.regions.training_photos, params.seed).rows(named=True)
     for rows in batches(drawn, networks.runtime.batch_size, "Training photos"):

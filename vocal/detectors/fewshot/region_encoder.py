@@ -1,9 +1,10 @@
 """The pretrained networks at work on photos. Nothing here is trained, or knows a classifier."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import compress, islice
 from pathlib import Path
 
 import torch
@@ -13,12 +14,15 @@ from torchvision.ops import box_area
 
 from vocal.bank.embed import Wording
 from vocal.detectors.fewshot.settings import ViewSettings
-from vocal.detectors.fewshot.views import picture_of, to_photo, windows_of
+from vocal.detectors.fewshot.views import picture_of, to_photo, to_shares, windows_of
 from vocal.detectors.frozen import scorer
 from vocal.detectors.frozen.features import Proposals
 from vocal.detectors.model import SearchPlan
 from vocal.detectors.tiles import Window, uncut
+from vocal.encoders import fine
+from vocal.encoders.appearance import WithAppearance
 from vocal.encoders.build import build_encoder, encoder_key
+from vocal.encoders.dense import DenseEncoder
 from vocal.encoders.owl import Owl
 from vocal.encoders.protocol import Encoder, Tokens
 from vocal.formats.lazy_photo import Photo
@@ -41,6 +45,7 @@ class RegionFeatures(Proposals):
 
     views: Tensor  # (V, 4): the whole photo's window, then the tiles'
     maps: Tensor  # (V, G * G, 2 W): DINOv2's last and middle layer, or empty
+    fine: Tensor  # (V, FINE_GRID * FINE_GRID, FINE_WIDTH), or empty
     paired: Tensor  # the whole photo's SigLIP tokens, or empty
 
     @property
@@ -67,6 +72,7 @@ class RegionEncoder:
     ) -> None:
         self.params, self.regions, self.runtime, self._cached = encoder, regions, runtime, cached
         self._count = _BOXES + (_EXTRA_BOXES if regions.extra_boxes is None else regions.extra_boxes)
+        self.fine = fine.FineNetwork(runtime)
 
     @loaded_once
     def owl(self) -> Owl:
@@ -78,7 +84,7 @@ class RegionEncoder:
 
     @loaded_once
     def key(self) -> str:
-        code = code_digest(__file__, str(Path(__file__).with_name("views.py")))
+        code = code_digest(__file__, str(Path(__file__).with_name("views.py")), str(fine.__file__))
         return digest(self.owl.key, encoder_key(self.params, self.runtime), code)
 
     @property
@@ -99,12 +105,23 @@ class RegionEncoder:
         grouped = [windows_of(photo.size, plan.tiles, plan.settings) for photo in photos]
         pairs = [(photo, window) for photo, listed in zip(photos, grouped, strict=True) for window in listed]
         pictures = [picture_of(photo.image, window, plan.settings) for photo, window in pairs]
-        views = iter(self.encode([window for _, window in pairs], pictures, plan.appearance))
+        views = iter(self.encode([window for _, window in pairs], pictures, map(len, grouped), plan))
         return [self.pooled(list(islice(views, len(listed))), plan.settings) for listed in grouped]
 
-    def encode(self, windows: list[Window], pictures: list[Image.Image], appearance: bool) -> list[View]:
-        outputs = self.runtime.in_batches(self.owl, pictures), self.encoder.encode(pictures, appearance)
-        return list(zip(windows, pictures, *outputs, strict=True))
+    def encode(
+        self, windows: list[Window], pictures: list[Image.Image], counts: Iterable[int], plan: SearchPlan
+    ) -> list[View]:
+        """For the views of some photos, of which each has one of `counts`."""
+        encoder, run, whole = self.encoder, self.runtime.in_batches, [not i for n in counts for i in range(n)]
+        paired = encoder.paired if isinstance(encoder, WithAppearance) else encoder
+        wanted = [first or plan.settings.encoder_on_tiles or not isinstance(paired, DenseEncoder) for first in whole]
+        encoded = iter(paired.encode(list(compress(pictures, wanted))))
+        tokens = [next(encoded) if one else {} for one in wanted]
+        if plan.appearance and isinstance(encoder, WithAppearance):
+            maps = run(encoder.dino, pictures), run(partial(self.fine, encoder.dino.processor), pictures)
+            for own, *parts in zip(tokens, *maps, strict=True):
+                own["appearance"], own["fine"] = parts
+        return list(zip(windows, pictures, run(self.owl, pictures), tokens, strict=True))
 
     def pooled(self, views: list[View], settings: ViewSettings) -> RegionFeatures:
         """From one photo's views, the whole first."""
@@ -116,12 +133,24 @@ class RegionEncoder:
                 kept &= kept.cumsum(0) <= int(settings.tile_share * self._count)
             elif len(views) > 1:
                 kept &= box_area(found[:, :4]).sqrt() > settings.left_to_tiles * settings.small
-            encoded = self.encoder.embed_regions(
-                picture, found[:, :4] * torch.tensor(picture.size * 2), tokens
-            )
-            embeddings = torch.cat([encoded, found[:, 5:]], 1).half()
+            embeddings = torch.cat([self._embedded(views, place, found[:, :4]), found[:, 5:]], 1).half()
             parts.append((boxes[kept], (found[kept, 4] + OBJECTNESS_OFFSET).sigmoid(), embeddings[kept]))
         boxes, objectness, embeddings = map(torch.cat, zip(*parts, strict=True))
-        maps = torch.stack([tokens.get("appearance", torch.empty(0, 0)) for *_, tokens in views])
+        maps, fine_maps = (
+            torch.stack([tokens.get(name, torch.empty(0, 0)) for *_, tokens in views])
+            for name in ("appearance", "fine")
+        )
         windows, paired = torch.tensor([view[0] for view in views]), views[0][3].get("paired", torch.empty(0))
-        return RegionFeatures(boxes, objectness, embeddings, windows, maps, paired)
+        return RegionFeatures(boxes, objectness, embeddings, windows, maps, fine_maps, paired)
+
+    def _embedded(self, views: list[View], place: int, shares: Tensor) -> Tensor:
+        """(N, D), for boxes (N, 4) in [0, 1] of one view."""
+        (window, picture, _, tokens), (all_of_it, whole, _, whole_tokens) = views[place], views[0]
+        if "paired" in tokens or "paired" not in whole_tokens:
+            return self.encoder.embed_regions(picture, shares * torch.tensor(picture.size * 2), tokens)
+        boxes = to_shares(to_photo(shares, window), all_of_it) * torch.tensor(whole.size * 2)
+        encoder = self.encoder
+        if not isinstance(encoder, WithAppearance):
+            return encoder.embed_regions(whole, boxes, whole_tokens)
+        own = encoder.embed_appearance(picture, shares * torch.tensor(picture.size * 2), tokens)
+        return torch.cat([encoder.paired.embed_regions(whole, boxes, whole_tokens), own], 1)

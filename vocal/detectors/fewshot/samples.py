@@ -1,11 +1,11 @@
 """The proposals that heads are fitted on, and how each is matched to the examples and negatives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
-from vocal.bank.bank import Template
+from vocal.detectors.fewshot.dense_fit import BoxedExample
 
 SAME_OBJECT_IOU = 0.5
 ALL_CLASSES = -1
@@ -22,10 +22,12 @@ class Samples:
     classes: Tensor  # (M,)
     example_shapes: Tensor  # (M, 2); NaN for a cut-out, which has no size
     margins: Tensor  # (M, 4): from OWL-ViT's box to the user's, in its sides; NaN where either is missing
+    best_overlaps: Tensor  # (M,): each example's best IoU with a box
     pairs: Tensor  # (K, 2): the box and the example
     overlaps: Tensor  # (K,), the IoU
     shares: Tensor  # (K,): how far the box stands for the example. An example's sum to 1, or it has none.
     negatives: Tensor  # (L, 3): a box, the class that it does not show or `ALL_CLASSES`, and 1 if boxed
+    tokens: Tensor  # (T, 2 A): a draw of DINOv2's tokens in these photos
     whitening: Tensor  # (1 + A, A): the mean and axes of DINOv2's tokens in these photos
 
     def by_example(self, values: Tensor) -> Tensor:
@@ -41,5 +43,6 @@ class TrainingSet:
 
     samples: Samples | None  # None without examples and negatives
     tiles: int
-    templates: dict[int, Template]
     usual_photo: tuple[int, int] | None
+    boxed: dict[int, BoxedExample] = field(default_factory=dict)  # by their place among the M examples
+    refused: list[tuple[int, Tensor]] = field(default_factory=list)  # boxed negatives: the class, the tokens

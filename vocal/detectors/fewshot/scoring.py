@@ -74,13 +74,26 @@ def starting_logits(regions: Regions, weights: ClassWeights) -> Tensor:
     return settings.gain * (owl + encoded) + settings.bias
 
 
+def name_logits(regions: Regions, weights: ClassWeights) -> Tensor:
+    """(N, C): OWL-ViT's own, for the class's words or else for any object."""
+    if "query" not in weights.extras:
+        return regions.objectness.expand(-1, len(weights.aligned.text))
+    queried = query_logits(regions.embeddings[:, weights.aligned.vision.shape[1] :], weights.extras["query"])
+    return queried.where(weights.aligned.text.any(1), regions.objectness)
+
+
+def head_logits(regions: Regions, weights: ClassWeights) -> Tensor:
+    """(N, C): what the fitted heads add to the starting logits."""
+    return regions.embeddings[:, :-2] @ weights.extras["weights"].T + weights.extras["bias"]
+
+
 def fitted_logits(regions: Regions, shapes: Tensor, weights: ClassWeights) -> Tensor:
     """(N, C), for regions of these `shapes` (N, 2)."""
     logits, fitted = starting_logits(regions, weights), weights.extras
     if "weights" not in fitted:
         return logits
     shaped = shape_logits(shapes, fitted["usual_shape"], fitted["shape_precision"], weights.settings)
-    return logits + regions.embeddings[:, :-2] @ fitted["weights"].T + fitted["bias"] + shaped
+    return logits + head_logits(regions, weights) + shaped
 
 
 def training_scores(scorer: CosineScorer, embeddings: Tensor, objectness: Tensor) -> LogScores:

@@ -17,6 +17,7 @@ class ViewSettings(Section):
     small: float = 1 / 30  # of a picture's side. OWL-ViT B/32 misses many objects below that.
     left_to_tiles: float = 1.5  # times `small`: smaller boxes of the whole photo are dropped
     tile_share: float = 0.5  # of a picture's proposals, that a tile keeps
+    encoder_on_tiles: bool = False  # or else a tile reads SigLIP's tokens of the whole photo
 
 
 class ScoreSettings(Section):
@@ -40,9 +41,28 @@ class TemplateSettings(Section):
     midpoint: float = 0.87
 
 
+class DenseSettings(Section):
+    """For the dense heads and the candidates that they give."""
+
+    bins: int = 5  # along each side of a window
+    context: float = 1.6
+    channels: int = 24  # of the fine map
+    exemplars: int = 16
+    anchors: int = 6
+    largest_in_tiles: float = 1 / 12  # of the photo's side
+    token_weight: float = 0.5  # beside the window filter's 1, in choosing windows
+    window_iou: float = 0.5
+    windows: int = 50  # that a class always keeps, and
+    likely_window: float = 0.7  # the score above which it keeps more, up to
+    most_windows: int = 1500
+    proposals: int = 40  # that a class always keeps, and
+    likely_logit: float = -2.0  # the logit above which it keeps all
+
+
 class Settings(Section):
     views: ViewSettings = ViewSettings()
     score: ScoreSettings = ScoreSettings()
+    dense: DenseSettings = DenseSettings()
     templates: TemplateSettings = TemplateSettings()
     nms_iou: float = 0.4
     object_iou: float = 0.7  # far above that of a part with its whole, such as a wheel with a car

@@ -17,13 +17,14 @@ from torchvision.ops import box_iou
 
 from vocal.bank.bank import Bank
 from vocal.bank.embed import embed_example
-from vocal.bank.support_set import EncodedExample, PhotoEncoder, SupportSet, encode_support, encoded
+from vocal.bank.support_set import EncodedExample, Features, PhotoEncoder, SupportSet, encode_support, encoded
 from vocal.classes import Example
+from vocal.detectors.fewshot.dense_fit import BoxedExample
+from vocal.detectors.fewshot.example_features import example_features
 from vocal.detectors.fewshot.region_encoder import RegionEncoder, RegionFeatures
 from vocal.detectors.fewshot.samples import ALL_CLASSES, SAME_OBJECT_IOU, Samples, TrainingSet
 from vocal.detectors.fewshot.scoring import shapes_of
 from vocal.detectors.fewshot.settings import Settings
-from vocal.detectors.fewshot.templates import template_of, whitening_of
 from vocal.detectors.fewshot.views import picture_of, tiles_for
 from vocal.detectors.model import Extract, SearchPlan
 from vocal.formats.given import Given
@@ -35,12 +36,12 @@ from vocal.support.errors import warn_once
 from vocal.support.tensor_files import load_tensors
 
 BACKGROUND, BACKGROUND_KIND = Path(__file__).with_name("background.pt"), "background boxes"
-_BACKGROUND_BOXES, _NEAR_BOXES, _TOKENS = 2000, 30_000, 5000  # in all, so that a fit's time is bounded
+_BACKGROUND_BOXES, _NEAR_BOXES, _TOKENS = 2000, 30_000, 4000  # in all, so that a fit's time is bounded
 _TOKENS_A_PHOTO = 1024
 _TOUCHING_IOU, _MEASURED_IOU = 0.1, 0.4
-_FAINTEST_OBJECT = 0.04  # boxes that fall on an example by chance stay below it
+_ROWS = "boxes", "objectness", "embeddings"
 _SHARPNESS = 4  # a box stands for an example by this power of their IoU
-_EXAMPLES_MERGED, _EXAMPLES_MEASURED = 20, 100
+_EXAMPLES_MEASURED = 100
 _EDGE_PIXELS = 2
 _load = cache(load_tensors)
 
@@ -73,15 +74,39 @@ def support_of(
         scaled = box * whole(photo).width / photo.size[0]
         return embed_example(networks.encoder, whole(photo), scaled, extracted(photo).tokens, seed)
 
-    def features(photo: Photo, framed: bool) -> dict[str, Tensor]:
+    def features(photo: Photo, framed: bool) -> Features:
         found = extract([photo], SearchPlan(True, 1, settings.views))[0] if framed else extracted(photo)
-        return vars(found) | {"paired": torch.empty(0)}
+        return _shuffled(found, framed)
 
-    encoder = PhotoEncoder(digest(networks.key, plan.key), embed, features)
+    def box_features(photo: Photo, box: Tensor, detailed: bool) -> Features:
+        found = extracted(photo)
+        return example_features(found, box, detailed, settings.dense) if found.maps.numel() else {}
+
+    encoder = PhotoEncoder(digest(networks.key, plan.key, settings.dense), embed, features, box_features, _thinned)
     return encode_support(given, base.support if base else None, encoder), tiles
 
 
-def training_set(support: SupportSet, networks: RegionEncoder, tiles: int, settings: Settings) -> TrainingSet:
+def _shuffled(found: RegionFeatures, framed: bool) -> Features:
+    """Proposals and DINOv2's tokens in a random order, in which objects tend to come first."""
+    random, tokens = torch.Generator().manual_seed(0), found.maps.flatten(0, 1)
+    order = (torch.empty(len(found.boxes)).exponential_(generator=random) / found.objectness).argsort()
+    return {name: getattr(found, name)[order] for name in _ROWS} | {
+        "tokens": tokens[torch.randperm(len(tokens), generator=random)[: 0 if framed else _TOKENS_A_PHOTO]],
+        "size": found.views[0, 2:].clone(),
+    }
+
+
+def _thinned(features: Features, boxes: Tensor, photos: int, examples: int) -> Features:
+    """The proposals nearest each of the boxes (K, 4), and the photo's share of other proposals and tokens."""
+    kept = torch.arange(len(features["boxes"])) < max(4, _BACKGROUND_BOXES // photos)
+    near = min(len(kept), max(2, _NEAR_BOXES // max(1, examples)))
+    values, rows = box_iou(features["boxes"], boxes).topk(near, dim=0)
+    kept[rows[values >= _TOUCHING_IOU]] = True
+    tokens = features["tokens"][: math.ceil(_TOKENS / photos)].clone()
+    return features | {name: features[name][kept] for name in _ROWS} | {"tokens": tokens}
+
+
+def training_set(support: SupportSet, networks: RegionEncoder, tiles: int) -> TrainingSet:
     classes = support.classes
     examples = [example for given in classes for example in encoded(given.examples)]
     labels = torch.tensor([i for i, given in enumerate(classes) for _ in given.examples], dtype=torch.long)
@@ -92,23 +117,18 @@ def training_set(support: SupportSet, networks: RegionEncoder, tiles: int, setti
         for negative in encoded(listed):
             photos[negative.key].negatives.append((class_id, negative))
     if not photos:
-        return TrainingSet(None, tiles, {}, None)
+        return TrainingSet(None, tiles, None)
 
-    features = {key: RegionFeatures(**support.photos[key]) for key in photos}
-    sampler = _Sampler(networks, len(photos), len(examples))
-    for key, own in photos.items():
-        sampler.add(features[key], own, [examples[index] for index in own.examples])
-    samples, templates = sampler.samples(labels), {}
-    for class_id, given in enumerate(classes if networks.regions.templates else ()):
-        boxed = [one for one in encoded(given.examples) if one.box][:_EXAMPLES_MERGED]
-        noticed = sampler.noticed[(labels == class_id) & samples.example_shapes[:, 0].isfinite()]
-        if (size := _usual_size(given.examples)) is not None and noticed.float().mean() < 0.5:
-            parts = (
-                (features[one.key], _completed(torch.tensor(one.corners), _size_of(one))) for one in boxed
-            )
-            if template := template_of(((f.windows, f.maps, box) for f, box in parts), size, settings):
-                templates[class_id] = template
-    return TrainingSet(samples, tiles, templates, sampler.usual_photo)
+    sampler = _Sampler(networks, len(examples))
+    for key, own in sorted(photos.items()):
+        sampler.add(support.photos[key], own, [examples[index] for index in own.examples])
+    boxed = {
+        index: BoxedExample(one.key, torch.tensor(one.corners), math.sqrt(math.prod(_size_of(one))), one.features)
+        for index, one in enumerate(examples)
+        if one.features
+    }
+    refused = [(i, one.features["tokens"]) for own in photos.values() for i, one in own.negatives if one.features]
+    return TrainingSet(sampler.samples(labels), tiles, sampler.usual_photo, boxed, refused)
 
 
 def _cut_sides(boxes: Tensor, size: tuple[int, int]) -> Tensor:
@@ -144,98 +164,65 @@ def _size_of(example: Example) -> tuple[int, int]:
 
 
 class _Sampler:
-    """Gathers `Samples` photo by photo, keeping a bounded share of each."""
+    """Gathers `Samples` photo by photo."""
 
-    def __init__(self, networks: RegionEncoder, photos: int, examples: int) -> None:
-        self._networks, self._rows, self._random = networks, 0, torch.Generator().manual_seed(0)
-        self._background, self._near = (
-            max(4, _BACKGROUND_BOXES // photos),
-            max(2, _NEAR_BOXES // max(1, examples)),
-        )
+    def __init__(self, networks: RegionEncoder, examples: int) -> None:
+        self._networks, self._rows = networks, 0
         self._sizes: list[tuple[int, int]] = []
-        self._tokens_a_photo = math.ceil(_TOKENS / photos)
         self._parts: defaultdict[str, list[Tensor]] = defaultdict(list)
-        self._shapes, self._margins = (
-            torch.full((examples, 2), torch.nan),
-            torch.full((examples, 4), torch.nan),
-        )
-        self.noticed = torch.zeros(examples, dtype=torch.bool)  # by OWL-ViT, as an object
+        self._shapes, self._margins = (torch.full((examples, width), torch.nan) for width in (2, 4))
+        self._best = torch.zeros(examples)
 
     @property
     def usual_photo(self) -> tuple[int, int] | None:
         return sorted(self._sizes, key=math.prod)[len(self._sizes) // 2] if self._sizes else None
 
-    def add(self, features: RegionFeatures, labels: _Labels, examples: list[EncodedExample]) -> None:
-        framed, tokens = bool(examples) and examples[0].box is None, None
-        boxes = torch.tensor([one.corners for one in examples]).view(-1, 4)
-        self._appearance = features.maps.shape[2] // 2
-        if not framed:
-            self._sizes.append(features.windows[0][2:])
-            if self._appearance:
-                drawn = torch.randperm(
-                    features.maps.shape[:2].numel(), generator=torch.Generator().manual_seed(0)
-                )
-                tokens = features.maps.flatten(0, 1)[drawn[:_TOKENS_A_PHOTO], : self._appearance]
-        overlaps = box_iou(features.boxes, boxes)
-        barred = _barred(features, labels.negatives)
-        denials = torch.tensor([(i, bool(one.box)) for i, one in labels.negatives], dtype=torch.long).view(
-            -1, 2
-        )
-        kept = self._chosen(features, overlaps, barred, denials[:, 1].bool())
-        found, overlaps, ids = (
-            features.boxes[kept],
-            overlaps[kept],
-            torch.tensor(labels.examples, dtype=torch.long),
-        )
+    def add(self, features: Features, labels: _Labels, examples: list[EncodedExample]) -> None:
+        framed, found = bool(examples) and examples[0].box is None, features["boxes"]
+        boxes, side = torch.tensor([one.corners for one in examples]).view(-1, 4), features["size"].prod().sqrt()
+        overlaps, barred = box_iou(found, boxes), _barred(found, labels.negatives)
+        denials = torch.tensor([(i, bool(one.box)) for i, one in labels.negatives], dtype=torch.long)
+        ids = torch.tensor(labels.examples, dtype=torch.long)
 
         best = overlaps.amax(0) if len(found) else torch.zeros(len(ids))
         shares = (overlaps >= best.clamp(_TOUCHING_IOU, SAME_OBJECT_IOU)) * overlaps**_SHARPNESS
         shares /= shares.sum(0).clamp(min=1e-12)
-        self.noticed[ids] = (
-            (overlaps > _MEASURED_IOU) & (features.objectness[kept, None] > _FAINTEST_OBJECT)
-        ).any(0)
         if not framed:
             theirs = shares.T @ found
             margins = (boxes - theirs) / (theirs[:, 2:] - theirs[:, :2]).clamp(min=1).repeat(1, 2)
             self._margins[ids] = margins.where(best[:, None] > _MEASURED_IOU, torch.nan)
-            self._shapes[ids] = shapes_of(boxes, features.side)
-        if tokens is not None:
-            drawn = torch.randperm(len(tokens), generator=self._random)[: self._tokens_a_photo]
-            self._extend(tokens=normalize(tokens[drawn].float()))
+            self._shapes[ids] = shapes_of(boxes, side)
+            self._sizes.append(tuple(features["size"].tolist()))
+        self._best[ids] = best
 
         rows, columns = (overlaps >= _TOUCHING_IOU).nonzero().T
-        wrong, negative = barred[kept].nonzero().T
+        wrong, negative = barred.nonzero().T
         self._extend(
             pairs=torch.stack([self._rows + rows, ids[columns]], 1),
             overlaps=overlaps[rows, columns],
             shares=shares[rows, columns],
-            negatives=torch.column_stack([self._rows + wrong, denials[negative]]),
+            negatives=torch.column_stack([self._rows + wrong, denials.view(-1, 2)[negative]]),
+            tokens=features["tokens"],
         )
-        self._add_rows(
-            features.embeddings[kept], features.objectness[kept], shapes_of(found, features.side), False
-        )
+        self._add_rows(features["embeddings"], features["objectness"], shapes_of(found, side), False)
 
     def samples(self, classes: Tensor) -> Samples:
         if self._networks.has_default_encoder and self._networks.regions.network == OWL_VIT:
             shipped = _load(BACKGROUND, BACKGROUND_KIND, 1)
             self._add_rows(shipped["embeddings"], shipped["objectness"], shipped["shapes"], True)
         parts = {name: torch.cat(listed) for name, listed in self._parts.items()}
-        width, appearance = self._networks.encoder.width, self._appearance
+        width, appearance = self._networks.encoder.width, parts["tokens"].shape[1] // 2
         # Cut-outs have no scene, so the boxes at hand stand in for its tokens.
-        tokens = parts.pop("tokens", parts["embeddings"][:, width - appearance : width].float())
-        whitening = torch.vstack(whitening_of(tokens)) if appearance else torch.zeros(1, 0)
+        tokens = parts["tokens"] if len(parts["tokens"]) else parts["embeddings"][:, width - appearance : width]
+        whitening = _whitening_of(normalize(tokens[:, :appearance].float())) if appearance else torch.zeros(1, 0)
         return Samples(
-            **parts, classes=classes, example_shapes=self._shapes, margins=self._margins, whitening=whitening
+            **parts,
+            classes=classes,
+            example_shapes=self._shapes,
+            margins=self._margins,
+            best_overlaps=self._best,
+            whitening=whitening,
         )
-
-    def _chosen(self, features: RegionFeatures, overlaps: Tensor, barred: Tensor, boxed: Tensor) -> Tensor:
-        """(N,): the boxes nearest each example, those on a negative, and a draw that favours objects."""
-        kept = barred[:, boxed].any(1)
-        values, rows = overlaps.topk(min(self._near, len(overlaps)), dim=0)
-        kept[rows[values >= _TOUCHING_IOU]] = True
-        race = torch.empty(len(kept)).exponential_(generator=self._random) / features.objectness
-        kept[race.argsort()[: self._background]] = True
-        return kept
 
     def _add_rows(self, embeddings: Tensor, objectness: Tensor, shapes: Tensor, foreign: bool) -> None:
         self._extend(embeddings=embeddings, objectness=objectness, shapes=shapes)
@@ -247,12 +234,18 @@ class _Sampler:
             self._parts[name].append(part)
 
 
-def _barred(features: RegionFeatures, negatives: list[tuple[int, EncodedExample]]) -> Tensor:
+def _whitening_of(tokens: Tensor) -> Tensor:
+    """(N, W) -> (1 + W, W): the mean, then the axes, each shrunk by its spread."""
+    variances, axes = torch.linalg.eigh(tokens.T.cov(correction=0))
+    return torch.vstack([tokens.mean(0), axes / (variances.clamp(min=0) + variances.mean() + 1e-12).sqrt()])
+
+
+def _barred(boxes: Tensor, negatives: list[tuple[int, EncodedExample]]) -> Tensor:
     """(N, L): whether each box is what each negative means. One without a box means the whole photo."""
-    barred = torch.ones(len(features.boxes), len(negatives), dtype=torch.bool)
+    barred = torch.ones(len(boxes), len(negatives), dtype=torch.bool)
     for column, (_, negative) in enumerate(negatives):
-        if negative.box and len(features.boxes):
-            overlaps = box_iou(features.boxes, torch.tensor([negative.corners]))[:, 0]
+        if negative.box and len(boxes):
+            overlaps = box_iou(boxes, torch.tensor([negative.corners]))[:, 0]
             barred[:, column] = overlaps >= overlaps.max().clamp(_TOUCHING_IOU, SAME_OBJECT_IOU)
             if not barred[:, column].any():
                 warn_once(
