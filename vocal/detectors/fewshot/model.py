@@ -1,6 +1,6 @@
 """The default detector as a `Model`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
@@ -11,6 +11,8 @@ from torch.nn.functional import pad
 from vocal.bank.bank import Bank, Template
 from vocal.bank.build import EmbeddingSpace
 from vocal.bank.extend import bank_of
+from vocal.detectors.fewshot.candidates import Candidates, DenseHead
+from vocal.detectors.fewshot.rescoring import class_candidates
 from vocal.detectors.fewshot.fit_bank import HeadFitter
 from vocal.detectors.fewshot.graph import DetectorGraph
 from vocal.detectors.fewshot.region_encoder import RegionEncoder, RegionFeatures
@@ -34,7 +36,9 @@ _matches = MemoryCache(10**6)
 @dataclass(frozen=True)
 class Weights:
     classes: ClassWeights
-    templates: dict[int, Template]
+    dense: dict[int, DenseHead]  # by class
+    rescorer: dict[str, Tensor]
+    templates: dict[int, Template]  # of a bank of version 2
     settings: Settings
 
 
@@ -48,7 +52,7 @@ class FewShotModel(Model[RegionFeatures]):
         )
         self.scorer, self.networks = scorer.requires_grad_(False), RegionEncoder(params, regions, runtime)
         # The pipeline scores a photo with many banks.
-        self._regions = lru_cache(1)(lambda found: Regions.of(scorer, found.embeddings, found.objectness))
+        self.regions_of = lru_cache(1)(lambda found: Regions.of(scorer, found.embeddings, found.objectness))
         self.info = ModelInfo(
             runtime,
             identity_of(params),
@@ -82,7 +86,10 @@ class FewShotModel(Model[RegionFeatures]):
                 "use it without a checkpoint or a model, or build it again"
             )
         classifier, settings = bank.classifiers["multimodal"], Settings(**bank.settings)
-        weights = Weights(ClassWeights.of(self.scorer, classifier, settings.score), bank.templates, settings)
+        ids = classifier.extras.get("dense_examples", torch.empty(0)).nonzero()[:, 0].tolist()
+        dense = {i: DenseHead.of(classifier.extras, i, settings.dense) for i in ids}
+        classes = ClassWeights.of(self.scorer, classifier, settings.score)
+        weights = Weights(classes, dense, bank.rescorer, bank.templates, settings)
         plan = SearchPlan(
             bool(classifier.vision.any()) or "weights" in classifier.extras, bank.tiles, settings.views
         )
@@ -102,7 +109,11 @@ class FewShotModel(Model[RegionFeatures]):
             for column, template in weights.templates.items()
         }
         shapes = shapes_of(features.boxes, features.side)
-        return instances_of(features.boxes, self._regions(features), shapes, matches, weights)
+        return instances_of(features.boxes, self.regions_of(features), shapes, matches, weights)
+
+    def candidates(self, features: RegionFeatures, weights: Weights) -> Iterator[tuple[int, Candidates]]:
+        regions, settings = self.regions_of(features), weights.settings.dense
+        return class_candidates(features, features.windows, regions, weights.classes, weights.dense, settings)
 
     def _graph(self, bank: Bank, usual: tuple[int, int]) -> DetectorGraph:
         own = FewShotModel(self.scorer, Runtime("float32", torch.device("cpu")))  # its networks are changed

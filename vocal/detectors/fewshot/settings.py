@@ -18,6 +18,7 @@ class ViewSettings(Section):
     left_to_tiles: float = 1.5  # times `small`: smaller boxes of the whole photo are dropped
     tile_share: float = 0.5  # of a picture's proposals, that a tile keeps
     encoder_on_tiles: bool = False  # or else a tile reads SigLIP's tokens of the whole photo
+    smaller_copies: bool = True  # of the support photos, unless they need tiles
 
 
 class ScoreSettings(Section):

@@ -25,6 +25,7 @@ from vocal.detectors.fewshot.region_encoder import RegionEncoder, RegionFeatures
 from vocal.detectors.fewshot.samples import ALL_CLASSES, SAME_OBJECT_IOU, Samples, TrainingSet
 from vocal.detectors.fewshot.scoring import shapes_of
 from vocal.detectors.fewshot.settings import Settings
+from vocal.detectors.fewshot.smaller_copies import in_original, with_copies
 from vocal.detectors.fewshot.views import picture_of, tiles_for
 from vocal.detectors.model import Extract, SearchPlan
 from vocal.formats.given import Given
@@ -76,7 +77,13 @@ def support_of(
 
     def features(photo: Photo, framed: bool) -> Features:
         found = extract([photo], SearchPlan(True, 1, settings.views))[0] if framed else extracted(photo)
-        return _shuffled(found, framed)
+        rows = {name: getattr(found, name) for name in _ROWS}
+        if settings.views.smaller_copies and tiles == 1 and not framed:
+            (more,) = extract([copies := with_copies(photo, settings.views)], plan)
+            kept, boxes = in_original(more.boxes, copies.size, photo.size)
+            added = {name: getattr(more, name)[kept] for name in _ROWS} | {"boxes": boxes}
+            rows = {name: torch.cat([rows[name], added[name]]) for name in _ROWS}
+        return _shuffled(rows, found, framed)
 
     def box_features(photo: Photo, box: Tensor, detailed: bool) -> Features:
         found = extracted(photo)
@@ -86,11 +93,11 @@ def support_of(
     return encode_support(given, base.support if base else None, encoder), tiles
 
 
-def _shuffled(found: RegionFeatures, framed: bool) -> Features:
+def _shuffled(rows: Features, found: RegionFeatures, framed: bool) -> Features:
     """Proposals and DINOv2's tokens in a random order, in which objects tend to come first."""
     random, tokens = torch.Generator().manual_seed(0), found.maps.flatten(0, 1)
-    order = (torch.empty(len(found.boxes)).exponential_(generator=random) / found.objectness).argsort()
-    return {name: getattr(found, name)[order] for name in _ROWS} | {
+    order = (torch.empty(len(rows["boxes"])).exponential_(generator=random) / rows["objectness"]).argsort()
+    return {name: part[order] for name, part in rows.items()} | {
         "tokens": tokens[torch.randperm(len(tokens), generator=random)[: 0 if framed else _TOKENS_A_PHOTO]],
         "size": found.views[0, 2:].clone(),
     }

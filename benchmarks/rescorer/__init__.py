@@ -1,0 +1,1 @@
+"""Trains the rescorer in episodes over many fields."""
