@@ -19,6 +19,7 @@ from vocal.encoders.build import build_encoder
 from vocal.formats.datasets.lvis import read_lvis
 from vocal.params import AlignParams, EncoderParams, VisionParams
 from vocal.support.errors import VocalError
+from vocal.support.runtime import Runtime
 
 
 def bank_of(space, alpha=0.5, **settings):
@@ -73,7 +74,7 @@ def test_a_folder_tree_is_streamed_without_its_unseen_classes(tmp_path, clip):
     (root / "n00000001/n00000001_0.JPEG").write_bytes(b"damaged")
     source = FolderInstances(
         root,
-        build_encoder(EncoderParams(backend="open_clip", model=clip, appearance=None), "auto"),
+        build_encoder(EncoderParams(backend="open_clip", model=clip, appearance=None), Runtime()),
         vocabulary,
     )
     assert {folder.name for folder in root.iterdir()} - {f.name for f in source.folders} == {

@@ -20,6 +20,7 @@ from vocal.params import DataParams, EncoderParams, VisionParams
 from vocal.project.params_file import parse_params, read_yaml
 from vocal.report.summary import summary
 from vocal.support.errors import VocalError
+from vocal.support.runtime import Runtime
 
 
 def profile(name, **sections):
@@ -84,7 +85,9 @@ def test_pictures_make_up_for_missing_boxes_and_reach_no_training(tmp_path, caps
 
 
 def tree_source(root, clip):
-    encoder = build_encoder(EncoderParams(backend="open_clip", model=clip, appearance=None), "float32")
+    encoder = build_encoder(
+        EncoderParams(backend="open_clip", model=clip, appearance=None), Runtime("float32")
+    )
     return FolderInstances(root, encoder, [])
 
 

@@ -18,6 +18,7 @@ from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.tables import CORNERS, photo_of
 from vocal.formats.photos import as_photo
 from vocal.params import OWL_VIT, RegionParams
+from vocal.support.runtime import Runtime
 
 
 def noise(seed, size=(96, 72)):
@@ -143,11 +144,11 @@ def test_a_checkpoint_of_unknown_kind_is_refused(detector, tmp_path):
 
 
 def test_a_job_is_not_resumed_in_another_precision_or_with_another_box_head(checkpoint, detr):
-    head = CosineScorer.load(checkpoint)
-    keys = [DetrModel(head, precision).key for precision in ("float32", "float32", "bfloat16")]
+    scorer, exact = CosineScorer.load(checkpoint), Runtime("float32")
+    keys = [DetrModel(scorer, runtime).info.key() for runtime in (exact, exact, Runtime("bfloat16"))]
     for _ in range(2):
-        head.box_head = BoxHead(Detr(RegionParams(model=detr), "float32").weights, [8, 8, 32]).packed()
-        keys.append(DetrModel(head, "float32").key)
+        scorer.box_head = BoxHead(Detr(RegionParams(model=detr), exact).weights, [8, 8, 32]).packed()
+        keys.append(DetrModel(scorer, exact).info.key())
     assert keys[0] == keys[1]
     assert len(set(keys)) == 4
 

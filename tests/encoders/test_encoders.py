@@ -7,9 +7,8 @@ import transformers
 from PIL import Image
 from torch.nn.functional import normalize
 
-from vocal.encoders.appearance import Dino, for_words_alone
+from vocal.encoders.appearance import Dino
 from vocal.encoders.build import build_encoder, encoder_key
-from vocal.encoders.cached import cached_outputs, uncached
 from vocal.encoders.dense import overlap_weights
 from vocal.encoders.identity import identity_of, params_of_identity, same_space
 from vocal.encoders.int8 import Int8Linear
@@ -18,10 +17,11 @@ from vocal.encoders.word_reader import WordReader
 from vocal.params import EncoderParams
 from vocal.support.cache import cache_folder
 from vocal.support.errors import VocalError
-from vocal.support.runtime import uses_int8
+from vocal.support.runtime import Runtime, uses_int8
 
 PHOTO = Image.effect_mandelbrot((90, 60), (-2, -1, 1, 1), 30).convert("RGB")
 BOXES = torch.tensor([[5.0, 5, 50, 40], [40, 10, 90, 60], [3, 3, 3, 3]])
+FLOAT32 = Runtime("float32")
 TEXTS = ["A Dog", "a long wooden bench in a park", "x"]
 
 
@@ -34,29 +34,30 @@ def params(request):
 
 
 def test_the_protocol(params):
-    encoder = build_encoder(params, "float32")
+    encoder = build_encoder(params, FLOAT32)
+    (tokens,) = encoder.encode([PHOTO])
     outputs = {
         (4, 32): encoder.embed_texts([*TEXTS, "word " * 200]),
-        (3, 32): encoder.embed_regions(PHOTO, BOXES),
-        (3, 5, 32): encoder.embed_augmented(PHOTO, BOXES, 5, [0, 1, 2]),
+        (3, 32): encoder.embed_regions(PHOTO, BOXES, tokens),
+        (3, 5, 32): encoder.embed_augmented(PHOTO, BOXES, tokens, 5, [0, 1, 2]),
         (1, 3, 32): encoder.embed_pictures([PHOTO], 2, 0),
-        (0, 32): encoder.embed_regions(PHOTO, BOXES[:0]),
+        (0, 32): encoder.embed_regions(PHOTO, BOXES[:0], tokens),
     }
     for shape, vectors in outputs.items():
         torch.testing.assert_close(vectors.norm(dim=-1), torch.ones(shape[:-1]))
-    alone = encoder.embed_augmented(PHOTO, BOXES[1:2], 5, [1])[0]
+    alone = encoder.embed_augmented(PHOTO, BOXES[1:2], tokens, 5, [1])[0]
     torch.testing.assert_close(alone, outputs[3, 5, 32][1])
     assert not alone[0].allclose(alone[1])
 
 
 def test_a_second_network_adds_a_unit_vector_to_pictures_and_nothing_to_texts(params, dino, siglip):
     both = params.model_copy(update={"appearance": dino})
-    plain, encoder = build_encoder(params, "float32"), build_encoder(both, "float32")
+    plain, encoder = build_encoder(params, FLOAT32), build_encoder(both, FLOAT32)
     for embed, added in (
         (lambda e: e.embed_texts(TEXTS), 0),
-        (lambda e: for_words_alone(e).embed_regions(PHOTO, BOXES), 0),
-        (lambda e: e.embed_regions(PHOTO, BOXES), 1),
-        (lambda e: e.embed_augmented(PHOTO, BOXES, 2, [0, 1, 2]), 1),
+        (lambda e: e.embed_regions(PHOTO, BOXES, *e.encode([PHOTO], appearance=False)), 0),
+        (lambda e: e.embed_regions(PHOTO, BOXES, *e.encode([PHOTO])), 1),
+        (lambda e: e.embed_augmented(PHOTO, BOXES, *e.encode([PHOTO]), 2, [0, 1, 2]), 1),
         (lambda e: e.embed_pictures([PHOTO], 2, 0), 1),
     ):
         first, second = embed(encoder).split([32, 16], -1)
@@ -64,7 +65,7 @@ def test_a_second_network_adds_a_unit_vector_to_pictures_and_nothing_to_texts(pa
         assert (second.norm(dim=-1) - added).abs().max() < 1e-5
     assert identity_of(params_of_identity(encoder.identity)) == encoder.identity == identity_of(both)
     with pytest.raises(VocalError, match="is not a DINOv2"):
-        build_encoder(params.model_copy(update={"appearance": siglip}), "float32")
+        build_encoder(params.model_copy(update={"appearance": siglip}), FLOAT32)
 
 
 def test_an_identity_tells_how_boxes_are_read_and_one_that_does_not_fits_any():
@@ -79,21 +80,26 @@ def test_an_identity_tells_how_boxes_are_read_and_one_that_does_not_fits_any():
     assert not same_space(released, identity_of(EncoderParams(appearance=None)))
 
 
-def test_a_network_gives_the_same_in_a_batch_alone_and_through_the_cache(dino):
-    network, pictures = Dino(dino, "float32"), [PHOTO, PHOTO.rotate(90)]
-    with uncached():
-        batch = torch.stack(cached_outputs(network, pictures))
+def test_an_encoder_gives_the_same_in_a_batch_alone_and_through_the_cache(params, dino, monkeypatch):
+    monkeypatch.setattr(Runtime, "batch_size", 8)
+    params, photos = params.model_copy(update={"appearance": dino}), [PHOTO, PHOTO.rotate(90), PHOTO]
+    plain, cached = (build_encoder(params, FLOAT32, cached=choice) for choice in (False, True))
+    batch = plain.encode(photos)
     assert not any(cache_folder().iterdir())
-    torch.testing.assert_close(batch[1:], network(pictures[1:]))
-    cached_outputs(network, pictures[1:])
-    torch.testing.assert_close(torch.stack(cached_outputs(network, pictures)), batch)
+    torch.testing.assert_close([plain.encode([photo])[0] for photo in photos], batch)
+    cached.encode(photos[1:2])
+    torch.testing.assert_close(cached.encode(photos), batch)
+    monkeypatch.setattr(Dino, "__call__", None)
+    torch.testing.assert_close(cached.encode(photos), batch)
+    regions = [one.embed_regions(PHOTO, BOXES, batch[0]) for one in (plain, cached, cached)]
+    torch.testing.assert_close(regions[1:], regions[:1] * 2)
 
 
 def test_siglip_text_is_lower_cased_and_padded_to_its_full_length(siglip):
     ids = transformers.AutoTokenizer.from_pretrained(siglip)(["a dog"], padding="max_length", max_length=64)
     model = transformers.AutoModel.from_pretrained(siglip)
     expected = model.get_text_features(input_ids=torch.tensor(ids["input_ids"])).pooler_output
-    found = build_encoder(EncoderParams(model=siglip, appearance=None), "float32").embed_texts(["A Dog"])
+    found = build_encoder(EncoderParams(model=siglip, appearance=None), FLOAT32).embed_texts(["A Dog"])
     torch.testing.assert_close(found, normalize(expected))
 
 
@@ -119,7 +125,7 @@ def test_a_tags_key_changes_with_its_revision_on_the_hub(tmp_path, monkeypatch):
         params = EncoderParams(
             backend="open_clip", model="ViT-B-32-quickgelu", pretrained="openai", appearance=None
         )
-        keys.append(encoder_key(params, "float32"))
+        keys.append(encoder_key(params, FLOAT32))
     assert keys[0] == keys[2] != keys[1]
 
 
@@ -141,7 +147,7 @@ def test_real_words_read_as_transformers_reads_them(request, kind):
         [*TEXTS, "word " * 99],
     )
     reader = WordReader(params, "float32")
-    expected = build_encoder(params, "float32").embed_texts(texts)
+    expected = build_encoder(params, FLOAT32).embed_texts(texts)
     torch.testing.assert_close(reader.read_as_sentence(*reader.spell(texts)), expected)
 
 

@@ -14,7 +14,8 @@ import vocal
 from tests.cli.test_commands import command  # noqa: F401
 from tests.clips import crossing, write_clip
 from tests.detectors.test_library import noise
-from vocal.encoders import sam as sam_module
+from vocal.encoders.sam import Sam
+from vocal.support.runtime import Runtime
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +37,7 @@ def sam(tmp_path_factory):
 
 
 @pytest.mark.parametrize("size", [(128, 80), (48, 128)])
-def test_a_mask_is_transformers_own_inside_its_box_and_empty_outside(sam, size, monkeypatch):
-    monkeypatch.setattr(sam_module, "network_dtype", lambda _: torch.float32)
+def test_a_mask_is_transformers_own_inside_its_box_and_empty_outside(sam, size):
     photo, boxes = noise(1, size), [[4.0 + i, 2.0 * i, 44.0, 70.0] for i in range(18)]
     processor = transformers.SamProcessor(transformers.AutoImageProcessor.from_pretrained(sam))
     inputs = processor(photo, input_boxes=[boxes], return_tensors="pt")
@@ -48,11 +48,24 @@ def test_a_mask_is_transformers_own_inside_its_box_and_empty_outside(sam, size, 
     )
     assert 0.2 < expected.float().mean() < 0.8
     for box, mask, (whole,) in zip(
-        boxes, sam_module.Sam(sam).masks(photo, boxes), expected.numpy(), strict=True
+        boxes, Sam(sam, Runtime("float32")).masks(photo, boxes), expected.numpy(), strict=True
     ):
         inside = np.s_[int(box[1]) : 70, int(box[0]) : 44]
         assert (mask[inside] == whole[inside]).mean() > 0.9
         assert mask.sum() == mask[inside].sum()
+
+
+def test_in_bfloat16_a_box_prompt_keeps_its_pixels(sam):
+    """bfloat16 has eight bits, so it would give these boxes of a large photo the same corners."""
+    network, prompts = Sam(sam, Runtime("bfloat16")), []
+    boxes = [[1000.0 + shift, 1000.0, 1900.0 + shift, 1100.0] for shift in (0, 1)]
+    model, _ = network._network
+    model.prompt_encoder.register_forward_hook(lambda _, __, output: prompts.append(output[0]))
+    for one in (network, exact := Sam(sam, Runtime("float32"))):
+        exact._network = network._network
+        assert len(list(one.masks(noise(1, (2000, 1200)), boxes))) == 2
+    assert prompts[0].equal(prompts[1])
+    assert not prompts[0][0, 0].equal(prompts[0][0, 1])
 
 
 def test_the_command_exports_and_draws_the_librarys_masks(command, sam, checkpoint):  # noqa: F811

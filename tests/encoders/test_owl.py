@@ -7,6 +7,7 @@ from torch.nn.functional import normalize
 
 from tests.detectors.test_library import noise
 from vocal.encoders.owl import Owl, query_logits
+from vocal.support.runtime import Runtime
 
 TEXTS = ["mug", "a photo of a mug."]
 
@@ -33,7 +34,7 @@ def test_boxes_and_logits_are_those_of_transformers(folder, size, side):
     boxes, logits, texts = reference(folder, photo, side)
     boxes = boxes.clamp(min=0).minimum(corner)
     inside = (boxes[:, 2:] > boxes[:, :2]).all(1)
-    network = Owl(folder, None if side == 96 else side, int(inside.sum()), "float32")
+    network = Owl(folder, None if side == 96 else side, int(inside.sum()), Runtime("float32"))
     found = network([photo])[0].cpu()
 
     ours = torch.cat([found[:, :4] * corner, query_logits(found[:, 5:], texts)], 1)
@@ -46,11 +47,11 @@ def test_boxes_and_logits_are_those_of_transformers(folder, size, side):
 
 def test_the_boxes_most_like_an_object_are_kept_whatever_else_is_in_the_batch(folder):
     photos = [noise(0, (120, 70)), noise(1, (50, 90))]
-    few, many = (Owl(folder, None, count, "float32") for count in (10, 60))
+    few, many = (Owl(folder, None, count, Runtime("float32")) for count in (10, 60))
     for photo, found in zip(photos, few(photos), strict=True):
         torch.testing.assert_close(found, many([photo])[0, :10], atol=1e-4, rtol=0)
         assert (found[:, 4].diff() <= 0).all()
 
 
 def test_a_phrase_longer_than_the_text_tower_is_cut(owl):
-    assert Owl(owl, None, 1, "float32").queries(["round and white " * 20]).isfinite().all()
+    assert Owl(owl, None, 1, Runtime("float32")).queries(["round and white " * 20]).isfinite().all()

@@ -11,6 +11,7 @@ from vocal.encoders.build import build_encoder
 from vocal.encoders.word_reader import WordReader
 from vocal.formats.photos import open_photo
 from vocal.params import EncoderParams
+from vocal.support.runtime import Runtime
 
 CLIP = EncoderParams(backend="open_clip", model="ViT-B-32-quickgelu", pretrained="openai", appearance=None)
 
@@ -29,7 +30,7 @@ def published(shared, coco):
 
 @pytest.fixture(scope="module")
 def encoder(shared):
-    return build_encoder(CLIP, "float32")
+    return build_encoder(CLIP, Runtime("float32"))
 
 
 def test_names_have_the_published_embeddings(published, encoder):
@@ -48,5 +49,5 @@ def test_large_objects_are_nearest_their_published_embedding(shared, coco, publi
         largest = max(boxes, key=lambda box: box["area"])
         x, y, width, height = largest["bbox"]
         photo = open_photo(shared / "data/coco-mini/val" / files[largest["image_id"]])
-        region = encoder.embed_regions(photo, torch.tensor([[x, y, x + width, y + height]]))
+        region = encoder.embed_regions(photo, torch.tensor([[x, y, x + width, y + height]]), {})
         assert prompts[(region @ expected.T).argmax()] == f"a {name}"

@@ -149,7 +149,7 @@ def test_threads_share_one_network_and_no_scratch_file(tmp_path):
             return object()
 
     with ThreadPoolExecutor(3) as pool:
-        assert len(set(pool.map(lambda engine: engine.network, [Model()] * 3))) == 1
+        assert len(set(pool.map(lambda model: model.network, [Model()] * 3))) == 1
     with replacing(tmp_path / "a") as first, replacing(tmp_path / "a") as second:
         first.write_text("1")
         second.write_text("2")

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 from huggingface_hub import constants
 
 import vocal
@@ -108,7 +109,7 @@ def test_a_model_on_this_machine_needs_no_request(hub, siglip, model):
 
 def test_nor_does_one_of_open_clip(hub, clip):
     hub.keep(OTHER, "a" * 40, clip.removeprefix("local-dir:"))
-    open_clip_towers(f"hf-hub:{OTHER}", None)
+    open_clip_towers(f"hf-hub:{OTHER}", None, torch.device("cpu"))
     assert model_key(f"hf-hub:{OTHER}").endswith("a" * 40)
     assert model_key("openai") == "openai"
     assert hub.requests == []
@@ -164,7 +165,7 @@ def test_so_it_is_for_any_model_and_in_offline_mode(hub, waits, monkeypatch):
     for attempt in (
         lambda: vocal.Detector("mug", model=OTHER),
         lambda: model_key(OTHER),
-        lambda: open_clip_towers(f"hf-hub:{OTHER}", None),
+        lambda: open_clip_towers(f"hf-hub:{OTHER}", None, torch.device("cpu")),
     ):
         with pytest.raises(VocalError, match="must be downloaded, but HF_HUB_OFFLINE is set"):
             attempt()

@@ -18,7 +18,7 @@ from detectron2.structures import BitMasks
 from vocal.detectors.detectron.centernet2.batches import LabelledPictures
 from vocal.detectors.detectron.centernet2.cascade_loss import image_label_losses
 from vocal.detectors.detectron.centernet2.checkpoints import Checkpoint
-from vocal.detectors.detectron.centernet2.detector import CascadeRegions, CenterNet2Model
+from vocal.detectors.detectron.centernet2.detector import SCORE_FLOOR, CascadeRegions
 from vocal.detectors.detectron.centernet2.model import CenterNet2
 from vocal.detectors.detectron.centernet2.proposal_loss import HeatTargets, heat_targets
 from vocal.detectors.detectron.centernet2.train import step_losses
@@ -149,7 +149,7 @@ def test_features_proposals_and_cascade(models, photos, golden):
 def test_detections_and_masks(models, photos, golden, prefix):
     regions = CascadeRegions(models[prefix].eval(), photos[0].pixels, 256, (467, 625))
     scores = regions.scores(normalize(golden["classifier"], dim=1).T)
-    rows, classes = select_detections(regions.boxes, scores, CenterNet2Model.score_floor, 300)
+    rows, classes = select_detections(regions.boxes, scores, SCORE_FLOOR, 300)
     wanted = torch.column_stack([golden[f"{prefix}det_boxes"], golden[f"{prefix}det_classes"]])
     order = paired(torch.column_stack([regions.boxes[rows], classes]), wanted, 0.1)
     close(scores[rows, classes][order], golden[f"{prefix}det_scores"][:-1], 2e-4)

@@ -23,7 +23,6 @@ from vocal.bank.align import BankBuilder
 from vocal.detectors.detectron.photos import by_content
 from vocal.params import AlignParams
 from vocal.project.profiles import apply_profile
-from vocal.support.files import write_text
 
 SMALL = {
     "backbone": "resnet18",
@@ -73,7 +72,6 @@ def machine(folder, rank, url, monkeypatch):
     bank = BankBuilder(space.vocabulary, space.embeddings, space.aggregator).build(0.5, AlignParams())
     for path in (artifacts.BANK, artifacts.ENRICHED_BANK):
         bank.save(path)
-    write_text(artifacts.SCORED_REGIONS, "")
     return project
 
 

@@ -20,7 +20,7 @@ from detectron2.data.samplers import RepeatFactorTrainingSampler
 from tests import scenes
 from tests.lines import fit_line
 from tests.vectors import Space
-from vocal.bank.bank import Classifier
+from vocal.bank.bank import Bank, Classifier
 from vocal.detectors.curriculum import Curriculum
 from vocal.detectors.detect_all import detect_all
 from vocal.detectors.detectron.baron.train import train_baron
@@ -38,8 +38,10 @@ from vocal.encoders.word_reader import WordReader
 from vocal.formats.datasets.coco_mini import read_coco_mini
 from vocal.formats.datasets.lvis import read_lvis
 from vocal.formats.datasets.split import split_boxes
+from vocal.language.synonyms import NAMES
 from vocal.params import CenterNet2Params, DetectParams, LaunchParams, Params
 from vocal.support.errors import VocalError
+from vocal.support.runtime import Runtime
 
 
 def test_repeat_factors_are_detectron2s():
@@ -204,13 +206,16 @@ def test_each_layout_of_detics_checkpoints_is_scored_on_lvis(tmp_path, classes, 
     assert torch.equal(opened.model.stored_classifier, model.stored_classifier)
 
     small = CenterNet2Params(test_size=64, test_proposals=4)
-    engine, store = (
-        CenterNet2Model(replace(opened, encoder="made-up"), small, "float32"),
+    detector, store = (
+        CenterNet2Model(replace(opened, encoder="made-up"), small, Runtime("float32")),
         DetectionStore(tmp_path),
     )
     photo = read_lvis(scenes.lvis(tmp_path)).images.head(1)
     vocabulary = [replace(space.vocabulary[0], dataset="lvis")] * 1203
-    detect_all(engine, {}, photo, vocabulary, {}, DetectParams(), store)
+    words = Classifier(torch.randn(1203, 64), torch.zeros(1203, 64))
+    unweighted = [{"text": [], "examples": []}] * 1203
+    bank = Bank("made-up", ["name"] * 1203, {"vision_mean": words}, unweighted, 0.5, [None] * 1203)
+    detect_all(detector, photo, vocabulary, {NAMES: bank}, DetectParams(classifiers=["vision"]), store)
     assert store.runs()["classifier"].to_list() == ["released"] * (classes != 80)
     for folder in store.runs()["folder"]:
         assert store.scan(folder).collect()["class_id"].max() < 1203

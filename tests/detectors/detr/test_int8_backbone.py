@@ -10,7 +10,7 @@ from PIL import Image
 from vocal.detectors.detr import box_head, int8_backbone
 from vocal.detectors.detr.network import Detr
 from vocal.params import RegionParams
-from vocal.support.runtime import uses_int8
+from vocal.support.runtime import Runtime, uses_int8
 
 PHOTO = Image.effect_mandelbrot((90, 61), (-2, -1, 1, 1), 30).convert("RGB")
 
@@ -33,19 +33,21 @@ def params(tmp_path, monkeypatch):
 
 
 def test_the_maps_are_close_and_share_templates_but_no_cache(params, tmp_path, monkeypatch):
-    exact = Detr(params, "float32")
+    exact = Detr(params, Runtime("float32"))
     ranges = int8_backbone.measure_ranges(exact.resnet, [exact.pixels(PHOTO.rotate(180))])
     monkeypatch.setattr(int8_backbone, "SHIPPED_RANGES", tmp_path / "ranges.json")
     int8_backbone.SHIPPED_RANGES.write_text(json.dumps({exact.weights: ranges}))
-    rounded = Detr(params, "auto")
+    rounded = Detr(params, Runtime("auto"))
     for found, wanted in zip(rounded.view(PHOTO).maps, exact.view(PHOTO).maps, strict=True):
         assert 0 < (found - wanted).norm() / wanted.norm() < 0.1
     assert rounded.identity == exact.identity
-    assert rounded.key != exact.key == Detr(params, "float32").key
+    assert rounded.key != exact.key == Detr(params, Runtime("float32")).key
 
 
 def test_another_detr_than_the_measured_one_stays_in_float32(params):
-    found, wanted = (Detr(params, precision).view(PHOTO).maps[-1] for precision in ("auto", "float32"))
+    found, wanted = (
+        Detr(params, Runtime(precision)).view(PHOTO).maps[-1] for precision in ("auto", "float32")
+    )
     assert found.equal(wanted)
 
 

@@ -18,8 +18,10 @@ from vocal.params import RegionParams
 from vocal.support.errors import VocalError
 from vocal.support.pretrained import load_pretrained
 from vocal.support.resume import Resumable
+from vocal.support.runtime import Runtime
 
 PHOTO = Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 96, 3), dtype=np.uint8))
+FLOAT32 = Runtime("float32")
 SPECK = [40.0, 30, 44, 34]  # far smaller than any box of the stand-in DETR
 
 
@@ -52,7 +54,7 @@ def test_folding_the_norms_leaves_detrs_boxes_as_they_were(detr, tmp_path):
         buffer.uniform_(*((0.5, 1.5) if name.endswith(("weight", "running_var")) else (-0.5, 0.5)))
     for part in (plain, processor):
         part.save_pretrained(tmp_path)
-    folded = Detr(RegionParams(model=str(tmp_path), image_size=64), "float32")
+    folded = Detr(RegionParams(model=str(tmp_path), image_size=64), FLOAT32)
     assert not list(folded._model.model.backbone.buffers())
     with torch.no_grad():
         expected = plain.cpu()(**processor(images=PHOTO, do_resize=False, return_tensors="pt"))
@@ -110,18 +112,14 @@ def test_the_box_head_learns_to_box_objects_in_new_places(tmp_path):
 
 def test_the_box_head_adds_only_new_boxes_and_only_for_its_own_detr(detr):
     params = RegionParams(model=detr, image_size=128, extra_boxes=7)
-    shipped = Proposer(params, "float32")
-    assert len(shipped.extra_boxes(shipped.look(PHOTO))[0]) == 0
-    network = Detr(params, "float32").weights
-    proposer, other = (
-        Proposer(params, "float32", box_head.BoxHead(network, [8, 8, 32]).eval()) for _ in "ab"
-    )
-    more, objectness = proposer.extra_boxes(proposer.look(PHOTO))
+    shipped = Proposer(params, FLOAT32)
+    assert len(shipped.extra_boxes(shipped.start(PHOTO))[0]) == 0
+    network = Detr(params, FLOAT32).weights
+    proposer, other = (Proposer(params, FLOAT32, box_head.BoxHead(network, [8, 8, 32]).eval()) for _ in "ab")
+    more, objectness = proposer.extra_boxes(proposer.start(PHOTO))
     assert len(more) == len(objectness) == 7
-    assert box_iou(more, proposer.detr_boxes(proposer.look(PHOTO))[0]).max() < 0.7
-    assert not other.extra_boxes(other.look(PHOTO))[0].equal(
-        more
-    )  # each head has its own entries in the cache
+    assert box_iou(more, proposer.detr_boxes(proposer.start(PHOTO))[0]).max() < 0.7
+    assert not other.extra_boxes(other.start(PHOTO))[0].equal(more)
 
 
 def test_a_centernet2_checkpoint_gives_the_extra_boxes(detr, tmp_path):
@@ -133,8 +131,8 @@ def test_a_centernet2_checkpoint_gives_the_extra_boxes(detr, tmp_path):
     model = CenterNet2("resnet18", 32, 3, class_bias=True, masks=False).eval()
     Checkpoint(model, "encoder", released=False).save(tmp_path / "c.pt")
     params = RegionParams(model=detr, image_size=128, extra_boxes=7, centernet2=tmp_path / "c.pt")
-    proposer = Proposer(params, "float32")
-    found, objectness = proposer.extra_boxes(proposer.look(PHOTO))
+    proposer = Proposer(params, FLOAT32)
+    found, objectness = proposer.extra_boxes(proposer.start(PHOTO))
     doubled = torch.from_numpy(np.array(PHOTO.resize((192, 128), Image.Resampling.BILINEAR)))
     with torch.no_grad():
         own = model([doubled.permute(2, 0, 1)], 2000).boxes[0] / 2
@@ -160,12 +158,12 @@ def test_a_template_finds_its_own_kind_of_object_and_no_other(count):
 
 
 def test_only_a_class_that_detr_misses_gets_a_template(detr):
-    proposer = Proposer(RegionParams(model=detr, image_size=64), "float32")
-    boxes, objectness = proposer.detr_boxes(proposer.look(PHOTO))
+    proposer = Proposer(RegionParams(model=detr, image_size=64), FLOAT32)
+    boxes, objectness = proposer.detr_boxes(proposer.start(PHOTO))
     seen, missed = (PHOTO, boxes[objectness.argmax()]), (PHOTO, torch.tensor(SPECK))
     assert proposer.template([seen]) is proposer.template([seen, missed, seen]) is None
     assert proposer.template([missed, seen, missed, missed]).width == pytest.approx(4)
-    switched_off = Proposer(RegionParams(model=detr, image_size=64, templates=False), "float32")
+    switched_off = Proposer(RegionParams(model=detr, image_size=64, templates=False), FLOAT32)
     assert switched_off.template([missed]) is None
 
 

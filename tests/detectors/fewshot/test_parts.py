@@ -3,23 +3,25 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 from scipy.optimize import minimize
 from torch.nn.functional import normalize
 from torchvision.ops import box_iou
 
 import vocal
 from vocal.bank.bank import Bank, Classifier
-from vocal.detectors.fewshot import fit, windows
+from vocal.detectors.fewshot import fit, templates
+from vocal.detectors.fewshot.fit_bank import HeadFitter
 from vocal.detectors.fewshot.label_issues import likelier_classes
-from vocal.detectors.fewshot.samples import ALL_CLASSES, Evidence
-from vocal.detectors.fewshot.scoring import OwlHead
-from vocal.detectors.fewshot.lesson import Course, OwlLesson
-from vocal.detectors.fewshot.views import SMALL, tiles_for, views_of, zoom_of
+from vocal.detectors.fewshot.samples import ALL_CLASSES, Samples, TrainingSet
+from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits, labels_of
+from vocal.detectors.fewshot.settings import Settings
 from vocal.detectors.fewshot.templates import find_windows, template_of
-from vocal.detectors.protocol import Hints
+from vocal.detectors.fewshot.views import tiles_for, to_photo, to_shares, windows_of, zoom_of
+from vocal.detectors.frozen.scorer import CosineScorer
+from vocal.detectors.model import Instances
 from vocal.detectors.selection import select
 
+SETTINGS = Settings()
 WIDTH, APPEARANCE, OWL = 24, 8, 8
 KINDS = normalize(torch.randn(4, WIDTH + OWL, generator=torch.Generator().manual_seed(0))) * 1.7
 BACKGROUND = 3
@@ -32,11 +34,11 @@ def seeded():
 
 
 @pytest.fixture
-def head():
+def scorer():
     """It starts every box at one logit, so that only the fit tells them apart."""
-    head = OwlHead("planted", WIDTH, WIDTH - APPEARANCE, 1, 1).requires_grad_(False)
-    head.starting_calibration.zero_()
-    return head
+    scorer = CosineScorer("planted", WIDTH, WIDTH - APPEARANCE, 1, 1).requires_grad_(False)
+    scorer.starting_calibration.zero_()
+    return scorer
 
 
 def boxes_of(kinds):
@@ -44,7 +46,7 @@ def boxes_of(kinds):
     return torch.cat([rows, torch.tensor([0.0, 1]).expand(len(kinds), 2)], 1)
 
 
-def evidence_of(shown, classes, rest, negatives=(), **changes):
+def samples_of(shown, classes, rest, negatives=(), **changes):
     """A box of the kind `shown` for each example, then boxes of the kinds `rest`."""
     count, total = len(shown), len(shown) + len(rest)
     parts = {
@@ -61,22 +63,24 @@ def evidence_of(shown, classes, rest, negatives=(), **changes):
         "negatives": torch.tensor(negatives, dtype=torch.long).view(-1, 3),
         "whitening": torch.cat([torch.zeros(1, APPEARANCE), torch.randn(APPEARANCE, APPEARANCE)]),
     }
-    return Evidence(**parts | changes)
+    return Samples(**parts | changes)
 
 
 def words():
     return Classifier(torch.eye(3, WIDTH), torch.zeros(3, WIDTH))
 
 
-def fitted(head, evidence):
-    return fit.Fitter(evidence, head).fit(words(), evidence.classes, torch.ones(len(evidence.classes)))
+def fitted(scorer, samples):
+    return fit.Fitter(samples, scorer, SETTINGS).fit(
+        words(), samples.classes, torch.ones(len(samples.classes))
+    )
 
 
-def logits(head, extras, shape=(0.0, 0.0)):
+def logits(scorer, extras, shape=(0.0, 0.0)):
     """(kind, class), for boxes that no fit has seen."""
-    regions = head.prepare_regions(boxes_of([0, 1, 2, 3]), torch.full((4,), 0.99))
-    classifier = head.prepare_classifier(Classifier(words().text, words().vision, None, extras))
-    return head.logits(regions, torch.tensor(shape).expand(4, 2), classifier)
+    regions = Regions.of(scorer, boxes_of([0, 1, 2, 3]), torch.full((4,), 0.99))
+    weights = ClassWeights.of(scorer, Classifier(words().text, words().vision, None, extras), SETTINGS.score)
+    return fitted_logits(regions, torch.tensor(shape).expand(4, 2), weights)
 
 
 def test_the_regression_reaches_scipys_minimum(monkeypatch):
@@ -96,32 +100,32 @@ def test_the_regression_reaches_scipys_minimum(monkeypatch):
         assert [*weights[:, column].tolist(), float(bias[column])] == pytest.approx(best, abs=0.01)
 
 
-def test_each_head_finds_its_own_kind_and_a_class_that_nothing_concerns_is_left_alone(head):
+def test_each_head_finds_its_own_kind_and_a_class_that_nothing_concerns_is_left_alone(scorer):
     classes = [0] * 5 + [1] * 5
-    found = logits(head, fitted(head, evidence_of(classes, classes, [BACKGROUND] * 50)))
+    found = logits(scorer, fitted(scorer, samples_of(classes, classes, [BACKGROUND] * 50)))
     assert found[0, 0] > 0 > found[[1, BACKGROUND], 0].max()
     assert found[1, 1] > 0 > found[[0, BACKGROUND], 1].max()
-    torch.testing.assert_close(found[:, 2], logits(head, {})[:, 2])
+    torch.testing.assert_close(found[:, 2], logits(scorer, {})[:, 2])
 
 
-def test_the_stored_head_scores_raw_embeddings_as_the_regression_scored_its_features(head, monkeypatch):
+def test_the_stored_head_scores_raw_embeddings_as_the_regression_scored_its_features(scorer, monkeypatch):
     weights = torch.randn(WIDTH + OWL, 1)
     monkeypatch.setattr(fit, "_regression", lambda *_: (weights.T, torch.tensor([0.7])))
     monkeypatch.setattr(fit, "_LONE_EXAMPLE_LIFT", 0)
-    evidence = evidence_of([0, 0], [0, 0], [1, 2, 3])
-    stored = fitted(head, evidence)
-    raw = evidence.embeddings[:, :-2].float() @ stored["weights"][0] + stored["bias"][0]
-    torch.testing.assert_close(raw, fit.Fitter(evidence, head).features @ weights[:, 0] + 0.7)
+    samples = samples_of([0, 0], [0, 0], [1, 2, 3])
+    stored = fitted(scorer, samples)
+    raw = samples.embeddings[:, :-2].float() @ stored["weights"][0] + stored["bias"][0]
+    torch.testing.assert_close(raw, fit.Fitter(samples, scorer, SETTINGS).features @ weights[:, 0] + 0.7)
 
 
 @pytest.mark.parametrize("examples", [0, 5])
 @pytest.mark.parametrize("barred", [0, ALL_CLASSES])
 @pytest.mark.parametrize("boxed", [0, 1])
-def test_negatives_lower_their_kind_and_little_else(head, examples, barred, boxed):
+def test_negatives_lower_their_kind_and_little_else(scorer, examples, barred, boxed):
     rest, shown = [2] * 3 + [0, 1] * 10 * (not examples) + [BACKGROUND] * 60, [0] * examples
     negatives = [(examples + row, barred, boxed) for row in range(3)]
     before, after = (
-        logits(head, fitted(head, evidence_of(shown, shown, rest, listed))).sigmoid()
+        logits(scorer, fitted(scorer, samples_of(shown, shown, rest, listed))).sigmoid()
         for listed in ([], negatives)
     )
     assert after[2, 0] < 0.7 * before[2, 0]
@@ -129,17 +133,17 @@ def test_negatives_lower_their_kind_and_little_else(head, examples, barred, boxe
     assert bool(after[2, 1] < 0.7 * before[2, 1]) == (barred == ALL_CLASSES)
 
 
-def test_margins_and_shapes_follow_boxed_examples_and_not_cut_outs(head):
+def test_margins_and_shapes_follow_boxed_examples_and_not_cut_outs(scorer):
     classes, drawn = [0] * 60 + [1] * 3, torch.tensor([-0.1, 0, 0.1, 0.2])
     margins, shapes = drawn.repeat(63, 1), torch.tensor([-2.0, 0.3]).repeat(63, 1)
     margins[60:], shapes[60:] = torch.nan, torch.nan
-    found = fitted(head, evidence_of(classes, classes, [3] * 20, margins=margins, example_shapes=shapes))
+    found = fitted(scorer, samples_of(classes, classes, [3] * 20, margins=margins, example_shapes=shapes))
     torch.testing.assert_close(
         found["margins"], torch.stack([drawn, 0 * drawn, 0 * drawn]), atol=0.01, rtol=0
     )
     # The user's boxes are 1.2 times as wide and as tall as the network's.
     assert found["usual_shape"][0].tolist() == pytest.approx([-2 - np.log(1.2), 0.3], abs=0.01)
-    usual, odd = (logits(head, found, shape) for shape in ((-2.2, 0.3), (-0.5, 0.3)))
+    usual, odd = (logits(scorer, found, shape) for shape in ((-2.2, 0.3), (-0.5, 0.3)))
     assert usual[0, 0] > odd[0, 0] + 1
     assert found["shape_precision"][1:].eq(0).all()
 
@@ -155,72 +159,78 @@ def test_exactly_the_mislabelled_examples_are_doubted(swapped, many):
     assert (found[0].tolist(), found[1]) == (true.tolist(), many)
 
 
-def test_a_wrong_example_is_named_and_teaches_nothing(head):
+def test_a_wrong_example_is_named_and_teaches_nothing(scorer):
     classes, shown = [0] * 8 + [1] * 8, [0] * 7 + [1] * 9
     weights = [
         {"text": [], "examples": [(f"{name}{i}.png", 1 / 8) for i in range(8 * (name != "gear"))]}
         for name in NAMES
     ]
     bank = Bank("planted", NAMES, {"multimodal": words()}, weights, 0.5, [None] * 3)
-    course = Course([0, 1, 2], evidence_of(shown, classes, [BACKGROUND] * 50), Hints())
-    taught = OwlLesson(head, [course]).taught(bank)
+    training = TrainingSet(samples_of(shown, classes, [BACKGROUND] * 50), 1, {}, None)
+    taught = HeadFitter(scorer, SETTINGS, [([0, 1, 2], training)])(bank)
     assert taught.doubts == ["bolt: the example bolt7.png looks like nut, and is left out"]
     assert taught.input_weights[0]["examples"][7] == ("bolt7.png", 0)
-    assert logits(head, taught.classifiers["multimodal"].extras)[1, 0] < -1
+    assert logits(scorer, taught.classifiers["multimodal"].extras)[1, 0] < -1
 
 
 def plantation(centres):
-    """Views of a photo of 640 x 320, tokens with a blob at each cell of `centres`, and the blobs' boxes."""
+    """The views of a photo of 640 x 320, maps with a blob at each cell of `centres`, and the blobs' boxes."""
     cells = torch.cartesian_prod(*[torch.arange(32.0) + 0.5] * 2).flip(1)
     centres = torch.tensor(centres, dtype=torch.float32)
     blobs = (-torch.cdist(cells, centres).square() / 3).exp().sum(1).view(32, 32, 1)
     tokens = blobs * torch.linspace(-1, 1, 32) + 0.03 * torch.randn(32, 32, 32)
     boxes = torch.cat([centres - 2.5, centres + 2.5], 1) * torch.tensor([20, 10] * 2)
-    return views_of(Image.new("RGB", (640, 320)), 1), lambda view: (tokens, tokens), boxes
+    return [(0, 0, 640, 320)], torch.cat([tokens, tokens], 2).view(1, 1024, 64), boxes
 
 
 @pytest.mark.parametrize("examples", [1, 3])
 def test_a_template_finds_each_planted_object_in_another_photo_once(examples):
-    views, tokens, boxes = plantation([(6, 8), (20, 10), (14, 24)])
-    template = template_of([(views, box) for box in boxes[:examples]], tokens, torch.tensor([5 / 32] * 2))
-    views, tokens, boxes = plantation([(25, 5), (8, 15), (17, 16), (26, 26)])
-    found = find_windows(views, tokens, template)
+    views, maps, boxes = plantation([(6, 8), (20, 10), (14, 24)])
+    template = template_of(
+        [(views, maps, box) for box in boxes[:examples]], torch.tensor([5 / 32] * 2), SETTINGS
+    )
+    views, maps, boxes = plantation([(25, 5), (8, 15), (17, 16), (26, 26)])
+    found = find_windows(views, maps, template, SETTINGS)
     assert (box_iou(boxes, found[:4, :4]).amax(1) > 0.6).all()
     assert found[3, 4] > 2 * found[4, 4]
 
 
 def test_a_template_passes_over_blobs_of_another_look_and_needs_a_whole_token():
-    views, tokens, boxes = plantation([(6, 8), (20, 10), (14, 24)])
-    template = template_of([(views, box) for box in boxes], tokens, torch.tensor([5 / 32] * 2))
-    last, middle = tokens(views[0])
-    alike, unlike = (find_windows(views, lambda _, s=s: (s * last, middle), template) for s in (1, -1))
+    views, maps, boxes = plantation([(6, 8), (20, 10), (14, 24)])
+    template = template_of([(views, maps, box) for box in boxes], torch.tensor([5 / 32] * 2), SETTINGS)
+    last, middle = maps.chunk(2, 2)
+    alike, unlike = (
+        find_windows(views, torch.cat([s * last, middle], 2), template, SETTINGS) for s in (1, -1)
+    )
     assert unlike[0, 4] < 0.05 < 0.5 < alike[0, 4]
-    assert template_of([(views, torch.tensor([50.0, 50, 55, 55]))], tokens, torch.tensor([0.01] * 2)) is None
+    speck = views, maps, torch.tensor([50.0, 50, 55, 55])
+    assert template_of([speck], torch.tensor([0.01] * 2), SETTINGS) is None
 
 
 def test_tiles_come_with_small_examples_and_cover_the_photo():
-    assert tiles_for([]) == tiles_for([2 * SMALL]) == tiles_for([SMALL / 3] + [0.3] * 20) == 1
-    assert tiles_for([1.01 * SMALL / zoom_of(2)]) == 2
-    assert len(views_of(Image.new("RGB", (96, 72)), 3)) == 1
-    whole, *tiles = views_of(Image.new("RGB", (2001, 1203)), 3)
+    views, small = SETTINGS.views, SETTINGS.views.small
+    assert {tiles_for(sizes, views) for sizes in ([], [2 * small], [small / 3] + [0.3] * 20)} == {1}
+    assert tiles_for([1.01 * small / zoom_of(2, views)], views) == 2
+    assert len(windows_of((96, 72), 3, views)) == 1
+    whole, *tiles = windows_of((2001, 1203), 3, views)
     covered = np.zeros((1203, 2001), dtype=bool)
-    for view in tiles:
-        left, top, right, bottom = view.window
+    for window in tiles:
+        left, top, right, bottom = window
         covered[top:bottom, left:right] = True
-        assert view.to_photo(torch.tensor([[0.0, 0, 1, 1]])).tolist() == [list(view.window)]
-        assert view.to_shares(torch.tensor(view.window)).tolist() == [0, 0, 1, 1]
-    assert (len(tiles), covered.all(), whole.window) == (9, True, (0, 0, 2001, 1203))
+        assert to_photo(torch.tensor([[0.0, 0, 1, 1]]), window).tolist() == [list(window)]
+        assert to_shares(torch.tensor(window), window).tolist() == [0, 0, 1, 1]
+    assert (len(tiles), covered.all(), whole) == (9, True, (0, 0, 2001, 1203))
 
 
 def test_an_object_gets_one_label_and_a_part_inside_it_survives(owl_checkpoint):
-    finder = vocal.Detector("car, truck, wheel", checkpoint=owl_checkpoint)
-    engine, classifier = finder._engine, finder._finder.classifier
+    head = vocal.Detector("car, truck, wheel", checkpoint=owl_checkpoint)._predictor.head
     car, again, wheel = [0.0, 0, 100, 60], [1.0, 1, 101, 61], [5.0, 35, 30, 60]
     scores = torch.tensor([[0.9, 0.6, 0], [0.5, 0.8, 0], [0, 0, 0.4]])  # car, truck, wheel
 
     def chosen(all_labels, boxes=(car, again, wheel), limit=9):
-        boxes = torch.tensor(boxes).view(-1, 4)
-        found = select(engine, classifier, boxes, scores[: len(boxes)], 0.1, limit, all_labels)
+        boxes, own = torch.tensor(boxes).view(-1, 4), scores[: len(boxes)]
+        instances = Instances(boxes, own, labels_of(own, head.weights.classes))
+        found = select(instances, head, 0.1, limit, all_labels)
         return torch.stack(found, 1).tolist()
 
     assert chosen(False) == [[0, 0], [2, 2]]
@@ -235,5 +245,5 @@ def test_confirming_a_templates_best_matches_does_not_hide_the_other_objects():
     drawn, others = objects[:1], objects[1:]
     alike = normalize(drawn + 0.5 * others[:6])
     for examples, marks in ((drawn, [True]), (torch.cat([drawn, alike]), [True] + [False] * 6)):
-        matcher = windows._matcher(examples, torch.tensor(marks), 0.26)
+        matcher = templates._matcher(examples, torch.tensor(marks), 0.26)
         assert float((others @ matcher).mean()) == pytest.approx(1, abs=0.25)

@@ -17,9 +17,8 @@ from tests.releases.running import force_float32, read_yaml, rows, train
 from tests.releases.test_c64dfe8 import RELEASE, assert_same
 from vocal.bank.bank import Bank
 from vocal.classes import load_vocabulary
-from vocal.detectors.frozen.features import load_features
+from vocal.detectors.fewshot.fit_bank import HeadFitter
 from vocal.detectors.frozen.scorer import CosineScorer
-from vocal.detectors.fewshot.lesson import OwlLesson
 from vocal.detectors.runs import DetectionStore
 from vocal.formats.datasets.tables import CORNERS
 from vocal.params import DETR, OWL_VIT, RegionParams
@@ -160,9 +159,8 @@ def test_templates_and_tiles_follow_their_keys():
     ).write_parquet("data/examples.parquet")
     for templates, tiles in ((True, None), (False, 1)):
         run({"regions.templates": templates, "regions.tiles": tiles}, "regions", "regions")
-        hints = OwlLesson.load(Path("data/lesson.pt")).courses[0].hints
-        (photo,) = load_features(Path("data/scored_regions.pt")).values()
-        assert bool(hints.templates) == bool(len(photo.windows)) == (hints.tiles > 1) == templates
+        ((_, training),) = HeadFitter.load(Path("data/support.pt")).groups
+        assert bool(training.templates) == (training.tiles > 1) == templates
 
 
 def test_auto_means_detr_where_a_key_needs_it():
@@ -180,6 +178,6 @@ def test_a_box_head_trained_on_the_datasets_boxes_travels_in_detrs_detector(detr
     run({"regions.model": detr, "regions.image_size": 64, "regions.extra_boxes": None}, last="train_detector")
     before = boxes()  # the shipped head does not fit the stand-in DETR
     run({"regions.box_head_steps": 4}, "train_boxes")
-    assert all(photo.extras for photo in load_features(Path("data/scored_regions.pt")).values())
+    assert_the_library_finds_what_the_run_found()
     assert CosineScorer.load(Path("data/detector.pt")).box_head
     assert len(boxes()) > len(before) + 5

@@ -6,9 +6,10 @@ import vocal
 from tests.detectors.fewshot.test_library import LEFT, RIGHT
 from tests.teaching import folder_of_pairs
 from vocal.classes import Example, GivenClass
-from vocal.detectors.finder import Finder
-from vocal.detectors.questions import Answered, best_questions
-from vocal.evaluation import held_out
+from vocal.detectors.fewshot.model import FewShotModel
+from vocal.detectors.predictor import Predictor
+from vocal.detectors.questions import best_questions
+from vocal.formats.answered import Answered
 from vocal.formats.detections import Detection
 from vocal.formats.given import Given
 from vocal.teach.tally import Tally
@@ -34,17 +35,19 @@ def test_one_object_gets_one_question_at_a_time_and_none_that_is_answered():
     given, found = Given([GivenClass("cat"), GivenClass("dog")]), [at(0, "cat", 0.5), at(0, "dog", 0.5)]
     assert len(best_questions([("a.jpg", found)], given, 9)) == 1
     assert Answered(denied=[("cat", found[0].box)]).open_among(found) == found[1:]
-    assert Answered(shown=[("cat", found[0].box)]).open_among(found) == []
+    assert Answered(confirmed=[("cat", found[0].box)]).open_among(found) == []
 
 
-def test_only_detections_that_the_answers_contradict_count_as_mistakes():
-    said = Answered(
-        [("cat", at(i, "", 0).box) for i in range(5)], [("cat", at(i, "", 0).box) for i in range(5, 10)]
-    )
-    found = [at(0, "cat", 0.9), at(1, "cat", 0.8), at(5, "cat", 0.7), at(20, "cat", 0.6), at(2, "cat", 0.1)]
-    for said.complete, precision in ((False, 200 / 3), (True, 50)):
-        held_out._judge(found, said, result := {"cat": held_out.Trial()})
-        assert result["cat"].at(0.25) == {"objects": 5, "recall": 40, "precision": pytest.approx(precision)}
+@pytest.mark.parametrize("name", ["cat", "dog"])
+@pytest.mark.parametrize("box", [(5, 5, 20, 20), (30, 10, 60, 30), (0, 0, 100, 100)])
+def test_no_question_is_about_a_part_of_a_confirmed_object_or_a_box_around_it(name, box):
+    said, found = Answered([("cat", at(0, "", 0).box)]), [Detection(name, 0.5, box), at(1, name, 0.5)]
+    assert said.worth_asking(found) == found[1:]
+
+
+def test_another_class_may_still_be_suggested_within_a_confirmed_object():
+    found = [Detection(name, 0.5, (5, 5, 20, 20)) for name in ("cat", "collar")]
+    assert Answered([("cat", at(0, "", 0).box)]).open_among(found) == found[1:]
 
 
 def test_no_photo_is_judged_by_a_detector_that_learned_from_it(tmp_path, owl_checkpoint, monkeypatch):
@@ -54,18 +57,18 @@ def test_no_photo_is_judged_by_a_detector_that_learned_from_it(tmp_path, owl_che
         {"red": [(file, RIGHT) for file in files]},
     )
     detector = vocal.Detector(examples=examples, negatives=negatives, checkpoint=owl_checkpoint)
-    learned, judged, fitted, look = [], [], Finder.fitted, held_out.remembered_look
+    learned, judged, fitted, selected = [], [], FewShotModel.fit, Predictor.select
 
-    def fit(engine, base, given):
+    def fit(model, given, *arguments):
         learned.append({one.photo for one in given.classes[0].examples + given.classes[0].negatives})
-        return fitted(engine, base, given)
+        return fitted(model, given, *arguments)
 
-    def judge(engine, picture, hints):
-        judged.append((picture.photo, picture.photo in learned[-1]))
-        return look(engine, picture, hints)
+    def judge(predictor, extracted, *arguments):
+        judged.append((extracted.photo.source, extracted.photo.source in learned[-1]))
+        return selected(predictor, extracted, *arguments)
 
-    monkeypatch.setattr(Finder, "fitted", fit)
-    monkeypatch.setattr(held_out, "remembered_look", judge)
+    monkeypatch.setattr(FewShotModel, "fit", fit)
+    monkeypatch.setattr(Predictor, "select", judge)
     assert detector.estimate()["red"]["objects"] == 6
     assert sorted(judged) == [(file, False) for file in files]
 

@@ -19,6 +19,7 @@ from vocal.formats.lazy_photo import Photo
 from vocal.params import CenterNet2Params
 from vocal.support.runtime import Runtime
 
+SCORE_FLOOR = 0.02
 _MASKS_PER_BATCH = 32
 
 
@@ -66,7 +67,7 @@ class CenterNet2Model(Model[CascadeRegions]):
             checkpoint.model,
             checkpoint.encoder,
             runtime,
-            score_floor=0.02,
+            score_floor=SCORE_FLOOR,
             has_masks=checkpoint.model.roi_heads.mask_head is not None,
             released_classifier=Classifier(stored, torch.zeros_like(stored)) if checkpoint.released else None,
         )
