@@ -1,6 +1,6 @@
 """The library's public face."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,12 +10,13 @@ import torch
 from PIL import Image
 
 from vocal.bank.bank import Bank
+from vocal.bank.build import readable
 from vocal.bank.extend import given_in
 from vocal.classes import Example, GivenClass, PhotoSource
 from vocal.detectors.feature_cache import cached
 from vocal.detectors.frozen.scorer import CALIBRATION
 from vocal.detectors.loading import default_model, load_model
-from vocal.detectors.model import Model
+from vocal.detectors.model import Model, SearchPlan
 from vocal.detectors.predictor import Predictor
 from vocal.detectors.questions import FLOOR, answers_in, best_questions
 from vocal.detectors.tiles import windows
@@ -38,6 +39,7 @@ from vocal.support.runtime import Runtime, device_named
 from vocal.support.tensor_files import require_replaceable
 
 Estimate = dict[str, dict[str, float | None]]
+OnPhoto = Callable[[Any, int], None]
 
 
 class Detector:
@@ -107,6 +109,13 @@ class Detector:
         return {name: [source for source, _ in weights["examples"]] for name, weights in pairs}
 
     @property
+    def unreadable_names(self) -> list[str]:
+        """The classes without an example whose words are all in a script that the encoder lacks."""
+        unknown = len(self._base.names) if self._base and not self._base.support else 0  # it kept no words
+        worded = [entry for entry in self._given.classes[unknown:] if not entry.examples]
+        return readable(worded, self._model.info.space().params)[1] if worded else []
+
+    @property
     def threshold(self) -> float:
         """The one that holds where a call gives none. It can be set, and is saved with the bank."""
         return self._model.info.threshold if self._threshold is None else self._threshold
@@ -162,6 +171,7 @@ class Detector:
         and may name the model.
         """
         require_one_page(photo)
+        require_one_page(photo)
         return next(self.detect_many([photo], threshold, all_labels=all_labels, masks=masks))
 
     def detect_many(
@@ -211,11 +221,16 @@ class Detector:
         warn_of([doubt for doubt in self.doubts if doubt not in known])
 
     def refit(
-        self, classes: Sequence[GivenClass], negatives: Sequence[Example], kept: Mapping[str, str]
+        self,
+        classes: Sequence[GivenClass],
+        negatives: Sequence[Example],
+        kept: Mapping[str, str],
+        on_photo: OnPhoto | None = None,
     ) -> "Detector":
         """A new detector on the same networks, for a caller that keeps the examples and may take some back.
 
         It has the classes in `kept`, each under its new name, and then learns as `add` does, in silence.
+        `on_photo` is called before a photo's features are extracted, with the photo and the number of tiles.
         """
         other, ids = object.__new__(Detector), [self.names.index(name) for name in kept]
         other._set_up(
@@ -225,7 +240,7 @@ class Detector:
             self._device,
         )
         other._model, other._threshold = self._model, self._threshold
-        other._fit(other._given.plus(classes, None, cast(Pictures, negatives), None))
+        other._fit(other._given.plus(classes, None, cast(Pictures, negatives), None), on_photo)
         return other
 
     def questions(
@@ -235,7 +250,7 @@ class Detector:
         predictor, given = self._predictor, self._given
         answers, searched = answers_in(given), map(Photo.of, progress(photos_in(photos), "Searching"))
         candidates = (
-            (photo.source, answers[identity_of(photo.source)].open_among(found))
+            (photo.source, answers[identity_of(photo.source)].worth_asking(found))
             for photo, found in predictor(searched, FLOOR, all_labels=True)
         )
         return best_questions(candidates, given, count, predictor.bank.templates)
@@ -261,9 +276,8 @@ class Detector:
             raise VocalError("it is not for OWL-ViT; build it again with the default model")
         size = size or self._bank.usual_photo or (1280, 960)
         if len(windows(*size)) > 1:
-            warn(
-                f"a photo of {size[0]} x {size[1]} is searched whole, where the library also searches its parts"
-            )
+            sides = f"{size[0]} x {size[1]}"
+            warn(f"a photo of {sides} is searched whole, where the library also searches its parts")
         return traceable(size), size
 
     def __getstate__(self) -> dict[str, Any]:
@@ -301,12 +315,20 @@ class Detector:
     def _predictor(self) -> Predictor:
         return Predictor(self._model, self._bank)
 
-    def _fitted(self, given: Given) -> Predictor:
-        with self._runtime.exclusive(), torch.no_grad():
-            return Predictor(self._model, self._model.fit(given, self._base, cached(self._model)))
+    def _fitted(self, given: Given, on_photo: OnPhoto | None = None) -> Predictor:
+        extract = cached(self._model)
 
-    def _fit(self, given: Given) -> None:
-        self._predictor = predictor = self._fitted(given)
+        def reported(photos: Sequence[Photo], plan: SearchPlan) -> list[Any]:
+            if on_photo:
+                for photo in photos:
+                    on_photo(photo.source, plan.tiles)
+            return extract(photos, plan)
+
+        with self._runtime.exclusive(), torch.no_grad():
+            return Predictor(self._model, self._model.fit(given, self._base, reported))
+
+    def _fit(self, given: Given, on_photo: OnPhoto | None = None) -> None:
+        self._predictor = predictor = self._fitted(given, on_photo)
         self._given, self._bank = given, predictor.bank
 
     def _checked(self, threshold: float | None) -> float:

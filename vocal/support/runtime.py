@@ -1,7 +1,7 @@
 """Where networks run, and in which number format."""
 
 import os
-import threading
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -12,12 +12,12 @@ import torch
 
 from vocal.params import Precision
 from vocal.support.errors import VocalError, warn
+from vocal.support.loading import LOADING
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 _GPU_BATCH = 8
-_MPS = threading.RLock()
 
 
 def best_device() -> torch.device:
@@ -39,7 +39,8 @@ def device_named(name: str | torch.device | None) -> torch.device:
 def _usable(device: torch.device) -> torch.device:
     """PyTorch calls a card available even if it has no kernels for it, so one is tried."""
     try:
-        torch.ones(1, device=device if device.type == "cuda" else "cpu").sum().item()
+        with warnings.catch_warnings(action="ignore"):  # PyTorch's own take a dozen lines
+            torch.ones(1, device=device if device.type == "cuda" else "cpu").sum().item()
     except RuntimeError as error:
         warn(f"this PyTorch cannot run on {device} ({str(error).splitlines()[0]}), so the CPU is used")
         return torch.device("cpu")
@@ -98,8 +99,11 @@ class Runtime:
         return torch.autocast(self.device.type, self.dtype) if self.dtype == torch.bfloat16 else nullcontext()
 
     def exclusive(self) -> AbstractContextManager[object]:
-        """Hold it while using the device: MPS crashes if two threads call it at once."""
-        return _MPS if self.device.type == "mps" else nullcontext()
+        """Hold it while using the device: MPS crashes if two threads call it at once.
+
+        It is the lock for loading, since each is taken inside the other, and two locks would deadlock.
+        """
+        return LOADING if self.device.type == "mps" else nullcontext()
 
     def in_batches(self, network: Callable[[Sequence[T]], Iterable[U]], inputs: Sequence[T]) -> list[U]:
         """One output for each input. Running out of memory halves the batch."""
