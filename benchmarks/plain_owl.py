@@ -44,11 +44,11 @@ class PlainOwl:
     def by_examples(self, examples: Sequence[Example]) -> Tensor:
         """A query (E,): the examples' mean of the best-overlapping embedding least like its photo."""
         chosen = []
-        for photo, box in map(placed, examples):
-            boxes, tokens = self._seen(photo)
+        for photo, box in (placed([example]) for example in examples):
+            boxes, tokens = self._features(photo.image)
             embeddings, overlaps = (
                 self._model.class_predictor(tokens[None])[1][0],
-                box_iou(boxes, box[None].to(boxes))[:, 0],
+                box_iou(boxes, box.to(boxes))[:, 0],
             )
             near = embeddings[overlaps >= _NEAR_BEST * overlaps.max()]
             chosen.append(near[(near @ embeddings.mean(0)).argmin()])
@@ -57,14 +57,14 @@ class PlainOwl:
     @torch.no_grad()
     def scored(self, photo: Image.Image, queries: Tensor, limit: int) -> list[tuple[float, ...]]:
         """(class, score, corners) after NMS by class, with every label of each box."""
-        boxes, tokens = self._seen(photo)
+        boxes, tokens = self._features(photo)
         logits = self._model.class_predictor(tokens[None], queries[None])[0][0]
         scores = (logits / 10).sigmoid()  # guided logits would round to 1
         rows, classes = select_detections(boxes, scores, 0, limit)
         found = zip(classes.tolist(), scores[rows, classes].tolist(), boxes[rows].tolist(), strict=True)
         return [(class_id, score, *box) for class_id, score, box in found]
 
-    def _seen(self, photo: Image.Image) -> tuple[Tensor, Tensor]:
+    def _features(self, photo: Image.Image) -> tuple[Tensor, Tensor]:
         def run() -> Tensor:
             pixels = self._processor(images=photo, return_tensors="pt")["pixel_values"].to(best_device())
             tokens = (grid := self._model.image_embedder(pixels)[0]).flatten(1, 2)

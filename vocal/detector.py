@@ -171,7 +171,6 @@ class Detector:
         and may name the model.
         """
         require_one_page(photo)
-        require_one_page(photo)
         return next(self.detect_many([photo], threshold, all_labels=all_labels, masks=masks))
 
     def detect_many(

@@ -1,6 +1,7 @@
 """Scores every variant for each draw of examples. The detector is the run's own: banks are swapped in."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any
@@ -13,14 +14,14 @@ from benchmarks.ablations.variants import MOST_EXAMPLES, Variant, variants
 from stages import artifacts
 from vocal.bank.aggregator import Aggregator
 from vocal.bank.align import BankBuilder
-from vocal.bank.bank import Bank, Classifier
+from vocal.bank.bank import Bank
 from vocal.bank.embed import Wording, embed_words, with_examples
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import Vocabulary, load_vocabulary
 from vocal.detectors.detect_all import detect
 from vocal.detectors.detr.model import DetrModel
-from vocal.detectors.frozen.features import load_features
 from vocal.detectors.frozen.scorer import CosineScorer
+from vocal.detectors.predictor import Predictor
 from vocal.encoders.build import build_encoder
 from vocal.encoders.protocol import Encoder
 from vocal.evaluation.average_precision import Scorer
@@ -33,6 +34,7 @@ from vocal.params import DETR, Params
 from vocal.project.params_file import load_params
 from vocal.support.errors import VocalError, exit_on_error
 from vocal.support.progress import progress
+from vocal.support.runtime import Runtime
 
 _WRONG_SENSES = Path(__file__).with_name("wrong_senses.json")  # model-written
 
@@ -62,23 +64,17 @@ def wrong_weight(bank: Bank) -> float | None:
     return fmean(map(sum, filter(None, shares))) if any(shares) else None
 
 
-def accuracies(classifiers: Mapping[str, Classifier], params: Params, classes: int) -> dict[str, float]:
-    """AP50. Equal classifiers are scored once."""
+def accuracies(banks: Mapping[str, Bank], params: Params, classes: int) -> dict[str, float]:
+    """AP50 of each bank's multimodal classifier. Equal ones are scored once."""
     images, ids = pl.read_parquet(artifacts.IMAGES).filter("scored"), list(range(classes))
-    twin = {
-        key: next(other for other, earlier in classifiers.items() if earlier.equals(classifier))
-        for key, classifier in classifiers.items()
-    }
-    distinct = {key: classifiers[key] for key in twin.values()}
-    engine, stored = (
-        DetrModel(CosineScorer.load(artifacts.DETECTOR), params.precision),
-        load_features(artifacts.SCORED_REGIONS),
-    )
-    photos = progress(images.rows(named=True), "Detecting")
-    parts = list(detect(engine, photos, distinct, ids, params.detect.max_detections, stored=stored))
+    first: dict[str, str] = {}
+    twin = {key: first.setdefault(bank.key, key) for key, bank in banks.items()}
+    model = DetrModel(CosineScorer.load(artifacts.DETECTOR), Runtime(params.precision))
+    predictors = {key: Predictor(model, banks[key], split_long=False) for key in first.values()}
+    parts = list(detect(predictors, images, ids, params.detect))
     scorer = Scorer(images, pl.read_parquet(artifacts.SCORED_BOXES), ids, "box")
-    found = {key: scorer.score(pl.concat(part[key] for part in parts).lazy()) for key in distinct}
-    return {key: fmean(found[twin[key]]["AP50"]) for key in classifiers}
+    found = {key: scorer.score(pl.concat(part[key] for part in parts).lazy()) for key in predictors}
+    return {key: fmean(found[twin[key]]["AP50"]) for key in banks}
 
 
 def main(
@@ -90,13 +86,13 @@ def main(
     if run != ("frozen", DETR, "coco-mini") or params.data.transfer:
         raise VocalError(f"the ablations need a run of: vocal profile coco-mini -S regions.model={DETR}")
     vocabulary, said = load_vocabulary(artifacts.VOCABULARY), Embeddings.load(artifacts.EMBEDDINGS)
-    encoder = build_encoder(params.encoder, params.precision)
+    encoder = build_encoder(params.encoder, Runtime(params.precision), cached=True)
     files = {"wrong senses": _WRONG_SENSES} | ({descriptions.stem: descriptions} if descriptions else {})
     rewritten = {
         key: described_by(path, encoder, vocabulary, params.describe.count) for key, path in files.items()
     }
     rows: list[dict[str, Any]] = []
-    classifiers = {}
+    banks = {}
     for seed in range(params.seed, params.seed + draws):
         split = prepare_data(params.data.model_copy(update={"examples_per_class": MOST_EXAMPLES}), seed)
         examples = examples_by_class(split.images, split.examples, len(vocabulary), seed)
@@ -104,10 +100,10 @@ def main(
         for variant in progress(list(variants(shown, rewritten, params)), "Aligning"):
             bank = bank_of(variant, vocabulary)
             for name in variant.classifiers:
-                classifiers[str(len(rows))] = bank.classifiers[name]
+                banks[str(len(rows))] = replace(bank, classifiers={"multimodal": bank.classifiers[name]})
                 labels = {"topic": variant.topic, "setting": variant.setting, "classifier": name}
                 rows.append(labels | {"seed": seed, "wrong_weight": wrong_weight(bank)})
-    scores = pl.Series(list(accuracies(classifiers, params, len(vocabulary)).values()))
+    scores = pl.Series(list(accuracies(banks, params, len(vocabulary)).values()))
     write_report(pl.DataFrame(rows, infer_schema_length=None).with_columns(AP50=scores), Path("reports"))
 
 

@@ -74,15 +74,16 @@ def test_pycocotools_and_polars_read_the_scores(command, expected, tmp_path):
 
 def test_a_job_skips_an_unreadable_photo_and_resumes(command, tmp_path, monkeypatch, capsys):
     (tmp_path / "photos/broken.jpg").write_bytes((tmp_path / "photos/crème brûlée.JPG").read_bytes()[:700])
-    seen, detect = [], vocal.Detector.detect
+    seen, detect = [], vocal.Detector.detect_many
 
-    def interrupted(self, photo, threshold, **options):
-        seen.append(photo.size)
-        if len(seen) == 2:
+    def interrupted(self, photos, threshold, **options):
+        seen.extend(photo.size for photo in photos)
+        if photos and len(seen) == 2:
             raise KeyboardInterrupt
-        return detect(self, photo, threshold, **options)
+        return detect(self, photos, threshold, **options)
 
-    monkeypatch.setattr(vocal.Detector, "detect", interrupted)
+    monkeypatch.setattr(vocal.Detector, "batch_size", 1)
+    monkeypatch.setattr(vocal.Detector, "detect_many", interrupted)
     job = "detect", "photos", "--out", "photos/out", "--classes"
     assert command(*job, "mug") != 0
     assert not (tmp_path / "photos/out/detections.json").exists()

@@ -20,11 +20,11 @@ import vocal
 from tests import ROOT
 from tests.detectors.fewshot.test_library import LEFT, RIGHT, pair, score_at
 from tests.detectors.test_library import noise
-from vocal.detectors import checkpoints
-from vocal.detectors.fewshot import eyes
+from vocal.detectors import loading
 from vocal.encoders.owl import Owl
 from vocal.formats import results
 from vocal.formats.detections import MaskedDetection
+from vocal.formats.lazy_photo import Photo
 from vocal.formats.masks import encoded
 from vocal.support import extras, runtime
 
@@ -32,8 +32,8 @@ PLAIN = [vocal.Detection("cup", 0.75, (10.0, 30.0, 60.0, 70.0)), vocal.Detection
 PHOTO = pair("red", "blue")
 
 
-def found_in(source, found=PLAIN, photo=PHOTO):
-    return vocal.Detections(found, ["mug", "cup"], source, photo)
+def found_in(source, found=PLAIN):
+    return vocal.Detections(found, ["mug", "cup"], Photo.of(source))
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_a_notebook_gets_the_drawing_at_a_modest_size_while_the_photo_lasts(tmp_
     monkeypatch.setattr(results, "_previews", deque(maxlen=1))
     (photo := Image.new("RGB", (2880, 1440), "white")).save(path := tmp_path / "a.png")
     boxed = [vocal.Detection("mug", 0.5, (600, 600, 1800, 1200))]
-    both = [found_in(source, boxed, photo) for source in (path, photo)]
+    both = [found_in(source, boxed) for source in (path, photo)]
     for found in both:
         shown = Image.open(io.BytesIO(found._repr_jpeg_()))
         assert shown.size == (960, 480)
@@ -103,7 +103,7 @@ def test_a_folder_or_an_endless_stream_gives_what_single_photos_do(detector, tmp
 
     stream = finder.detect_many(camera(), 0)
     assert [next(stream), next(stream)] == expected[:2]
-    assert len(taken) <= finder._batch_size + 1
+    assert len(taken) <= finder.batch_size + 1
     found[0].names.clear()
     assert finder.names == ["mug", "cup"]
 
@@ -113,8 +113,7 @@ def test_batches_as_a_gpu_takes_them_give_what_single_photos_do(detector, monkey
     photos = [noise(seed) for seed in range(5)]
     expected = [finder.detect(photo, 0)[0] for photo in photos]
     monkeypatch.setenv("VOCAL_CACHE", str(tmp_path))
-    monkeypatch.setattr(eyes, "best_device", lambda: torch.device("cuda"))
-    monkeypatch.setattr(vocal.Detector, "_batch_size", 3)
+    monkeypatch.setattr(runtime.Runtime, "batch_size", 3)
     monkeypatch.setattr(Owl, "__call__", lambda owl, batch: sizes.append(len(batch)) or run(owl, batch))
     found = [one[0] for one in finder.detect_many(photos, 0)]
     assert sizes == [3, 2]
@@ -166,9 +165,9 @@ def test_a_pickle_is_small_loads_networks_late_and_can_grow(stored, examples, re
     expected, content = built.detect(noise(0), 0), pickle.dumps(built)
     assert len(content) < 20_000
     monkeypatch.chdir(tmp_path)
-    checkpoints._load.cache_clear()
+    loading._load.cache_clear()
     landed = pickle.loads(content)
-    assert (landed.names, checkpoints._load.cache_info().currsize) == (built.names, 0)
+    assert (landed.names, loading._load.cache_info().currsize) == (built.names, 0)
     assert landed.detect(noise(0), 0) == expected
     landed.add("cup", examples={"mug": (PHOTO, RIGHT)})
     assert "cup" not in built.names
@@ -176,14 +175,13 @@ def test_a_pickle_is_small_loads_networks_late_and_can_grow(stored, examples, re
 
 
 def test_a_device_is_chosen_or_refused(detector, monkeypatch):
-    assert detector("mug", device=" CPU")._device == torch.device("cpu")
+    assert detector("mug", device=" CPU").device == "cpu"
     with pytest.raises(vocal.VocalError, match=r"the device cannot be 'cuda:99'; this machine has .*cpu"):
         detector("mug", device="cuda:99")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-    with runtime.on_device(runtime.device_named(None)):
-        assert (runtime.best_device().type, runtime.float64_device().type) == ("mps", "cpu")
-        assert (runtime.network_dtype("auto"), runtime.uses_int8("auto")) == (torch.float32, False)
+    apple = runtime.Runtime(device=runtime.device_named(None))
+    assert (apple.device.type, apple.dtype, apple.int8) == ("mps", torch.float32, False)
     assert runtime.best_device().type == "cpu"
 
 

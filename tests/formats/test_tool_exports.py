@@ -112,7 +112,7 @@ def test_label_studios_sdk_accepts_the_tasks_for_the_configuration(tmp_path, com
     check = interface.validate_annotation if complete else interface.validate_prediction
     for task in json.loads((out / "tasks.json").read_text()):
         (boxes,) = task["annotations" if complete else "predictions"]
-        assert interface.validate_task(task) and check(boxes)
+        assert interface.validate_task({"data": task["data"]}) and check(boxes)
         boxes["result"][0]["value"]["rectanglelabels"] = ["another class"]
         assert not check(boxes)
 

@@ -53,7 +53,7 @@ def test_the_figures_are_those_of_pycocotools(tmp_path, seed):
     photos = [int(Path(photo).stem) for photo in dataset.images.filter("scored")["path"]]
     waiting = {False: iter(photos), True: iter(photos)}
 
-    def detect(photo, threshold, all_labels):
+    def detect(all_labels):
         image_id = next(waiting[all_labels])
         found = [
             (names[r["category_id"]], r["score"], *r["bbox"]) for r in results if r["image_id"] == image_id
@@ -63,9 +63,9 @@ def test_the_figures_are_those_of_pycocotools(tmp_path, seed):
     planted = SimpleNamespace(
         names=[*names.values()][::-1],
         doubts=[],
-        detect=detect,
-        _look_ahead=lambda photos: None,
-        _engine=SimpleNamespace(threshold=0.4),
+        detect_many=lambda photos, _, all_labels: [detect(all_labels) for _ in photos],
+        batch_size=4,
+        threshold=0.4,
     )
     figures = evaluate_detector(planted, dataset).figures
 

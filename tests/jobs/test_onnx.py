@@ -20,9 +20,9 @@ from tests.detectors.fewshot.test_library import LEFT, pair
 from tests.manual import code_in
 from tests.releases.running import command, force_float32
 from vocal.bank.bank import Bank
-from vocal.detectors import checkpoints
+from vocal.detectors import loading
+from vocal.detectors.fewshot.graph import LEAST_SCORE
 from vocal.detectors.frozen.scorer import CosineScorer
-from vocal.detectors.fewshot.graph import LEAST_SCORE, DetectorGraph
 from vocal.formats.photos import open_photo
 from vocal.jobs import onnx_model
 
@@ -42,9 +42,9 @@ def float32(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         force_float32(patch)
         patch.setenv("VOCAL_CACHE", str(tmp_path_factory.mktemp("cache")))
-        checkpoints._load.cache_clear()
+        loading._load.cache_clear()
         yield
-        checkpoints._load.cache_clear()
+        loading._load.cache_clear()
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def exported(float32, owl_checkpoint, tmp_path_factory):
     folder, photo = tmp_path_factory.mktemp("exported"), scene((640, 480))
     examples = {"dot": [(photo, (x, 100, x + 16, 116)) for x in (100, 500)], "b": (photo, (9, 9, 300, 200))}
     detector = vocal.Detector('cat, "café"', examples=examples, checkpoint=owl_checkpoint)
-    assert (detector._bank.tiles, len(detector._bank.templates)) == (2, 1)
+    assert (detector.tiles, len(detector._bank.templates)) == (2, 1)
     detector.save(folder / "bank.pt")
     export(folder, f"--checkpoint={owl_checkpoint}")
     return detector, folder
@@ -101,6 +101,21 @@ def test_the_model_is_valid_tells_its_classes_and_takes_any_size(exported, sessi
         assert ((boxes >= 0) & (boxes <= [width, height] * 2)).all()
 
 
+def nodes_of(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            for branch in (attribute.g, *attribute.graphs):
+                yield from nodes_of(branch)
+
+
+def test_the_graph_has_no_antialiased_resize_which_most_runtimes_lack(exported):
+    model = onnx.load(exported[1] / "model.onnx")
+    nodes = [node for part in (model.graph, *model.functions) for node in nodes_of(part)]
+    assert "Conv" in {node.op_type for node in nodes}
+    assert [node.name for node in nodes for a in node.attribute if a.name == "antialias" and a.i] == []
+
+
 def test_the_docs_example_needs_only_the_runtime_and_turns_a_phone_photo(exported, session):
     (detector, folder), exif = exported, Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
@@ -118,7 +133,7 @@ def test_the_docs_example_needs_only_the_runtime_and_turns_a_phone_photo(exporte
 @torch.no_grad()
 def test_the_graph_without_tiles_agrees_too_and_leaves_the_librarys_networks_alone(owl_checkpoint, examples):
     detector, photo = vocal.Detector("mug", examples=examples, checkpoint=owl_checkpoint), scene((200, 300))
-    found = DetectorGraph(detector._finder, (96, 72))(torch.from_numpy(np.array(photo)))
+    found = detector.as_module((96, 72))[0](torch.from_numpy(np.array(photo)))
     assert_agree(detector.detect(photo, LEAST_SCORE), *found)
 
 

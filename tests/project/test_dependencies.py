@@ -7,23 +7,23 @@ import grimp
 import pytest
 
 from tests.projects import ROOT
-from vocal.detectors.kinds import module_of
+from vocal.detectors.kinds import folders
 from vocal.params import KindName, Params
 from vocal.project.fingerprints import files_used
 from vocal.project.params_file import read_yaml
 
 STAGES = read_yaml(ROOT / "dvc.yaml")["stages"]
-KINDS = get_args(KindName)
+KINDS = {*get_args(KindName), *folders()}
 
 
-def used(stage, kind="frozen"):
+def used(stage, kind="fewshot"):
     return {file.relative_to(ROOT).as_posix() for file in files_used(ROOT / f"stages/{stage}.py", ROOT, kind)}
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", folders())
 def test_a_fingerprint_holds_the_modules_that_grimp_finds(kind):
     graph = grimp.build_graph("vocal", "stages", exclude_type_checking_imports=True, cache_dir=None)
-    graph.add_import(importer="vocal.detectors.kinds", imported=module_of(kind))
+    graph.add_import(importer="vocal.detectors.kinds", imported=folders()[kind])
     for stage in STAGES:
         expected, waiting = set(), {f"stages.{stage}"}
         while waiting:
@@ -38,7 +38,8 @@ def test_every_data_file_in_the_library_is_in_some_fingerprint():
     files = {path.relative_to(ROOT).as_posix() for path in (ROOT / "vocal").rglob("*.*")}
     data = {file for file in files if not file.endswith((".py", ".pyc", ".typed"))}
     pages = {file for file in data if file.startswith("vocal/teach/page/")} | {"vocal/report/evaluation.html"}
-    assert data - set().union(*map(used, STAGES)) == pages  # no stage's
+    seen = {file for stage in STAGES for kind in folders() for file in used(stage, kind)}
+    assert data - seen == pages  # no stage's
 
 
 @pytest.mark.parametrize("name", sorted(STAGES.keys() - {"check", "code"}))
@@ -77,5 +78,5 @@ def test_every_parameter_that_changes_a_result_is_tracked():
 
 
 def test_evaluation_loads_no_encoder():
-    """Nor does `align`, but it reaches all of its kind's code, so test_owl_pipeline.py checks it at work."""
+    """Nor does `align`, but it reaches all of its kind's code, so each kind's tests check it at work."""
     assert "vocal/encoders/build.py" not in used("evaluate")

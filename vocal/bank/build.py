@@ -43,7 +43,12 @@ def aligned_bank(classes: Sequence[GivenClass], space: EmbeddingSpace) -> Bank:
     """
     defaults, encoder = Params(), space.encoder
     words, centre = space.centres or (torch.zeros(1, encoder.width), torch.zeros(encoder.width))
-    names, classes = [given.name for given in classes], _readable(classes, space.params)
+    names, (classes, lost) = [given.name for given in classes], readable(classes, space.params)
+    if lost:
+        warn_once(
+            f"{space.params.model} cannot read {abridge(lost)}; "
+            "add an English synonym, a description or examples"
+        )
     vocabulary = [ObjectClass("", given.name, "other", tuple(given.synonyms)) for given in classes]
     rows = [
         (i, text, split_elements(text)[:1]) for i, given in enumerate(classes) for text in given.descriptions
@@ -62,10 +67,10 @@ def aligned_bank(classes: Sequence[GivenClass], space: EmbeddingSpace) -> Bank:
     return replace(bank, names=names, classifiers={"multimodal": bank.classifiers["multimodal"]})
 
 
-def _readable(classes: Sequence[GivenClass], encoder: EncoderParams) -> list[GivenClass]:
-    """Without the texts in a script that the encoder lacks: to it they mean nothing."""
+def readable(classes: Sequence[GivenClass], encoder: EncoderParams) -> tuple[list[GivenClass], list[str]]:
+    """Without the texts in a script that the encoder lacks, and the names of those that have nothing else."""
     if encoder.backend != "transformers":
-        return list(classes)
+        return list(classes), []
     tokenizer = _tokenizer(encoder.model)
 
     def can_read(text: str) -> bool:
@@ -89,8 +94,4 @@ def _readable(classes: Sequence[GivenClass], encoder: EncoderParams) -> list[Giv
         else:
             lost.append(given.name)
         result.append(given)
-    if lost:
-        warn_once(
-            f"{encoder.model} cannot read {abridge(lost)}; add an English synonym, a description or examples"
-        )
-    return result
+    return result, lost

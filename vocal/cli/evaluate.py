@@ -13,7 +13,7 @@ from rich.text import Text
 from vocal.classes import MAX_EXAMPLES
 from vocal.cli.options import BankFile, Checkpoint, Model
 from vocal.support.cache import digest
-from vocal.support.errors import VocalError
+from vocal.support.errors import VocalError, recording_warnings, warn_of
 from vocal.support.outputs import output_folder
 
 _FIGURES, _PAGE = "evaluation.json", "evaluation.html"
@@ -51,7 +51,7 @@ def evaluate(
     """Build a detector from a dataset's training photos, and score it on the others."""
     if bank and shots is not None:
         raise VocalError("give --shots or --bank, not both: a bank has its examples already")
-    with output_folder(out, "evaluate") as folder:
+    with output_folder(out, "evaluate") as folder, recording_warnings() as printed:
         folder.claim([_FIGURES, _PAGE])
         from vocal.formats.datasets.examples import classes_of
         from vocal.formats.datasets.own.find import read_for_scoring
@@ -60,16 +60,24 @@ def evaluate(
             path, cast(Any, form and form.value), annotations, needs_training=not bank and shots != 0
         )
         from vocal.detector import Detector
-        from vocal.jobs.evaluate import evaluate_detector, warn_of_seen_objects
-        from vocal.report.evaluation import evaluation_page, table_of
+        from vocal.jobs.evaluate import evaluate_detector
+        from vocal.jobs.evaluate_warnings import class_warnings
+        from vocal.report.evaluation import evaluation_page, table_of, warnings_by_cause
 
         classes, negatives = ([], []) if bank else classes_of(dataset, shots, seed)
         detector = Detector(
             cast(Any, classes), negatives=cast(Any, negatives), bank=bank, checkpoint=checkpoint, model=model
         )
         evaluation = evaluate_detector(detector, dataset)
-        if bank:
-            warn_of_seen_objects(detector, dataset)
+        drawn = None if bank else {entry.name: entry.examples for entry in classes}
+        by_class = class_warnings(detector, dataset, evaluation.figures, drawn)
+        for name, listed in by_class.items():
+            evaluation.figures["classes"][name]["warnings"] = listed
+        # The doubts have a key of their own.
+        earlier = [
+            text for text in printed if text not in detector.doubts and not text.endswith("of that kind")
+        ]
+        evaluation.figures["warnings"] = (causes := warnings_by_cause(by_class)) + earlier
 
         given = {None: "all training boxes", 0: "names alone"}.get(
             shots, f"up to {shots} boxes a class (seed {seed})"
@@ -89,4 +97,5 @@ def evaluate(
     for row in rows:
         table.add_row(*map(Text, row))
     Console().print(table)
+    warn_of(causes)
     print(f"{setting} Wrote {out / _FIGURES} and {out / _PAGE}\n{moved}".rstrip())

@@ -72,7 +72,7 @@ def best_questions(
     while len(chosen) < count and (waiting := [name for name, pool in pools.items() if pool]):
         name = min(waiting, key=lambda name: (turns[name], asked[name]))
         _, index, photo, one = pools[name].pop()
-        if taken[index].open_among([one]):  # one question an object at a time
+        if taken[index].worth_asking([one]):  # one question an object at a time
             taken[index].confirmed.append((name, one.box))
             turns[name] += 1
             chosen.append((photo, one))

@@ -1,5 +1,7 @@
 """How good each class is, judged on the user's own answers by detectors that were fitted without them."""
 
+import math
+from bisect import bisect_right, insort
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -10,12 +12,32 @@ from vocal.bank.support_set import EncodedExample, pictures_in
 from vocal.classes import Example
 from vocal.detectors.predictor import Predictor
 from vocal.detectors.questions import FLOOR, answers_in
-from vocal.formats.answered import Answered, Boxes
+from vocal.formats.answered import PART_SHARE, Answered, Boxes, corners, share_within
 from vocal.formats.detections import Detection
 from vocal.formats.given import Given
 from vocal.formats.lazy_photo import Photo, identity_of
 
 FEWEST_OBJECTS, _FOLDS, _MOST_PHOTOS, _IOU = 5, 3, 300, 0.5
+_FEWEST_PHOTOS, _MOST_UNJUDGED = 5, 0.05  # for a precision
+_MARGIN, _Z = 0.15, 1.96  # its 95% interval must lie within the margin
+
+
+@dataclass
+class Judged:
+    """The scores of one class's detections in one photo, lowest first."""
+
+    complete: bool  # for this class, so that none is unjudged
+    hits: list[float] = field(default_factory=list)
+    mistakes: list[float] = field(default_factory=list)
+    unjudged: list[float] = field(default_factory=list)  # the answers are silent on them
+
+    def counts(self, threshold: float) -> tuple[int, int, int]:
+        """Of the hits, the unjudged ones, and all."""
+        hits, mistakes, unjudged = (
+            len(scores) - bisect_right(scores, threshold)
+            for scores in (self.hits, self.mistakes, self.unjudged)
+        )
+        return hits, unjudged, hits + mistakes + unjudged
 
 
 @dataclass
@@ -23,19 +45,41 @@ class Trial:
     """One class's scores in photos that its detector never saw."""
 
     objects: list[float] = field(default_factory=list)  # for each example; 0 if it was not found
-    mistakes: list[float] = field(default_factory=list)  # of detections that the answers contradict
-    counterexamples: int = 0  # answers that could have shown a mistake
+    photos: list[Judged] = field(default_factory=list)
 
     def at(self, threshold: float) -> dict[str, float | None]:
         """In percent. None where there are too few answers to tell."""
-        hits, wrong = (sum(score > threshold for score in scores) for scores in (self.objects, self.mistakes))
-        enough = len(self.objects) >= FEWEST_OBJECTS
-        judged = enough and self.counterexamples >= FEWEST_OBJECTS and hits + wrong
+        enough, found = len(self.objects) >= FEWEST_OBJECTS, sum(score > threshold for score in self.objects)
         return {
             "objects": len(self.objects),
-            "recall": 100 * hits / len(self.objects) if enough else None,
-            "precision": 100 * hits / (hits + wrong) if judged else None,
+            "recall": 100 * found / len(self.objects) if enough else None,
+            "precision": self._precision(threshold) if enough else None,
         }
+
+    def _precision(self, threshold: float) -> float | None:
+        """Most mistakes are among the unjudged boxes. Unless those are few, only complete photos count."""
+        counts = [photo.counts(threshold) for photo in self.photos]
+        if sum(unjudged for _, unjudged, _ in counts) > _MOST_UNJUDGED * sum(boxes for *_, boxes in counts):
+            counts = [one for one, photo in zip(counts, self.photos, strict=True) if photo.complete]
+        return _share_if_certain([(hits, boxes) for hits, _, boxes in counts if boxes])
+
+
+def _share_if_certain(photos: list[tuple[int, int]]) -> float | None:
+    """In percent, from each photo's hits and boxes.
+
+    The interval is Wilson's. One photo's boxes tend to be right or wrong together, so they count as fewer the
+    more the photos differ (Kish's effective sample size).
+    """
+    if len(photos) < _FEWEST_PHOTOS:
+        return None
+    total = sum(boxes for _, boxes in photos)
+    share = sum(hits for hits, _ in photos) / total
+    variance = sum((hits - share * boxes) ** 2 for hits, boxes in photos) / total**2
+    variance *= len(photos) / (len(photos) - 1)
+    size = min(total, share * (1 - share) / variance) if variance else total
+    pull = _Z**2 / size
+    reach = abs(0.5 - share) * pull + math.sqrt(pull * (share * (1 - share) + pull / 4))
+    return 100 * share if reach / (1 + pull) <= _MARGIN else None
 
 
 def trials(fit: Callable[[Given], Predictor], given: Given) -> dict[str, Trial]:
@@ -67,34 +111,29 @@ def _without(given: Given, photos: set[object]) -> Given:
 
 
 def _judge(found: list[Detection], answered: Answered, result: dict[str, Trial]) -> None:
-    """`found` is best first. A detection on which the answers are silent counts for nothing."""
+    """`found` is best first."""
+    ours, confirmed = corners([one.box for one in found]), corners([box for _, box in answered.confirmed])
 
-    def near(boxes: Boxes) -> list[list[bool]]:
-        ours, theirs = (
-            torch.tensor(listed).view(-1, 4) for listed in ([d.box for d in found], [b for _, b in boxes])
-        )
-        return (box_iou(ours, theirs) >= _IOU).tolist()
+    def same_class(boxes: Boxes) -> torch.Tensor:
+        same = [[one.name == name for name, _ in boxes] for one in found]
+        return torch.tensor(same, dtype=torch.bool).view(len(found), len(boxes))
 
+    overlaps, own = box_iou(ours, confirmed), same_class(answered.confirmed)
+    denied = (box_iou(ours, corners([box for _, box in answered.denied])) >= _IOU) & same_class(
+        answered.denied
+    )
+    parts = own & (share_within(ours, confirmed) > PART_SHARE)
+    contradicted = (denied.any(1) | (overlaps >= _IOU).any(1) | parts.any(1)).tolist()
+    judged = {name: Judged(answered.complete or name in answered.closed) for name in result}
     scores = [0.0] * len(answered.confirmed)
-    for one, on_confirmed, on_denied in zip(
-        found, near(answered.confirmed), near(answered.denied), strict=True
-    ):
-        own = [
-            i
-            for i, (name, _) in enumerate(answered.confirmed)
-            if on_confirmed[i] and name == one.name and not scores[i]
-        ]
-        denied = any(
-            on and name == one.name for on, (name, _) in zip(on_denied, answered.denied, strict=True)
-        )
-        if own:
-            scores[own[0]] = one.score
-        elif answered.complete or denied or any(on_confirmed):
-            result[one.name].mistakes.append(one.score)
+    for one, fits, wrong in zip(found, (overlaps * own).tolist(), contradicted, strict=True):
+        photo = judged[one.name]
+        if free := [i for i, overlap in enumerate(fits) if overlap >= _IOU and not scores[i]]:
+            scores[max(free, key=fits.__getitem__)] = one.score
+            insort(photo.hits, one.score)
+        else:
+            insort(photo.mistakes if wrong or photo.complete else photo.unjudged, one.score)
     for (name, _), score in zip(answered.confirmed, scores, strict=True):
         result[name].objects.append(score)
-    for name, trial in result.items():
-        trial.counterexamples += FEWEST_OBJECTS * answered.complete + sum(
-            other != name for other, _ in answered.confirmed
-        )
-        trial.counterexamples += sum(other == name for other, _ in answered.denied)
+    for name in {one.name for one in found}:
+        result[name].photos.append(judged[name])

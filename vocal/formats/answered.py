@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import torch
-from torchvision.ops import box_iou
+from torch import Tensor
+from torchvision.ops import box_area, box_iou
 
 from vocal.formats.detections import Detection
 
 _SAME_CLASS_IOU, _OTHER_CLASS_IOU = 0.4, 0.6
+PART_SHARE = 0.8  # a box with so much of its area within another of its class is a part of that object
+_SHARED_IN_QUESTIONS = 0.5  # of the smaller box
 
 Boxes = list[tuple[str, Sequence[float]]]
 
@@ -27,8 +30,29 @@ class Answered:
         found = [one for one in found if not self.complete and one.name not in self.closed]
         if not found or not (known := self.confirmed + self.denied):
             return found
-        overlaps = box_iou(torch.tensor([one.box for one in found]), torch.tensor([box for _, box in known]))
+        ours, theirs = corners([one.box for one in found]), corners([box for _, box in known])
+        overlaps, count = box_iou(ours, theirs), len(self.confirmed)
         same = torch.tensor([[one.name == name for name, _ in known] for one in found])
-        taken = (overlaps[:, : len(self.confirmed)] > _OTHER_CLASS_IOU).any(1)
+        parts = same & (share_within(ours, theirs) > PART_SHARE)
+        taken = ((overlaps > _OTHER_CLASS_IOU) | parts)[:, :count].any(1)
         decided = taken | ((overlaps > _SAME_CLASS_IOU) & same).any(1)
         return [one for one, done in zip(found, decided.tolist(), strict=True) if not done]
+
+    def worth_asking(self, found: Sequence[Detection]) -> list[Detection]:
+        """The undecided ones that lie neither within a confirmed object of any class, nor around one."""
+        found = self.open_among(found)
+        ours, theirs = corners([one.box for one in found]), corners([box for _, box in self.confirmed])
+        shared = share_within(ours, theirs).maximum(share_within(theirs, ours).T)
+        nested = (shared > _SHARED_IN_QUESTIONS).any(1).tolist()
+        return [one for one, known in zip(found, nested, strict=True) if not known]
+
+
+def corners(boxes: Sequence[Sequence[float]]) -> Tensor:
+    """(N, 4)."""
+    return torch.tensor(boxes, dtype=torch.float32).view(-1, 4)
+
+
+def share_within(boxes: Tensor, others: Tensor) -> Tensor:
+    """(N, M): how much of the area of each of `boxes` (N, 4) lies within each of `others` (M, 4)."""
+    sides = boxes[:, None, 2:].minimum(others[:, 2:]) - boxes[:, None, :2].maximum(others[:, :2])
+    return sides.clamp(min=0).prod(2) / box_area(boxes).clamp(min=1e-9)[:, None]

@@ -87,7 +87,7 @@ def _roboflow(photos: Sequence[ExportedPhoto], names: list[str]) -> Files:
             results = [replace(photo.result, name=file) for photo, file in pairs]
             content = coco_content(results, names)
             if all(photo.complete for photo, _ in pairs):
-                content["info"] = {"description": "Labelled by hand in VOCAL"}
+                content["info"] = {"description": "Confirmed on VOCAL's teach page"}
             yield f"{folder}/_annotations.coco.json", _json(content)
 
 

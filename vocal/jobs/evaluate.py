@@ -10,9 +10,8 @@ from vocal.classes import name_keys
 from vocal.detector import Detector
 from vocal.evaluation.average_precision import Scorer
 from vocal.evaluation.matching import matched
-from vocal.formats.datasets.examples import examples_by_class
 from vocal.formats.datasets.tables import DETECTIONS, Dataset, photo_of
-from vocal.support.errors import VocalError, abridge, warn
+from vocal.support.errors import VocalError, abridge
 from vocal.support.progress import batches
 
 _FLOOR = 0.001
@@ -45,19 +44,6 @@ def evaluate_detector(detector: Detector, dataset: Dataset) -> Evaluation:
     return Evaluation(_figures(accuracy, detections, objects) | setting, detections, objects)
 
 
-def warn_of_seen_objects(detector: Detector, dataset: Dataset) -> None:
-    """A bank that was built from a dataset without a split has examples from all its photos."""
-    (objects,) = examples_by_class(
-        dataset.images.filter("scored"), dataset.boxes.with_columns(class_id=0), 1, 0
-    )
-    shown = {source for listed in detector.examples.values() for source in listed}
-    if seen := shown & {one.label for one in objects}:
-        warn(
-            f"{len(seen)} of the bank's examples are objects of the scored photos, going by file name and "
-            "box, so the figures are too high; without --bank, no example is from a scored photo"
-        )
-
-
 def _detections(
     detector: Detector, images: pl.DataFrame, names: list[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -67,8 +53,6 @@ def _detections(
     class_of = {name: known[key_of(name)] for name in detector.names if key_of(name) in known}
     if not class_of:
         raise VocalError(f"the bank has none of the dataset's classes, which are {abridge(names, 20)}")
-    if lacking := [name for class_id, name in enumerate(names) if class_id not in class_of.values()]:
-        warn(f"the bank lacks {abridge(lacking)}, whose objects count as missed")
     tables: dict[bool, list[pl.DataFrame]] = {False: [], True: []}
     for rows in batches(images.rows(named=True), detector.batch_size, "Detecting"):
         photos = list(map(photo_of, rows))

@@ -1,5 +1,6 @@
 """What `vocal evaluate` shows: a table by class, and a page of the worst misses and confusions."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import polars as pl
 from vocal.formats.datasets.tables import CORNERS, Dataset, photo_of
 from vocal.jobs.evaluate import Evaluation
 from vocal.report.html import boxed_part, render
+from vocal.support.errors import abridge
 
 _COLUMNS = ("objects", "AP", "AP50", "precision", "recall", "F1", "boxes_per_object")
 _SHOWN, _PAIRS = 18, 12
@@ -25,6 +27,15 @@ def table_of(figures: dict[str, Any]) -> list[list[str]]:
     rows = [*figures["classes"].items(), ("all classes", figures)]
     header = ["class", *(key.replace("_", " ") for key in _COLUMNS)]
     return [header, *([name, *(cell(key, row[key]) for key in _COLUMNS)] for name, row in rows)]
+
+
+def warnings_by_cause(by_class: dict[str, list[str]]) -> list[str]:
+    """One sentence for all the classes that have the same warning."""
+    names = defaultdict(list)
+    for name, listed in by_class.items():
+        for text in listed:
+            names[text].append(name)
+    return [f"{abridge(listed, 10)}: {text}" for text, listed in names.items()]
 
 
 def evaluation_page(evaluation: Evaluation, dataset: Dataset, title: str, setting: str) -> str:
@@ -56,6 +67,7 @@ def evaluation_page(evaluation: Evaluation, dataset: Dataset, title: str, settin
         setting=setting,
         figures=evaluation.figures,
         table=table_of(evaluation.figures),
+        notes=[row.get("warnings", []) for row in evaluation.figures["classes"].values()],
         pairs=[(names[really], names[said], count) for really, said, count in pairs.head(_PAIRS).rows()],
         galleries=[
             ("Confusions", "objects under another class's name", len(confused), list(cases(confused, _RED))),

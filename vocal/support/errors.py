@@ -2,12 +2,14 @@
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from tqdm import tqdm
 
 _warned: set[str] = set()
 _warning = threading.Lock()
+_records: dict[int, list[str]] = {}
 
 
 class VocalError(Exception):
@@ -23,6 +25,19 @@ def exit_on_error(main: Callable[[], object]) -> None:
 
 def warn(message: str) -> None:
     tqdm.write(f"warning: {message}", file=sys.stderr)  # clear of any progress bar
+    for record in list(_records.values()):
+        record.append(message)
+
+
+@contextmanager
+def recording_warnings() -> Iterator[list[str]]:
+    """They are printed all the same."""
+    record: list[str] = []
+    _records[id(record)] = record
+    try:
+        yield record
+    finally:
+        del _records[id(record)]
 
 
 def warn_once(message: str) -> None:

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from vocal.support.errors import VocalError
 from vocal.teach.journal import Journal
-from vocal.teach.records import Box, Change, Class, Complete, Size
+from vocal.teach.records import Box, Change, Class, Complete, Imported, Size
 
-_TABLES = ("classes", "boxes", "complete", "settings", "dismissed")
+_TABLES = ("classes", "boxes", "complete", "imported", "settings", "dismissed")
 Step = Literal["undo", "redo"]
 
 
@@ -27,6 +27,15 @@ class Said:
     # Given when the photo had another size. They are in neither table above, and so count nowhere.
     boxes_aside: dict[int, Box] = field(default_factory=dict)
     complete_aside: dict[str, Complete] = field(default_factory=dict)
+    imported: dict[str, Imported] = field(default_factory=dict)
+
+    @cached_property
+    def offered(self) -> dict[str, Complete]:
+        """The marks that a dataset's photos get once the user says that it leaves no object out."""
+        marked = self.complete.keys() | self.former_sizes.keys()
+        return {
+            name: one.offered for name, one in self.imported.items() if one.offered and name not in marked
+        }
 
     @cached_property
     def by_photo(self) -> dict[str, dict[int, Box]]:
@@ -94,7 +103,7 @@ class Answers:
     def ever_answered(self) -> set[str]:
         """The photos that have or once had an answer, but for what was undone."""
         if self._answered is None:
-            marked = {name for name, _ in self._history("complete")}
+            marked = {name for table in ("complete", "imported") for name, _ in self._history(table)}
             self._answered = marked | {box.photo for _, box in self._history("boxes")}
         return self._answered
 
@@ -161,7 +170,7 @@ class Answers:
         self._stacks["redo" if change.step == "undo" else "undo"].append(Change(change.what, **before))
 
     def _publish(self) -> None:
-        said = Said(dict(sorted(self._tables["classes"].items())))
+        said = Said(dict(sorted(self._tables["classes"].items())), imported=dict(self._tables["imported"]))
         for box_id, box in sorted(self._tables["boxes"].items()):
             fits = self._sizes.get(box.photo, box.size) == box.size
             (said.boxes if fits else said.boxes_aside)[box_id] = box

@@ -97,6 +97,15 @@ def mark_complete(answers: Answers, photo: str, size: Size, complete: bool) -> C
     return Change(f"mark {photo} as {'complete' if complete else 'open'}", complete=changed)
 
 
+def complete_imported(answers: Answers) -> Change:
+    said = answers.said
+    return Change(
+        f"mark the dataset's {len(said.offered):,} photos as complete",
+        complete=dict(said.offered),
+        imported={name: replace(said.imported[name], offered=None) for name in said.offered},
+    )
+
+
 def scale_aside(answers: Answers, photo: str, size: Size) -> Change:
     """Bring back the answers that are set aside. A box that would cover no pixel stays there."""
     boxes: dict[int, Box | None] = {}

@@ -4,31 +4,35 @@ import json
 import shlex
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from vocal.formats.detections import Detection, PhotoResult
-from vocal.formats.exports import LABELS, coco_content, label_files, yolo_files
+from vocal.formats.exports import LABELS, label_files, yolo_files
 from vocal.formats.portable_names import portable_names
+from vocal.formats.tool_exports import (
+    TOOL_FILES,
+    ExportedPhoto,
+    coco_with_origins,
+    splits_of_photos,
+    write_for_tool,
+)
 from vocal.formats.yolo_images import image_file, image_files
 from vocal.support.cache import digest
 from vocal.support.errors import VocalError
+from vocal.support.output_record import file_hash
 from vocal.support.outputs import OutputFolder
 from vocal.teach.answers import Said
+from vocal.teach.export_record import RECORD_FILE, RecordedClass, RecordedPhoto, record_bytes
 from vocal.teach.photo_set import PhotoSet
-from vocal.teach.session import Session
+from vocal.teach.project import DatasetForm, Project
+from vocal.teach.session import Ready, Session
 
 COCO_FILE, SUGGESTED = "annotations.json", "suggested"
+_FOR_TRAINERS = ("yolo", "roboflow")
 _writing = threading.Lock()
 
-
-@dataclass(frozen=True)
-class _Photo:
-    path: Path
-    confirmed: PhotoResult
-    suggested: PhotoResult
-    complete: bool
+Photos = dict[str, ExportedPhoto]  # by their names in the project
 
 
 def bank(session: Session) -> dict[str, Any]:
@@ -43,92 +47,129 @@ def bank(session: Session) -> dict[str, Any]:
     return {"path": str(path), "command": shlex.join(map(str, words))}
 
 
-def dataset(session: Session, form: str) -> dict[str, Any]:
-    """Suggestions are those above the slider, in the photos that have been analysed."""
-    (trainer, fit), project = session.current(), session.project
-    threshold = fit.detector.threshold if project.answers.threshold is None else project.answers.threshold
-    portable, names = portable_names(project.photo_set.names), [one.name for one in fit.said.classes.values()]
-    photos = _photos(
-        project.photo_set, portable, fit.said, lambda name: trainer.found_in(name, fit, threshold)
+def dataset(project: Project, form: DatasetForm, ready: Ready | None) -> dict[str, Any]:
+    """Suggestions are those above the slider in the analysed photos, if the detector is `ready`."""
+    said, threshold = ready[1].said if ready else project.answers.said, project.answers.threshold
+    if ready and (ready[0].backlog or form == "roboflow"):
+        ready = None
+
+    def suggestions(name: str) -> list[Detection]:
+        if not ready:
+            return []
+        trainer, fit = ready
+        with trainer.priority.urgent():
+            return trainer.found_in(name, fit, fit.detector.threshold if threshold is None else threshold)
+
+    names, photos = (
+        [entry.name for entry in said.classes.values()],
+        _photos(project.photo_set, said, suggestions),
     )
-    files, out = (_coco if form == "coco" else _yolo)(photos, names), project.folder / form
-    # The answers are no part of the run, or each export would leave another copy of the photos.
-    moved = _write(out, digest(names, threshold, sorted(portable)), files, photos)
-    waiting = set(project.photo_set.names) - trainer.analysed - project.photo_set.faults.keys()
+    complete = {name: photo for name, photo in photos.items() if photo.complete}
+    partial = sum(photo.confirmed > 0 and not photo.complete for photo in photos.values())
+    if form == "roboflow" and not (photos := complete):
+        raise VocalError("no photo is complete yet, and a trainer takes every unmarked object for background")
+    if not photos:
+        raise VocalError("there is no box to export yet")
+    with _writing:  # the project's lock keeps other processes out
+        out = OutputFolder(project.folder / form, "teach")
+        # The answers are no part of the run, or each export would leave another copy of the photos.
+        out.begin(digest(names, threshold, sorted(project.photo_set.names)))
+        if form in TOOL_FILES:
+            write_for_tool(form, list(photos.values()), names, out)
+        else:
+            files = (_coco if form == "coco" else _yolo)(list(photos.values()), names)
+            _write(out, files | {RECORD_FILE: _record(photos, said)}, list(photos.values()))
+        out.remove_unwritten()
+        moved = out.finish()
+    waiting = set(project.photo_set.names) - project.photo_set.faults.keys()
+    splits = splits_of_photos(list(complete.values()))
+    if form == "roboflow" and splits["val"] == splits["train"]:  # a lone photo is in one folder
+        splits["val"] = []
     return {
-        "path": str(out),
+        "path": str(out.root),
         "moved": moved,
-        "confirmed": sum(len(photo.confirmed.detections) for photo in photos),
-        "suggested": sum(len(photo.suggested.detections) for photo in photos),
-        "unanalysed": len(waiting),
+        "confirmed": sum(photo.confirmed for photo in photos.values()),
+        "suggested": sum(len(photo.result.detections) - photo.confirmed for photo in photos.values()),
+        "unanalysed": len(waiting - ready[0].analysed) if ready else 0,
+        "withoutDetector": not ready and form != "roboflow",
         "leftOut": len(project.problems()),
+        "training": {split: len(listed) for split, listed in splits.items()} | {"partial": partial}
+        if form in _FOR_TRAINERS
+        else None,
     }
 
 
-def _photos(
-    photo_set: PhotoSet, portable: dict[str, str], said: Said, suggestions: Callable[[str], list[Detection]]
-) -> list[_Photo]:
-    photos = []
+def _photos(photo_set: PhotoSet, said: Said, suggestions: Callable[[str], list[Detection]]) -> Photos:
+    photos, portable = {}, portable_names(photo_set.names)
     for name in photo_set.names:
         found = suggestions(name)
         if (found or name in said.by_photo) and (size := photo_set.size(name)):
             boxes = [box for box in said.by_photo.get(name, {}).values() if box.yes and box.size == size]
             confirmed = [Detection(said.classes[box.class_id].name, 1.0, box.box) for box in boxes]
-            complete = said.is_complete(name) and said.complete[name].size == size
-            if found or confirmed or complete:
-                result = PhotoResult(portable[name], *size, confirmed)
-                photos.append(
-                    _Photo(photo_set.path(name), result, replace(result, detections=found), complete)
+            if found or size in said.sizes_answered(name):
+                photos[name] = ExportedPhoto(
+                    photo_set.path(name),
+                    PhotoResult(portable[name], *size, confirmed + found),
+                    len(confirmed),
+                    said.is_complete(name) and said.complete[name].size == size,
+                    said.imported[name].split if name in said.imported else None,
                 )
-    if not photos:
-        raise VocalError("there is no box to export yet")
     return photos
 
 
-def _write(folder: Path, run: str, files: dict[str, bytes], photos: list[_Photo]) -> str:
-    with _writing:  # the project's lock keeps other processes out
-        out = OutputFolder(folder, "teach")
-        out.claim([*files, *(image_file(photo.confirmed.name) for photo in photos)])
-        out.begin(run)
-        for photo in photos:
-            for file, content in image_files(photo.confirmed.name, photo.path, folder).items():
-                out.write(file, content)
-        for file, content in files.items():
+def _record(photos: Photos, said: Said) -> bytes:
+    recorded = []
+    for name, photo in photos.items():
+        if (size := (photo.result.width, photo.result.height)) in said.sizes_answered(name):
+            noes = [box for box in said.by_photo[name].values() if not box.yes and box.size == size]
+            closed = said.closed(name) if name in said.complete and said.complete[name].size == size else ()
+            recorded.append(
+                RecordedPhoto(
+                    image_file(photo.result.name),
+                    name,
+                    str(file_hash(photo.path.resolve())),
+                    size,
+                    said.imported[name].split if name in said.imported else None,
+                    tuple(said.classes[class_id].name for class_id in sorted(closed)),
+                    tuple((said.classes[box.class_id].name, box.box) for box in noes),
+                )
+            )
+    classes = [RecordedClass(one.name, one.synonyms, one.descriptions) for one in said.classes.values()]
+    return record_bytes(sum(photo.confirmed for photo in photos.values()), classes, recorded)
+
+
+def _write(out: OutputFolder, files: dict[str, bytes], photos: list[ExportedPhoto]) -> None:
+    out.claim([*files, *(image_file(photo.result.name) for photo in photos)])
+    for photo in photos:
+        for file, content in image_files(photo.result.name, photo.path, out.root).items():
             out.write(file, content)
-        out.remove_unwritten()
-        return out.finish()
+    for file, content in files.items():
+        out.write(file, content)
 
 
-def _coco(photos: list[_Photo], names: list[str]) -> dict[str, bytes]:
-    """CVAT shows `attributes` beside each box."""
-    both = [
-        replace(
-            p.confirmed,
-            name=image_file(p.confirmed.name),
-            detections=p.confirmed.detections + p.suggested.detections,
-        )
-        for p in photos
-    ]
-    content, rows = coco_content(both, names), []
-    content["info"] = {"description": "Boxes that are not confirmed are model-labelled by VOCAL"}
+def _coco(photos: list[ExportedPhoto], names: list[str]) -> dict[str, bytes]:
+    content = coco_with_origins(photos, [image_file(photo.result.name) for photo in photos], names)
     for photo, image in zip(photos, content["images"], strict=True):
         image["complete"] = photo.complete
-        rows += [True] * len(photo.confirmed.detections) + [False] * len(photo.suggested.detections)
-    for annotation, confirmed in zip(content["annotations"], rows, strict=True):
-        annotation["attributes"] = {"confirmed": confirmed}
-        if confirmed:
-            del annotation["score"]
     return {COCO_FILE: (json.dumps(content) + "\n").encode()}
 
 
-def _yolo(photos: list[_Photo], names: list[str]) -> dict[str, bytes]:
-    """A trainer takes a listed photo's unmarked objects for background, so only answered ones are listed."""
-    label_files(photo.confirmed.name for photo in photos)  # refuses a.jpg beside a.png
-    confirmed = [photo.confirmed for photo in photos if photo.confirmed.detections or photo.complete]
-    guesses = yolo_files([photo.suggested for photo in photos if photo.suggested.detections], names)
+def _yolo(photos: list[ExportedPhoto], names: list[str]) -> dict[str, bytes]:
+    """A trainer takes a listed photo's unmarked objects for background, so it gets only complete ones."""
+    label_files(photo.result.name for photo in photos)  # refuses a.jpg beside a.png
+    confirmed = [
+        replace(p.result, detections=p.result.detections[: p.confirmed])
+        for p in photos
+        if p.confirmed or p.complete
+    ]
+    guessed = [
+        replace(p.result, detections=rest) for p in photos if (rest := p.result.detections[p.confirmed :])
+    ]
     moved = {
         SUGGESTED + file.removeprefix(LABELS): rows
-        for file, rows in guesses.items()
+        for file, rows in yolo_files(guessed, names).items()
         if file.startswith(LABELS)
     }
-    return yolo_files(confirmed, names) | moved
+    splits = splits_of_photos([photo for photo in photos if photo.complete])
+    splits["partial"] = [photo.result.name for photo in photos if not photo.complete]
+    return yolo_files(confirmed, names, splits) | moved

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from vocal.detector import Detector
+from vocal.formats.answered import Answered
 from vocal.formats.detections import Detection
 from vocal.teach.answers import Said
 from vocal.teach.examples import Examples, answered
@@ -17,6 +18,7 @@ class Fit:
     said: Said
     examples: Examples
     detector: Detector
+    unreadable: list[str]  # the classes of which it has neither a word that it can read nor an example
 
     @cached_property
     def id_of(self) -> dict[str, int]:
@@ -24,10 +26,10 @@ class Fit:
 
     def undecided(self, photo: str, path: Path, said: Said, floor: float = LOWEST_SCORE) -> list[Detection]:
         """What it finds that `said`, which may be newer than the fit, leaves open."""
-        return self.leaves_open(photo, self.detector.detect(path, floor), said)
+        return self.answered(photo, said).open_among(self.detector.detect(path, floor))
 
-    def leaves_open(self, photo: str, found: list[Detection], said: Said) -> list[Detection]:
-        return answered(said, photo, {i: name for name, i in self.id_of.items()}).open_among(found)
+    def answered(self, photo: str, said: Said) -> Answered:
+        return answered(said, photo, {i: name for name, i in self.id_of.items()})
 
     @cached_property
     def doubts(self) -> list[tuple[str, int | None]]:

@@ -7,6 +7,7 @@ import traceback
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from vocal.detector import Detector
@@ -23,6 +24,20 @@ _BATCH_SECONDS, _REVIEW_SECONDS = 4.0, 1.0
 _FEWEST_REVIEWED, _MOST_REVIEWED = 12, 200  # photos
 
 
+@dataclass
+class Progress:
+    """Of one fit, whose time goes to the photos that it has not seen in so many tiles."""
+
+    start: float = field(default_factory=time.monotonic)
+    photo: int = 0  # the one that it is at, from 1
+    photos: int = 0
+    tiles: int = 1
+
+    @property
+    def seconds(self) -> int:
+        return int(time.monotonic() - self.start)
+
+
 class HeadTrainer:
     """Call `step` until it returns False, or have a thread `keep_up`."""
 
@@ -33,7 +48,9 @@ class HeadTrainer:
         else:  # any class serves to analyse photos before the user has named one
             self._start = Detector("object", **vars(networks))
         self._analysed: defaultdict[int, set[str]] = defaultdict(set)  # by the number of tiles
+        self._learned: defaultdict[int, set[object]] = defaultdict(set)  # paths, likewise
         self.fit: Fit | None = None
+        self.progress: Progress | None = None
         self.error: str | None = None
         self.turn = 0  # grows whenever the open photo's suggestions may have changed
         self.open_photo = project.photo_set.names[0]
@@ -41,6 +58,7 @@ class HeadTrainer:
         self._wanted: deque[str] = deque(maxlen=2)  # photos that a tab waits for
         self._tried: Said | None = None
         self._backlog, self._batch = photos_to_learn(project.answers.said), 2
+        self._in_hand = 0  # photos that have left the backlog, for the fit that is under way
 
     @property
     def detector(self) -> Detector:
@@ -58,7 +76,7 @@ class HeadTrainer:
     @property
     def backlog(self) -> int:
         """Photos that were answered before this start, and are not learned from yet."""
-        return len(self._backlog)
+        return len(self._backlog) + self._in_hand
 
     def wake(self) -> None:
         self._wake.set()
@@ -115,7 +133,7 @@ class HeadTrainer:
             best = fit.detector.questions(candidates(), count)
         # A detector that refuses negatives does not know them.
         left_open = [
-            (names[path], one) for path, one in best if fit.leaves_open(names[path], [one], fit.said)
+            (names[p], one) for p, one in best if fit.answered(names[p], fit.said).worth_asking([one])
         ]
         return [(name, fit.id_of[one.name], one) for name, one in left_open]
 
@@ -162,10 +180,27 @@ class HeadTrainer:
             if not self._start.learns_from_negatives:
                 examples = without_negatives(examples)
             given, kept = examples.given, {self._start.names[i]: name for i, name in examples.kept.items()}
-            detector = self._start.refit(given.classes, given.negatives, kept) if said.classes else None
-            self.fit, self.error = Fit(said, examples, detector) if detector else None, None
+            fit = None
+            if said.classes:
+                detector = self._start.refit(given.classes, given.negatives, kept, self._counter(photos))
+                fit = Fit(said, examples, detector, detector.unreadable_names)
+            self.fit, self.error = fit, None
         finally:
-            self._tried = said
+            self._tried, self.progress = said, None
+
+    def _counter(self, photos: set[str]) -> Callable[[object, int], None]:
+        """Starts `progress`, which the result moves on."""
+        self.progress = progress = Progress()
+        paths, seen = set(map(self.project.photo_set.path, photos)), set()
+
+        def count(source: object, tiles: int) -> None:
+            if source in paths:
+                seen.add(source)
+                self._learned[tiles].add(source)
+                progress.photos = len(seen | (paths - self._learned[tiles]))
+                progress.photo, progress.tiles = len(seen), tiles
+
+        return count
 
     def _analyse_wanted(self) -> None:
         photo = self._wanted[-1]
@@ -180,8 +215,12 @@ class HeadTrainer:
 
     def _learn_more(self) -> None:
         """A few at a time, so that a new answer never waits for all of an old project's photos."""
+        self._in_hand = min(self._batch, len(self._backlog))
         self._backlog, start = self._backlog[self._batch :], time.monotonic()
-        self._refit()
+        try:
+            self._refit()
+        finally:
+            self._in_hand = 0
         self._batch = max(
             2, min(4 * self._batch, int(self._batch * _BATCH_SECONDS / (time.monotonic() - start)))
         )

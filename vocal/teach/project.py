@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from vocal.support.errors import VocalError
 from vocal.support.outputs import OutputFolder
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from vocal.detector import Detector
 
 BANK_FILE, START_FILE = "bank.pt", "start.pt"
+DatasetForm = Literal["coco", "yolo", "roboflow", "label-studio", "cvat"]  # each goes to a folder of its name
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ class Project:
         self.folder = (
             Path(os.path.normpath(folder.absolute())) if folder else root.parent / f"{root.name}-taught"
         )
-        if any(root.resolve().is_relative_to((self.folder / form).resolve()) for form in ("coco", "yolo")):
+        if any(
+            root.resolve().is_relative_to((self.folder / form).resolve()) for form in get_args(DatasetForm)
+        ):
             raise VocalError(f"{root} is among the exports of {self.folder}; give another --project")
         if self.folder.resolve().is_relative_to(root.resolve()):
             raise VocalError(

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 Corners = tuple[float, float, float, float]  # (x1, y1, x2, y2) in the upright photo's pixels
 Size = tuple[int, int]  # (width, height)
+Split = Literal["train", "val", "test"]
 
 
 class Picture(Struct, frozen=True, omit_defaults=True):
@@ -40,6 +41,13 @@ class Complete(Struct, frozen=True):
     classes: tuple[int, ...]
 
 
+class Imported(Struct, frozen=True, omit_defaults=True):
+    """A photo whose answers came from a dataset."""
+
+    split: Split | None = None  # the dataset's own
+    offered: Complete | None = None  # its mark, should the user say that the dataset leaves no object out
+
+
 class Change(Struct, frozen=True, omit_defaults=True):
     """One line of the file: new values by id or by photo, and None for what goes."""
 
@@ -48,13 +56,14 @@ class Change(Struct, frozen=True, omit_defaults=True):
     classes: dict[int, Class | None] = {}
     boxes: dict[int, Box | None] = {}
     complete: dict[str, Complete | None] = {}
+    imported: dict[str, Imported | None] = {}
     settings: dict[Literal["threshold"], float | None] = {}
     dismissed: dict[str, bool | None] = {}  # doubts about examples that are not among `boxes`
     threshold: float | None = None  # as version 1 set it: no step to undo
 
     @property
     def teaches(self) -> bool:
-        return bool(self.classes or self.boxes or self.complete)
+        return bool(self.classes or self.boxes or self.complete or self.imported)
 
     @property
     def is_step(self) -> bool:

@@ -14,9 +14,11 @@ from vocal.classes import split_list
 from vocal.support.errors import VocalError
 from vocal.teach import edits, export, pictures, views
 from vocal.teach.answers import Step
+from vocal.teach.project import DatasetForm
 from vocal.teach.records import Box, Change, Class, Size
 from vocal.teach.session import Session
 
+_EXPORT_PATIENCE = 2.0  # seconds, for the fit after an answer that was just given
 _Corners = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 _Text = Annotated[str, Field(max_length=100_000)]
 
@@ -139,6 +141,10 @@ def app_for(session: Session) -> FastAPI:
     def mark_complete(photo: int, mark: _Mark) -> Response:
         return acknowledged(project.edit(edits.mark_complete, *sized(photo, mark.size), mark.complete))
 
+    @app.post("/api/imported/complete")
+    def complete_imported() -> Response:
+        return acknowledged(project.edit(edits.complete_imported))
+
     @app.post("/api/photos/{photo}/aside")
     def scale_aside(photo: int, size: Annotated[Size, Body(embed=True)]) -> Response:
         return acknowledged(project.edit(edits.scale_aside, *sized(photo, size)))
@@ -161,8 +167,10 @@ def app_for(session: Session) -> FastAPI:
         return acknowledged(change, **views.step(photo_set, change, before))
 
     @app.post("/api/export/{form}")
-    def save(form: Literal["bank", "coco", "yolo"]) -> Response:
-        return JSONResponse(export.bank(session) if form == "bank" else export.dataset(session, form))
+    def save(form: Literal["bank"] | DatasetForm) -> Response:
+        if form == "bank":
+            return JSONResponse(export.bank(session))
+        return JSONResponse(export.dataset(project, form, session.ready(_EXPORT_PATIENCE)))
 
     mimetypes.add_type(
         "text/javascript", ".js"

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from vocal.teach.fit import Fit
     from vocal.teach.head_trainer import HeadTrainer
 
+Ready = tuple["HeadTrainer", "Fit"]
 _LONGEST_WAIT = 120.0
 
 
@@ -24,19 +25,24 @@ class Session:
         self._threads = [threading.Thread(target=self._run, daemon=True)]
         self._threads[0].start()
 
-    def current(self) -> tuple["HeadTrainer", "Fit"]:
-        """Waits for the fit that knows the latest answer."""
-        deadline = time.monotonic() + _LONGEST_WAIT
+    def ready(self, patience: float) -> Ready | None:
+        """The fit that knows the latest answer, if it comes within so many seconds."""
+        deadline = time.monotonic() + patience
         while not self.failure and (not self.trainer or self.trainer.behind) and time.monotonic() < deadline:
             time.sleep(0.02)
+        trainer = self.trainer
+        fit = trainer.fit if trainer else None
+        return (trainer, fit) if trainer and fit and fit.said is self.project.answers.said else None
+
+    def current(self) -> Ready:
+        """The same, or else a `VocalError` with the cause."""
+        ready = self.ready(_LONGEST_WAIT)
         if not self.project.answers.said.classes:
             raise VocalError("name a class first")
-        trainer = self.trainer
-        if not trainer or not (fit := trainer.fit) or fit.said is not self.project.answers.said:
-            raise VocalError(
-                self.failure or (trainer and trainer.error) or "the detector is still learning; try again"
-            )
-        return trainer, fit
+        if not ready:
+            error = self.trainer and self.trainer.error
+            raise VocalError(self.failure or error or "the detector is still learning; try again")
+        return ready
 
     def stop(self, patience: float = 30.0) -> bool:
         """Whether the threads have ended."""

@@ -18,9 +18,9 @@ def stamp(session: Session) -> str:
     """Changes whenever `state` would, and costs nothing."""
     project, trainer, background = session.project, session.trainer, session.background
     parts = [project.answers.changes, len(project.photo_set.faults), bool(session.failure)]
-    return "-".join(
-        map(str, map(int, parts + ([trainer.turn, background.steps] if trainer and background else [])))
-    )
+    parts += [trainer.turn, background.steps] if trainer and background else []
+    parts += [progress.photo, progress.seconds] if trainer and (progress := trainer.progress) else []
+    return "-".join(map(str, map(int, parts)))
 
 
 def state(session: Session) -> Json:
@@ -37,7 +37,8 @@ def state(session: Session) -> Json:
         "estimating": bool(trainer and background and trainer.fit and background.judged is not trainer.fit),
     }
     fit, counts = trainer and trainer.fit, Counter((box.class_id, box.yes) for box in said.boxes.values())
-    problems = project.problems()
+    problems, progress = project.problems(), trainer.progress if trainer else None
+    unreadable = {fit.id_of[name] for name in fit.unreadable} if fit else set()
     classes = [
         {
             "id": class_id,
@@ -49,6 +50,7 @@ def state(session: Session) -> Json:
             "no": counts[class_id, False],
             "suggested": trainer.tally.above(class_id) if trainer else [0] * STEPS,
             "estimate": background.estimates.get(class_id) if background else None,
+            "unreadable": class_id in unreadable,
         }
         for class_id, entry in said.classes.items()
     ]
@@ -64,7 +66,10 @@ def state(session: Session) -> Json:
         **busy,
         "stamp": now,
         "turn": f"{answers.changes}-{trainer and trainer.turn}",
+        "progress": progress
+        and {key: getattr(progress, key) for key in ("photo", "photos", "tiles", "seconds")},
         "classes": classes,
+        "offered": len(said.offered),
         "threshold": default if answers.threshold is None else answers.threshold,
         "answered": {
             photo_set.index_of[name]: [sum(box.yes for box in boxes.values()), said.is_complete(name)]

@@ -1,7 +1,8 @@
 // Editing a class, naming the first box, and exporting.
 
 import { $, fill, make, plural, toast } from "./dom.js";
-import { app, classOf, request, write, written } from "./server.js";
+import { app, classOf, refresh, request, write, written } from "./server.js";
+import { detectorBusy, status } from "./status.js";
 
 // Resolves when the dialog closes: with what `submit` gave, or with null.
 function run(dialog, values, submit) {
@@ -50,7 +51,14 @@ export function showExport() {
   $("#export").showModal();
 }
 
-function report({ path, moved, command, confirmed, suggested, unanalysed, leftOut }) {
+function forTrainer({ train, val, partial }) {
+  const left = partial ? ` Not complete, and so not among them: ${plural(partial, "photo")} with boxes.` : "";
+  if (!train && !val) return make("p", { class: "fault" }, "No photo is complete, so a trainer gets none. Mark a photo complete once every object in it has its box.");
+  const lacking = train && val ? "" : " It needs some of each.";
+  return make("p", { class: lacking ? "fault" : null }, `A trainer gets ${plural(train, "photo")} to train on and ${val} to validate on.${lacking}${left}`);
+}
+
+function report({ path, moved, command, confirmed, suggested, unanalysed, withoutDetector, leftOut, training }) {
   if (command) return [make("p", {}, "Saved. To use it:", make("code", {}, command))];
   const guesses = plural(suggested, "suggested box", "suggested boxes");
   const outcome = confirmed
@@ -58,17 +66,29 @@ function report({ path, moved, command, confirmed, suggested, unanalysed, leftOu
     : `No box is confirmed yet, so there is nothing to train on. The export holds only ${guesses}:`;
   return [
     make("p", { class: confirmed ? null : "fault" }, outcome, make("code", {}, path)),
+    confirmed > 0 && training && forTrainer(training),
     moved && make("p", { class: "note" }, moved),
+    withoutDetector && make("p", { class: "note" }, "The detector is not ready, so there are no suggestions in it."),
     unanalysed > 0 && make("p", { class: "note" }, `Not analysed yet, and so without suggestions: ${plural(unanalysed, "photo")}.`),
     leftOut > 0 && make("p", { class: "note" }, `Left out, as listed under problems: ${plural(leftOut, "photo")}.`),
   ].filter(Boolean);
 }
 
+let latest = null; // the export whose outcome the dialog shows
+
 export async function save(form) {
-  const buttons = $("#export").querySelectorAll("[data-form]");
-  for (const button of buttons) button.disabled = true;
-  fill($("#exported"), [make("p", {}, "Saving…")]);
+  const button = $(`#export [data-form=${form}]`), mine = (latest = Symbol(form));
+  const say = (nodes) => latest === mine && fill($("#exported"), nodes);
+  button.disabled = true;
+  say([make("p", {}, "Saving…")]);
   await written();
-  fill($("#exported"), await request(`export/${form}`, "POST").then(report, (error) => [make("p", { class: "fault" }, error.message)]));
-  for (const button of buttons) button.disabled = false;
+  await refresh();
+  while (form === "bank" && detectorBusy() && !app.offline) {
+    say([make("p", {}, `The detector is saved once it is ready. ${status()}`)]);
+    await new Promise((resume) => setTimeout(resume, 100));
+  }
+  const outcome = await request(`export/${form}`, "POST").then(report, (error) => [make("p", { class: "fault" }, error.message)]);
+  if (form === "bank" && latest !== mine) $("#exported").append(...outcome);
+  say(outcome);
+  button.disabled = false;
 }

@@ -36,6 +36,7 @@ const actions = {
   openPhoto: (data) => photo.openPhoto(Number(data.photo)),
   showBox: (data) => photo.openPhoto(Number(data.photo), { id: Number(data.id) }),
   dismiss: ({ text, id }) => write("dismissed", "POST", { text, box: number(id) }),
+  completeImported: () => write("imported/complete", "POST"),
   scaleAside: () => photo.mend("POST"),
   forgetAside: () => photo.mend("DELETE"),
   openQuestion: ({ index }) => review.openIt(number(index)),

@@ -3,6 +3,7 @@
 import { $, fill, make, show } from "./dom.js";
 import { openPhoto } from "./photo.js";
 import { app, changed, classOf, inTurn, onChange, request, written } from "./server.js";
+import { status } from "./status.js";
 
 const PAGE = 12, MOST_SKIPPED = 200, MOST_PAGES = 100;
 // A question's `said` is what its card shows, and `stored` what the server has under its `id`.
@@ -108,6 +109,7 @@ function card(question, index) {
 
 function note() {
   if (!app.state.classes.length) return "Name a class on the left, and the questions about it appear here.";
+  if (!questions.length && app.state.progress?.seconds > 1) return `${status()}. The questions come after that.`;
   if (asking) return "Choosing the questions that teach the most…";
   if (questions.length) return "";
   if (failure) return failure;

@@ -2,18 +2,10 @@
 
 import { $, fill, make, plural, show } from "./dom.js";
 import { app, onChange } from "./server.js";
+import { status } from "./status.js";
 
 const OFFLINE = "The server has stopped. Your answers are saved: run vocal teach again, and open its new address.";
 const FEWEST_RATED = 5; // confirmed boxes
-
-function status({ loading, learning, backlog, analysed, tiles }) {
-  const total = app.names.length;
-  if (loading) return "Loading the networks; the first time, they are downloaded…";
-  if (learning) return "Learning…";
-  if (backlog) return `Learning from earlier answers: ${plural(backlog, "photo")} to go`;
-  if (analysed >= total) return `${plural(total, "photo")} analysed`;
-  return `Analysing${tiles > 1 ? " closely, for small objects" : ""}: ${analysed.toLocaleString("en")} of ${plural(total, "photo")}`;
-}
 
 function whyUnrated({ yes }) {
   const { loading, learning, backlog, estimating, error } = app.state;
@@ -24,7 +16,7 @@ function whyUnrated({ yes }) {
 
 function accuracy(entry, estimate) {
   if (estimate?.recall == null || entry.yes < FEWEST_RATED) return make("div", { class: "note" }, whyUnrated(entry));
-  const right = estimate.precision == null ? "too few to tell its mistakes" : `${Math.round(estimate.precision)}% right`;
+  const right = estimate.precision == null ? "too few complete photos to tell its mistakes" : `${Math.round(estimate.precision)}% right`;
   const title = `Tested on ${estimate.objects} confirmed boxes, each by a detector that had not seen its photo`;
   return make("div", { class: "note known", title }, `finds ${Math.round(estimate.recall)}% of ${estimate.objects} · ${right}`);
 }
@@ -43,6 +35,7 @@ function classRow(entry, place) {
       place < 10 && make("kbd", {}, String((place + 1) % 10)),
     ),
     make("div", { class: "note counts" }, `${entry.yes} yes · ${entry.no} no · ${entry.suggested[step].toLocaleString("en")} suggested`),
+    entry.unreadable && make("div", { class: "note fault" }, "The detector cannot read this name. Draw a box, or add an English synonym with Edit."),
     entry.yes + entry.no > 0 && accuracy(entry, entry.estimate?.[step]),
   );
 }
@@ -54,7 +47,7 @@ function advice({ classes }) {
   if (classes.some((entry) => entry.estimate?.[0].recall == null)) {
     return "Answer in Review. A class is rated once it has five confirmed boxes and there are two answered photos.";
   }
-  return "Ratings come from answers that were held out of the fit. Review asks about hard cases, so they run low.";
+  return "Ratings come from photos that were held out of the fit. “% right” is shown once it is certain to 15 points; complete photos tell the most.";
 }
 
 function doubt({ text, photo, box }) {
@@ -82,7 +75,7 @@ function list(section, title, items) {
 onChange(() => {
   const { state } = app;
   show($("#banner"), app.offline ? OFFLINE : state.error && `The detector has a problem: ${state.error}. Your answers are saved.`);
-  show($("#status"), status(state));
+  show($("#status"), status());
   Object.assign($("#progress"), { max: app.names.length, value: state.analysed, hidden: state.analysed >= app.names.length });
   for (const step of ["undo", "redo"]) Object.assign($(`#${step}`), { disabled: !state[step], title: state[step] ?? "" });
   for (const view of ["photos", "review"]) {
@@ -91,6 +84,8 @@ onChange(() => {
   }
   fill($("#classes"), state.classes.map(classRow));
   show($("#advice"), advice(state));
+  $("#offer").hidden = !state.offered;
+  $("#offer span").textContent = `Does every object have its box in the ${plural(state.offered, "photo")} from the dataset? A trainer gets only complete photos.`;
   list($("#doubts"), `${plural(state.doubts.length, "example")} to check`, state.doubts.map(doubt));
   $("#doubts").classList.toggle("stepped", Boolean(app.stepped?.doubts));
   const problems = [...state.notices.map((text) => make("li", {}, text)), ...state.problems.map(problem)];

@@ -28,6 +28,8 @@ def read_yolo(scope: Path, photos: PhotoIndex) -> Labels:
     stated = {
         photo: role for one in dict.fromkeys(settings.values()) for photo, role in one.roles(photos).items()
     }
+    partial = {photo for one in set(settings.values()) for photo in _partly_labelled(one.path.parent, photos)}
+    stated = dict.fromkeys(partial, "train") | stated
     labels.splits, labels.file_of = stated, _pair(folder, texts, photos, stated=bool(stated))
     used = dict.fromkeys(settings[path.parent] for path in labels.file_of.values())
     labels.name_lists = [list(one.names.values()) for one in used]
@@ -42,9 +44,19 @@ def read_yolo(scope: Path, photos: PhotoIndex) -> Labels:
     rows = plain_rows(rows)
     sizes = {photo: upright_size(photo) for photo in photos.paths if photo in rows}
     labels.add_photos(
-        scope, (LabelledPhoto(p, size, [shape_of(row, size) for row in rows[p]]) for p, size in sizes.items())
+        scope,
+        (
+            LabelledPhoto(p, size, [shape_of(row, size) for row in rows[p]], False if p in partial else None)
+            for p, size in sizes.items()
+        ),
     )
     return labels
+
+
+def _partly_labelled(folder: Path, photos: PhotoIndex) -> list[Path]:
+    """The photos that `vocal teach` keeps from trainers. Their boxes are examples all the same."""
+    path = folder / "partial.txt"
+    return list(filter(None, listed_photos(path, photos).values())) if path.is_file() else []
 
 
 def _suggestions(folder: Path, texts: list[Path]) -> set[Path]:
