@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from benchmarks.rescorer.composed import composed_scenes
 from vocal.detectors.fewshot.settings import ViewSettings
 from vocal.detectors.fewshot.views import tiles_for
 from vocal.formats.datasets.own.find import read_for_scoring
@@ -20,6 +21,7 @@ from vocal.support.cache import cache_folder
 _SUPPORT, _QUERIES, _RESCALED = 14, 16, 2  # photos of a field; half as many if it needs tiles
 _FACTORS = (1 / 2, 1 / 3, 2)
 _COCO_PHOTOS, _COCO_CLASSES = 22, 8
+_COMPOSED = [f"shapes-{seed}" for seed in range(3)]
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,14 @@ class Field:
 def folders_of(data: Path) -> dict[str, Path]:
     parents = data / "wild", cache_folder() / "datasets" / "tuning"
     listed = {path.name: path for parent in parents for path in sorted(parent.iterdir()) if path.is_dir()}
-    return listed | {"coco-mini": data / "coco-mini"}
+    return listed | {name: data / name for name in ("coco-mini", *_COMPOSED)}
 
 
 def read_field(folder: Path) -> Field:
+    if folder.name in _COMPOSED:
+        names, scenes = composed_scenes(_COMPOSED.index(folder.name), 10)
+        photos = [Labelled(image, rows[:, :4], rows[:, 4].long()) for image, rows in scenes]
+        return Field(names, photos[:3], photos[3:], 1)
     is_coco = folder.name == "coco-mini"
     dataset = _base_classes(folder) if is_coco else read_for_scoring(folder, None, None, needs_training=True)
     boxes = dataset.boxes.filter(~pl.col("crowd")).join(dataset.images, on="image_id")
