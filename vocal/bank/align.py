@@ -14,6 +14,7 @@ from vocal.bank.embeddings import Embeddings
 from vocal.bank.text import Kind, TextInputs, text_inputs
 from vocal.bank.transport import SOLVERS, Problems
 from vocal.classes import Vocabulary
+from vocal.language.narrower import MOST_NARROWER, narrower_words
 from vocal.params import AlignParams
 
 _TOKENS_PER_BATCH = 8192
@@ -150,11 +151,20 @@ class BankBuilder:
         return Bank(self._embeddings.encoder, words, classifiers, weights, alpha, costs)
 
     def _queries(self, phrases: list[list[str]]) -> dict[str, Tensor]:
-        """The extras of a classifier in which each class is the mean of its phrases."""
+        """The extras of a classifier in which each class's `query` is the mean of its phrases.
+
+        If some class is broad, `narrower` (C, K, E) has the queries of its narrower words, and then zeros.
+        """
         if not (known := self._embeddings.queries):
             return {}
         means = [torch.stack([known[phrase] for phrase in listed]).mean(0) for listed in phrases]
-        return {"query": normalize(torch.stack(means))}
+        extras = {"query": normalize(torch.stack(means))}
+        for class_id, listed in enumerate(phrases):
+            for place, word in enumerate(word for word in narrower_words(listed) if word in known):
+                if "narrower" not in extras:
+                    extras["narrower"] = torch.zeros(len(means), MOST_NARROWER, len(means[0]))
+                extras["narrower"][class_id, place] = known[word]
+        return extras
 
     @staticmethod
     def _label(worded: TextInputs, text: Tensor, sources: list[str], examples: Tensor) -> InputWeights:

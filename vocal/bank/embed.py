@@ -13,6 +13,7 @@ from vocal.bank.examples import by_photo, placed
 from vocal.classes import Example, Vocabulary
 from vocal.encoders.protocol import Encoder, TextEncoder, Tokens
 from vocal.language.common_nouns import common_nouns
+from vocal.language.narrower import narrower_words
 from vocal.language.prompts import name_prompts
 from vocal.params import EmbedParams
 from vocal.support.progress import progress
@@ -48,7 +49,8 @@ def embed_words(
         relevance = look_up(elements) @ prompts[vocabulary[class_id].name].mean(0)
         whole[class_id].append(text)
         best[class_id].append(elements[int(relevance.argmax())])
-    phrases = list(dict.fromkeys([*words, *(element for listed in best for element in listed)]))
+    further = [*best, *(narrower_words([word]) for word in words)]
+    phrases = list(dict.fromkeys([*words, *(phrase for listed in further for phrase in listed)]))
     return Embeddings(
         encoder=encoder.identity,
         names=[entry.name for entry in vocabulary],

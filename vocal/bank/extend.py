@@ -56,6 +56,9 @@ def _blended(base: Bank, classes: list[GivenClass], space: EmbeddingSpace, fit_h
         text[ids] = text[ids].lerp(new.text, share)
         if "query" in extras:
             extras["query"][ids] = normalize(extras["query"][ids].lerp(new.extras["query"], share))
+        if "narrower" in new.extras:
+            rows = extras.setdefault("narrower", torch.zeros(len(classes), *new.extras["narrower"].shape[1:]))
+            rows[ids] = rows[ids].where(share[..., None] < 1, new.extras["narrower"])
         counts = torch.tensor([float(len(classes[i].examples)) for i in ids])
         examples[ids] += counts
         vision[ids] = vision[ids].lerp(new.vision, (counts / examples[ids].clamp(min=1))[:, None])

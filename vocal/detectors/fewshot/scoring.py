@@ -39,10 +39,13 @@ class ClassWeights:
     aligned: PreparedClassifier
     extras: dict[str, Tensor]  # `query`, and once fitted the keys of `fit.Fitted`
     settings: ScoreSettings
+    broad: list[int]  # the classes that have narrower words
 
     @classmethod
     def of(cls, scorer: CosineScorer, classifier: Classifier, settings: ScoreSettings) -> "ClassWeights":
-        return cls(scorer.prepare_classifier(classifier), classifier.extras, settings)
+        narrower = classifier.extras.get("narrower", torch.empty(0, 0, 0))
+        broad = narrower.flatten(1).any(1).nonzero()[:, 0].tolist()
+        return cls(scorer.prepare_classifier(classifier), classifier.extras, settings, broad)
 
 
 def untrained_scorer(rivals: CosineScorer, encoder: EncoderParams, regions: RegionParams) -> CosineScorer:
@@ -64,7 +67,7 @@ def starting_logits(regions: Regions, weights: ClassWeights) -> Tensor:
     aligned, settings = weights.aligned, weights.settings
     owl, encoded = regions.objectness - settings.any_object_penalty, class_logits(regions.encoded, aligned)
     if "query" in weights.extras:
-        queried = query_logits(regions.embeddings[:, aligned.vision.shape[1] :], weights.extras["query"])
+        queried = name_logits(regions, weights)
         has_text, has_examples = aligned.text.any(1), aligned.vision.any(1)
         owl = torch.where(has_text, queried.logaddexp(owl), owl)
         # SigLIP always has a better word than "person", so it may not overrule a sure OWL-ViT by much.
@@ -78,7 +81,13 @@ def name_logits(regions: Regions, weights: ClassWeights) -> Tensor:
     """(N, C): OWL-ViT's own, for the class's words or else for any object."""
     if "query" not in weights.extras:
         return regions.objectness.expand(-1, len(weights.aligned.text))
-    queried = query_logits(regions.embeddings[:, weights.aligned.vision.shape[1] :], weights.extras["query"])
+    own = regions.embeddings[:, weights.aligned.vision.shape[1] :]
+    queried = query_logits(own, weights.extras["query"])
+    if weights.broad:
+        queries = weights.extras["narrower"][weights.broad]
+        narrower = query_logits(own, queries.flatten(0, 1)).unflatten(1, queries.shape[:2])
+        best = narrower.masked_fill(~queries.any(2), -torch.inf).amax(2)
+        queried[:, weights.broad] = queried[:, weights.broad].maximum(best)
     return queried.where(weights.aligned.text.any(1), regions.objectness)
 
 
