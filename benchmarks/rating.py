@@ -1,30 +1,51 @@
 """The teach page's "% right" on a dataset's training photos, against `vocal evaluate` on its other photos."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, cast
 
+import polars as pl
 import typer
 
 from vocal.classes import Example
 from vocal.detector import Detector
 from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import read_for_scoring
+from vocal.formats.datasets.tables import Dataset
 from vocal.jobs.evaluate import evaluate_detector
 from vocal.report.markdown import markdown_table
+
+_THRESHOLDS = (0.1, 0.25, 0.5, 0.75)
+_MARGIN = 15
+
+
+def compared(detector: Detector, dataset: Dataset) -> Iterator[tuple[str, float, Any, Any]]:
+    """For each class and threshold, the precision on the page and on the other photos."""
+    names, detector.threshold = [entry.name for entry in dataset.vocabulary], min(_THRESHOLDS)
+    # The best box takes an object first, so a higher threshold changes no other box's match.
+    judged = evaluate_detector(detector, dataset).detections
+    for threshold, estimate in zip(_THRESHOLDS, detector.estimates(_THRESHOLDS), strict=True):
+        for name, rating in estimate.items():
+            hits = judged.filter(pl.col("score") > threshold, class_id=names.index(name))["hit"]
+            yield name, threshold, rating["precision"], 100 * hits.sum() / len(hits) if len(hits) else None
 
 
 def main(datasets: Annotated[list[Path], typer.Argument(help="Each with a split.")]) -> None:
     for path in datasets:
-        dataset, rows = read_for_scoring(path, None, None, needs_training=True), []
+        dataset = read_for_scoring(path, None, None, needs_training=True)
         classes = classes_of(dataset, None, 0)[0]
         photos = dataset.images.filter("train")["path", "width", "height"].rows()
         for marks in ([], [Example(photo, None, (width, height)) for photo, width, height in photos]):
-            detector = Detector(cast(Any, classes), negatives=cast(Any, marks))
-            truth = evaluate_detector(detector, dataset).figures["classes"]
-            for name, rating in detector.estimate().items():
-                rows.append([name, str(len(marks)), rating["precision"], truth[name]["precision"]])
-        header = [path.name, "complete photos", "on the page", "vocal evaluate"]
-        print(markdown_table(header, rows), end="\n\n", flush=True)
+            rows = list(compared(Detector(cast(Any, classes), negatives=cast(Any, marks)), dataset))
+            shown = [row for row in rows if row[2] is not None]
+            near = sum(truth is not None and abs(figure - truth) <= _MARGIN for *_, figure, truth in shown)
+            print(
+                f"{path.name}, with {len(marks)} complete photos: {len(shown)} of {len(rows)} figures are "
+                f"shown, and {near} of those are within {_MARGIN} points.\n"
+            )
+            cells = [[name, str(threshold), *figures] for name, threshold, *figures in shown]
+            header = ["class", "threshold", "on the page", "vocal evaluate"]
+            print(markdown_table(header, cells), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,24 +2,28 @@
 
 import math
 from bisect import bisect_right, insort
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
 
 import torch
 from torchvision.ops import box_iou
 
 from vocal.bank.support_set import EncodedExample, pictures_in
-from vocal.classes import Example
-from vocal.detectors.predictor import Predictor
+from vocal.classes import Example, PhotoSource
 from vocal.detectors.questions import FLOOR, answers_in
 from vocal.formats.answered import PART_SHARE, Answered, Boxes, corners, share_within
 from vocal.formats.detections import Detection
 from vocal.formats.given import Given
-from vocal.formats.lazy_photo import Photo, identity_of
+from vocal.formats.lazy_photo import identity_of
+from vocal.formats.photos import open_photo, pages_of
 
 FEWEST_OBJECTS, _FOLDS, _MOST_PHOTOS, _IOU = 5, 3, 300, 0.5
 _FEWEST_PHOTOS, _MOST_UNJUDGED = 5, 0.05  # for a precision
 _MARGIN, _Z = 0.15, 1.96  # its 95% interval must lie within the margin
+
+DetectMany = Callable[[Iterable[PhotoSource], float], Iterable[list[Detection]]]  # as `Detector`'s
 
 
 @dataclass
@@ -82,7 +86,7 @@ def _share_if_certain(photos: list[tuple[int, int]]) -> float | None:
     return 100 * share if reach / (1 + pull) <= _MARGIN else None
 
 
-def trials(fit: Callable[[Given], Predictor], given: Given) -> dict[str, Trial]:
+def trials(fit: Callable[[Given], DetectMany], given: Given) -> dict[str, Trial]:
     """Cross-validation by photo, since the objects of one photo are too alike to test each other."""
     result, answers = {entry.name: Trial() for entry in given.classes}, answers_in(given)
     source = {identity_of(one.photo): one for one in pictures_in(given)}
@@ -94,10 +98,19 @@ def trials(fit: Callable[[Given], Predictor], given: Given) -> dict[str, Trial]:
         if not rest.classes:
             continue
         tested = held[:: 1 + len(photos) // _MOST_PHOTOS]
-        opened = (Photo.of(source[photo].photo, source[photo].labelled_size) for photo in tested)
-        for photo, (_, found) in zip(tested, fit(rest)(opened, FLOOR), strict=True):
+        pictures = (_as_answered(source[photo]) for photo in tested)
+        for photo, found in zip(tested, fit(rest)(pictures, FLOOR), strict=True):
             _judge(found, answers[photo], result)
     return result
+
+
+def _as_answered(picture: Example) -> PhotoSource:
+    """The pixels that its boxes refer to. Given as a path, a photo need not be decoded again."""
+    if not isinstance(picture.photo, str | PathLike):
+        return picture.photo
+    if picture.labelled_size:
+        return open_photo(picture.photo, picture.labelled_size)
+    return pages_of(Path(picture.photo))[0]
 
 
 def _without(given: Given, photos: set[object]) -> Given:

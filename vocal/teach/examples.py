@@ -40,6 +40,7 @@ def examples_of(said: Said, photo_set: PhotoSet, photos: Collection[str]) -> Exa
         in_words = entry.in_words or (not pictures and entry.from_bank is None)
         classes[class_id] = GivenClass(entry.name, *words, pictures, in_words, declared=True)
     sizes, too_many = {name: photo_set.size(name) for name in photos}, set()
+    sources = {name: photo_set.source(name) for name in photos}
     for box_id, box in said.boxes.items():
         if sizes.get(box.photo) == box.size:
             given = classes[box.class_id]
@@ -48,13 +49,13 @@ def examples_of(said: Said, photo_set: PhotoSet, photos: Collection[str]) -> Exa
                 continue
             if box.yes:
                 box_ids[order.index(box.class_id), len(listed)] = box_id
-            listed.append(Example(photo_set.path(box.photo), box.box))
+            listed.append(Example(sources[box.photo], box.box))
     negatives: list[Example] = []
     for name, mark in said.complete.items():
         if sizes.get(name) == mark.size:
             whole = said.is_complete(name)
             for listed in [negatives] if whole else [classes[i].negatives for i in said.closed(name)]:
-                listed.append(Example(photo_set.path(name)))
+                listed.append(Example(sources[name]))
     notices += [f"{name} learns from its first {MAX_EXAMPLES:,} answers alone" for name in sorted(too_many)]
     if len(said.by_photo) > MAX_PHOTOS_LEARNED:
         notices.append(

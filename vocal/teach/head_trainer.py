@@ -86,7 +86,7 @@ class HeadTrainer:
         detector, photo_set = self.detector, self.project.photo_set
         if photo not in self._analysed[detector.tiles]:
             try:
-                detector.prefetch(photo_set.path(photo))
+                detector.prefetch(photo_set.source(photo))
             except VocalError:
                 photo_set.open(photo)
                 raise
@@ -107,7 +107,7 @@ class HeadTrainer:
         """The undecided boxes, if the photo has been analysed and is still there."""
         if photo in self._analysed[fit.detector.tiles]:
             with suppress(VocalError):
-                path = self.project.photo_set.path(photo)
+                path = self.project.photo_set.source(photo)
                 return fit.undecided(photo, path, self.project.answers.said, threshold)
         return []
 
@@ -126,8 +126,8 @@ class HeadTrainer:
                     return
                 is_open = name not in unlearned and not fit.said.is_complete(name)
                 if is_open and name in self.analysed and photo_set.size(name):
-                    names[photo_set.path(name)] = name
-                    yield photo_set.path(name)
+                    names[source := photo_set.source(name)] = name
+                    yield source
 
         with self.priority.urgent():
             best = fit.detector.questions(candidates(), count)
@@ -191,7 +191,7 @@ class HeadTrainer:
     def _counter(self, photos: set[str]) -> Callable[[object, int], None]:
         """Starts `progress`, which the result moves on."""
         self.progress = progress = Progress()
-        paths, seen = set(map(self.project.photo_set.path, photos)), set()
+        paths, seen = set(map(self.project.photo_set.source, photos)), set()
 
         def count(source: object, tiles: int) -> None:
             if source in paths:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from vocal.formats.photos import PHOTO_SUFFIXES, open_photo, upright_size
+from vocal.formats.photos import PHOTO_SUFFIXES, open_photo, pages_of, upright_size
 from vocal.support.errors import VocalError, abridge, warn
 from vocal.support.files import files_under, stamp_of
 from vocal.teach.records import Size
@@ -38,6 +38,10 @@ class PhotoSet:
 
     def path(self, name: str) -> Path:
         return self.root / name
+
+    def source(self, name: str) -> Path:
+        """For a `Detector`. Of a TIFF with several pages it is the first, which `open` gives too."""
+        return pages_of(self.path(name))[0]
 
     def open(self, name: str) -> Image.Image:
         """A failure is noted in `faults`, until the photo opens again."""
