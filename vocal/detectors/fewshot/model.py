@@ -12,7 +12,8 @@ from vocal.bank.bank import Bank, Template
 from vocal.bank.build import EmbeddingSpace
 from vocal.bank.extend import bank_of
 from vocal.detectors.fewshot.candidates import Candidates, DenseHead
-from vocal.detectors.fewshot.rescoring import class_candidates
+from vocal.detectors.fewshot.rescorer import Rescorer
+from vocal.detectors.fewshot.rescoring import class_candidates, rescored
 from vocal.detectors.fewshot.fit_bank import HeadFitter
 from vocal.detectors.fewshot.graph import DetectorGraph
 from vocal.detectors.fewshot.region_encoder import RegionEncoder, RegionFeatures
@@ -22,6 +23,7 @@ from vocal.detectors.fewshot.support import support_of, training_set
 from vocal.detectors.fewshot.templates import find_windows
 from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.detectors.model import Extract, Head, Instances, Model, ModelInfo, SearchPlan
+from vocal.detectors.tiles import Window
 from vocal.encoders.identity import identity_of
 from vocal.formats.given import Given
 from vocal.formats.lazy_photo import Photo
@@ -37,7 +39,7 @@ _matches = MemoryCache(10**6)
 class Weights:
     classes: ClassWeights
     dense: dict[int, DenseHead]  # by class
-    rescorer: dict[str, Tensor]
+    rescorer: Rescorer
     templates: dict[int, Template]  # of a bank of version 2
     settings: Settings
 
@@ -109,7 +111,7 @@ class FewShotModel(Model[RegionFeatures]):
             for column, template in weights.templates.items()
         }
         shapes = shapes_of(features.boxes, features.side)
-        return instances_of(features.boxes, self.regions_of(features), shapes, matches, weights)
+        return instances_of(features, features.windows, self.regions_of(features), shapes, matches, weights)
 
     def candidates(self, features: RegionFeatures, weights: Weights) -> Iterator[tuple[int, Candidates]]:
         regions, settings = self.regions_of(features), weights.settings.dense
@@ -126,17 +128,35 @@ class FewShotModel(Model[RegionFeatures]):
                 for i, t in weights.templates.items()
             }
             regions = Regions.of(own.scorer, features.embeddings, features.objectness)
-            return instances_of(features.boxes, regions, shapes, matches, weights)
+            return instances_of(features, windows, regions, shapes, matches, weights)
 
         return DetectorGraph(own.networks, own.scorer, head, predict, usual)
 
 
 def instances_of(
-    boxes: Tensor, regions: Regions, shapes: Tensor, matches: dict[int, Tensor], weights: Weights
+    features: RegionFeatures,
+    windows: list[Window],
+    regions: Regions,
+    shapes: Tensor,
+    matches: dict[int, Tensor],
+    weights: Weights,
 ) -> Instances:
-    """A template's match (W, 5) counts for its own class alone, and only if the classifier uses examples."""
-    shown = weights.classes.aligned.vision.any(1)
-    scores = [fitted_logits(regions, shapes, weights.classes).sigmoid()]
-    scores += [pad(found[:, 4:], (i, len(shown) - i - 1)) * shown for i, found in matches.items()]
-    boxes, joined = torch.cat([boxes, *(found[:, :4] for found in matches.values())]), torch.cat(scores)
-    return Instances(boxes, joined, labels_of(joined, weights.classes), weights.classes.extras.get("margins"))
+    """The proposals, then the boxes that count for one class alone: rescored ones, and templates' matches."""
+    classes, settings = weights.classes, weights.settings.dense
+    scores, margins = fitted_logits(regions, shapes, classes).sigmoid(), classes.extras.get("margins")
+    labels, count = labels_of(scores, classes), scores.shape[1]
+    shown = classes.aligned.vision.any(1)  # a classifier without examples has no use for templates
+    own = {i: torch.column_stack([found[:, :4], found[:, 4] * shown[i]]) for i, found in matches.items()}
+    if weights.dense and margins is not None:
+        size, factors = torch.tensor(windows[0][2:], dtype=torch.float32), [1.0] * count
+        for i in weights.dense:
+            factors[i] = settings.passed_over
+        for i, found in class_candidates(features, windows, regions, classes, weights.dense, settings):
+            own[i], factors[i] = rescored(found, weights.rescorer, size, settings), 0.0
+        scores, margins = scores * torch.tensor(factors), margins * torch.tensor(factors).ceil()[:, None]
+    return Instances(
+        torch.cat([features.boxes, *(found[:, :4] for found in own.values())]),
+        torch.cat([scores, *(pad(found[:, 4:], (i, count - i - 1)) for i, found in own.items())]),
+        torch.cat([labels, *(torch.full_like(found[:, 0], i, dtype=torch.long) for i, found in own.items())]),
+        margins,
+    )

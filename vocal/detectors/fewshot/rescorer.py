@@ -12,10 +12,11 @@ from vocal.support.tensor_files import load_tensors
 
 RESCORER, RESCORER_KIND = Path(__file__).with_name("rescorer.pt"), "rescorer"
 Weights = dict[str, Tensor]  # `mean` and `spread` (F,) of the inputs, then `weight0`, `bias0` and so on
+Rescorer = dict[str, Weights]  # for `candidates`, `duplicates` and `names`
 
 
 @cache
-def shipped_rescorer() -> Weights:
+def shipped_rescorer() -> Rescorer:
     return load_tensors(RESCORER, RESCORER_KIND, 1)["weights"]
 
 

@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
+from torchvision.ops import box_iou, nms
 
 from vocal.detectors.fewshot.candidates import Candidates, DenseHead, PhotoMaps, ProposalScores, candidates_of
+from vocal.detectors.fewshot.duplicates import relations_of
 from vocal.detectors.fewshot.region_encoder import RegionFeatures
+from vocal.detectors.fewshot.rescorer import Rescorer, forward, inputs_of, moved
 from vocal.detectors.fewshot.scoring import ClassWeights, Regions, head_logits, name_logits, starting_logits
 from vocal.detectors.fewshot.settings import DenseSettings
 from vocal.detectors.tiles import Window
@@ -20,9 +23,34 @@ def class_candidates(
     heads: dict[int, DenseHead],
     settings: DenseSettings,
 ) -> Iterator[tuple[int, Candidates]]:
+    """Of a large vocabulary, only for the classes whose heads score best in this photo."""
     starting, named = starting_logits(regions, classes), name_logits(regions, classes)
-    logits, photo = starting + head_logits(regions, classes), PhotoMaps(features, windows, list(heads.values()))
+    logits = starting + head_logits(regions, classes)
+    if len(heads) > settings.most_classes and not torch.compiler.is_exporting():
+        ids = torch.tensor(list(heads))
+        heads = {i: heads[i] for i in ids[logits[:, ids].amax(0).topk(settings.most_classes).indices].tolist()}
+    photo = PhotoMaps(features, windows, list(heads.values()))
     best, second = torch.cat([logits, torch.full_like(logits[:, :1], -10)], 1).topk(2).values.unbind(1)
     for column, (i, head) in enumerate(heads.items()):
-        scores = ProposalScores(logits[:, i], starting[:, i], named[:, i], second.where(logits[:, i] >= best, best))
+        rivals = second.where(logits[:, i] >= best, best)
+        scores = ProposalScores(logits[:, i], starting[:, i], named[:, i], rivals)
         yield i, candidates_of(photo, column, head, scores, settings)
+
+
+def rescored(candidates: Candidates, rescorer: Rescorer, size: Tensor, settings: DenseSettings) -> Tensor:
+    """(N, 5): corners, then the chance that the box is the one for an object. `size` (2,) is the photo's."""
+    outputs = forward(rescorer["candidates"], inputs_of(candidates))
+    boxes, logits = merged(candidates.boxes, outputs, size, settings)
+    logits = logits + forward(rescorer["duplicates"], relations_of(boxes, logits, size))[:, 0]
+    return torch.column_stack([boxes, logits.sigmoid()])
+
+
+def merged(boxes: Tensor, outputs: Tensor, size: Tensor, settings: DenseSettings) -> tuple[Tensor, Tensor]:
+    """The moved boxes (N, 4) after NMS and box voting, with their logits (N,)."""
+    boxes, logits = moved(boxes, outputs[:, 1:]).clamp(min=0).minimum(size.repeat(2)), outputs[:, 0]
+    likely = logits >= logits.max().clamp(max=settings.least_logit)
+    boxes, logits = boxes[likely], logits[likely]
+    kept = nms(boxes, logits, settings.merged_iou)
+    torch._check(kept.shape[0] > 0)
+    votes = ~(box_iou(boxes[kept], boxes) <= settings.voting_iou) * logits.sigmoid().square().clamp(min=1e-12)
+    return votes @ boxes / votes.sum(1, keepdim=True), logits[kept]

@@ -58,6 +58,11 @@ class DenseSettings(Section):
     most_windows: int = 1500
     proposals: int = 40  # that a class always keeps, and
     likely_logit: float = -2.0  # the logit above which it keeps all
+    most_classes: int = 12  # that get candidates in one photo
+    passed_over: float = 0.1  # the factor on the scores of the others
+    least_logit: float = -5.0  # of a rescored candidate
+    merged_iou: float = 0.5
+    voting_iou: float = 0.55
 
 
 class Settings(Section):
