@@ -21,7 +21,7 @@ from vocal.detectors.predictor import Predictor
 from vocal.detectors.questions import FLOOR, answers_in, best_questions
 from vocal.detectors.tiles import windows
 from vocal.encoders.sam import SAM, Sam, shared_sam
-from vocal.evaluation.held_out import trials
+from vocal.evaluation.held_out import DetectMany, trials
 from vocal.formats.detections import Detection, MaskedDetection
 from vocal.formats.drawing import with_detections
 from vocal.formats.examples import Pictures
@@ -263,7 +263,12 @@ class Detector:
 
     def estimates(self, thresholds: Iterable[float]) -> list[Estimate]:
         """`estimate` at each of several thresholds, for the price of one."""
-        tried = trials(self._fitted, self._given)
+
+        def fitted(given: Given) -> DetectMany:
+            predictor = self._fitted(given)
+            return lambda photos, floor: (found for _, found in predictor(map(Photo.of, photos), floor))
+
+        tried = trials(fitted, self._given)
         return [{name: trial.at(threshold) for name, trial in tried.items()} for threshold in thresholds]
 
     def as_module(self, size: tuple[int, int] | None = None) -> tuple[torch.nn.Module, tuple[int, int]]:
