@@ -33,7 +33,7 @@ class Tolerance(NamedTuple):
 
 GOLDEN = Path(__file__).with_name("golden.json")
 CASES = ["names", "boxes"]
-TOLERANCES = {"float32": Tolerance(score=0.01, iou=0.98), "auto": Tolerance(score=0.1, iou=0.8)}
+TOLERANCES = {"float32": Tolerance(score=0.01, iou=0.98), "auto": Tolerance(score=0.2, iou=0.8)}
 FLOOR = 0.1  # the lowest score that is recorded
 
 

@@ -24,12 +24,12 @@ SPECKS = [(100, 100, 112, 112), (500, 300, 512, 312)]
 EXAMPLES = {
     "names": None,
     "boxes": {"mug": (pair("red", "blue"), LEFT)},
-    "tiles and a template": {"mug": [(pair("red", "red", (640, 480), SPECKS), box) for box in SPECKS]},
+    "tiles and a template": {"mug": [(noise(5, (640, 480)), box) for box in SPECKS]},
 }
 PHOTOS = [
     noise(1),
     noise(2, (500, 60)),
-    pair("red", "blue", (640, 480), SPECKS),
+    noise(4, (640, 480)),  # not flat, or its windows would tie
     noise(1),
     noise(3, (50, 90)),
 ]
@@ -49,9 +49,10 @@ def detector(request, batched):
 
 
 def test_a_batch_gives_what_each_photo_gives_alone(detector, monkeypatch):
-    together = list(detector.detect_many(PHOTOS, 0, cache=False))
+    photos = PHOTOS if detector.tiles == 1 else PHOTOS[2:]  # in a thin photo, windows within one token tie
+    together = list(detector.detect_many(photos, 0, cache=False))
     monkeypatch.setattr(Runtime, "batch_size", 1)
-    for found, alone in zip(together, detector.detect_many(PHOTOS, 0, cache=False), strict=True):
+    for found, alone in zip(together, detector.detect_many(photos, 0, cache=False), strict=True):
         assert_same(rows(found), rows(alone), rel=0.01)
 
 

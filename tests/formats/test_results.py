@@ -140,7 +140,7 @@ def test_a_loaded_bank_learns_more_and_keeps_what_it_knew(detector, tmp_path):
     detector("cat", examples={"a": (PHOTO, LEFT)}).save(path := tmp_path / "bank.pt")
     loaded, other, green = detector(bank=path), pair("blue", "red"), pair("green", "yellow")
     knew = [score_at(loaded, other, name, RIGHT) for name in ("cat", "a")]
-    loaded.add("dog, A")
+    loaded.add("dog, Cat")
     assert loaded.names == ["cat", "a", "dog"]
     assert [score_at(loaded, other, name, RIGHT) for name in ("cat", "a")] == pytest.approx(knew, abs=1e-5)
     assert score_at(loaded, other, "dog", LEFT) == pytest.approx(
@@ -163,7 +163,7 @@ def test_a_pickle_is_small_loads_networks_late_and_can_grow(stored, examples, re
     monkeypatch.chdir((path := request.getfixturevalue(stored)).parent)
     built = vocal.Detector("mug", examples=examples, checkpoint=path.name)
     expected, content = built.detect(noise(0), 0), pickle.dumps(built)
-    assert len(content) < 20_000
+    assert len(content) < (200_000 if examples else 20_000)  # an example brings its features
     monkeypatch.chdir(tmp_path)
     loading._load.cache_clear()
     landed = pickle.loads(content)

@@ -125,7 +125,7 @@ def test_a_bank_with_examples_from_the_scored_photos_is_named(evaluate, owl_chec
     scenes.labelled(Path("data"), "coco", {"all": range(1, 5)})
     command("build", "--examples", "data", "--checkpoint", str(owl_checkpoint))
     evaluate("data", "--bank", "bank.pt")
-    assert "2 of the bank's examples are objects of the scored photos" in capsys.readouterr().err
+    assert "1 of the bank's examples are objects of the scored photos" in capsys.readouterr().err
 
 
 def test_users_text_stays_text(evaluate, capsys):

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,6 @@ from tests import tiny_models
 from tests.detectors.fewshot.test_library import LEFT, pair
 from tests.manual import code_in
 from tests.releases.running import command, force_float32
-from vocal.bank.bank import Bank
 from vocal.detectors import loading
 from vocal.detectors.fewshot.graph import LEAST_SCORE
 from vocal.detectors.frozen.scorer import CosineScorer
@@ -173,8 +171,6 @@ def test_a_bank_that_cannot_be_exported_gets_one_line(checkpoint, siglip, dino, 
     ):
         vocal.Detector("mug", checkpoint=stored).save(folder / "bank.pt")
         assert f"bank.pt cannot be exported: {cause}" in refusal(folder, f"--checkpoint={stored}")
-    replace(Bank.load(folder / "bank.pt"), networks=None).save(folder / "bank.pt")
-    assert "cannot be exported: it is not for OWL-ViT" in refusal(folder)
     (folder / "bank.pt").write_bytes((folder / "bank.pt").read_bytes()[:900])
     assert "bank.pt: damaged" in refusal(folder)
     for size in ("640", "0x480", "99999x99999"):

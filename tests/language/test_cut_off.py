@@ -9,7 +9,12 @@ from vocal.language.translators import translate
 
 def keep_going(monkeypatch, model):
     """Tokens 1 and 2 are the stand-ins' end tokens."""
-    generate, options = model.generate, {"exponential_decay_length_penalty": None, "suppress_tokens": [1, 2]}
+    generate = model.generate
+    options = {
+        "exponential_decay_length_penalty": None,
+        "forced_eos_token_id": None,
+        "suppress_tokens": [1, 2],
+    }
     monkeypatch.setattr(model, "generate", lambda *given, **named: generate(*given, **named | options))
 
 

@@ -40,17 +40,16 @@ def assert_same(found, expected, rel=1e-3, pixels=0.02):
     """In any order, since scores may tie."""
 
     def unmatched(these, those):
-        return [
-            row
-            for row in these
-            if row[1] > FLOOR
-            and not any(
-                row[0] == other[0]
-                and abs(row[1] - other[1]) <= 1e-5 + rel * row[1]
-                and np.allclose(row[2:], other[2:], rtol=0, atol=pixels)
-                for other in those
-            )
-        ]
+        names, numbers = (
+            np.array([row[0] for row in those]),
+            np.array([row[1:] for row in those]).reshape(-1, 5),
+        )
+
+        def has_match(name, score, *box):
+            near = abs(numbers - [score, *box]) <= [1e-5 + rel * score, *[pixels] * 4]
+            return (names[near.all(1)] == name).any()
+
+        return [row for row in these if row[1] > FLOOR and not has_match(*row)]
 
     assert any(row[1] > FLOOR for row in expected)
     assert {"lost": unmatched(expected, found), "new": unmatched(found, expected)} == {"lost": [], "new": []}
