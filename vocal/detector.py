@@ -18,6 +18,7 @@ from vocal.detectors.frozen.scorer import CALIBRATION
 from vocal.detectors.loading import default_model, load_model
 from vocal.detectors.model import Model, SearchPlan
 from vocal.detectors.predictor import Predictor
+from vocal.detectors.presumed import fitted_with_checked_negatives
 from vocal.detectors.questions import FLOOR, answers_in, best_questions
 from vocal.detectors.tiles import windows
 from vocal.encoders.sam import SAM, Sam, shared_sam
@@ -328,8 +329,11 @@ class Detector:
                     on_photo(photo.source, plan.tiles)
             return extract(photos, plan)
 
-        with self._runtime.exclusive(), torch.no_grad():
-            return Predictor(self._model, self._model.fit(given, self._base, reported))
+        def fit(given: Given) -> Predictor:
+            with self._runtime.exclusive(), torch.no_grad():
+                return Predictor(self._model, self._model.fit(given, self._base, reported))
+
+        return fitted_with_checked_negatives(fit, given)
 
     def _fit(self, given: Given, on_photo: OnPhoto | None = None) -> None:
         self._predictor = predictor = self._fitted(given, on_photo)

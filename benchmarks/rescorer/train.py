@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,7 +12,10 @@ from torchvision.ops import box_iou, generalized_box_iou_loss
 
 from benchmarks.rescorer.episodes import Episode
 from vocal.detectors.fewshot.candidates import GRID_BINS, SCORE_MAPS, SIDE_FEATURES
+from vocal.detectors.fewshot.duplicates import relations_of
 from vocal.detectors.fewshot.rescorer import Weights, forward, moved
+from vocal.detectors.fewshot.rescoring import merged
+from vocal.detectors.fewshot.settings import DenseSettings
 
 _BATCH, _RATE = 1024, 3e-3
 _GRIDS = SCORE_MAPS * GRID_BINS**2
@@ -43,6 +47,10 @@ def trained(
     return {name: part.detach() for name, part in weights.items()}
 
 
+def soft_targets(overlaps: Tensor) -> Tensor:
+    return ((overlaps - _POOR_IOU) / (_GOOD_IOU - _POOR_IOU)).clamp(0, 1)
+
+
 def candidate_rows(episodes: list[Episode]) -> tuple[Tensor, ...]:
     """One field's inputs (N, F), boxes (N, 4), nearest objects (N, 4), and shares (N,) of the draws."""
     rows = []
@@ -69,7 +77,7 @@ def train_candidates(fields: list[tuple[Tensor, ...]], widths: list[int], steps:
         noisy = inputs[rows].float()[:, columns] + table[start : start + _BATCH] * weights["spread"]
         outputs = forward(weights, noisy)
         placed, wanted = moved(boxes[rows], outputs[:, 1:][:, sides.argsort()]), objects[rows]
-        targets = ((_paired_iou(placed.detach(), wanted) - _POOR_IOU) / (_GOOD_IOU - _POOR_IOU)).clamp(0, 1)
+        targets = soft_targets(_paired_iou(placed.detach(), wanted))
         scoring = binary_cross_entropy_with_logits(outputs[:, 0], targets, 1 / often[rows])
         framing = generalized_box_iou_loss(placed, wanted) * (often[rows] > 1) / often[rows]
         return scoring + _BOX_WEIGHT * framing.mean()
@@ -77,8 +85,36 @@ def train_candidates(fields: list[tuple[Tensor, ...]], widths: list[int], steps:
     return trained(inputs, shares * often, [*widths, 5], steps, loss_of)
 
 
-def train_duplicates(inputs: Tensor, hits: Tensor, shares: Tensor, widths: list[int], steps: int) -> Weights:
+def merged_boxes(photo: dict[str, Any], weights: Weights) -> dict[int, tuple[Tensor, Tensor]]:
+    """Each class's boxes and logits before duplicate removal, best first."""
+    size, settings = torch.tensor(photo["size"]), DenseSettings()
+    return {
+        column: merged(boxes, forward(weights, inputs.float()), size, settings)
+        for column, (boxes, inputs) in photo["candidates"].items()
+    }
+
+
+def hits_of(boxes: Tensor, objects: Tensor, least: float = 0.5) -> Tensor:
+    """(N,): whether each of the boxes (N, 4), best first, is the first on an object."""
+    overlaps, nearest = pad(box_iou(boxes, objects).nan_to_num(), (0, 1)).max(1)
+    on = (nearest[:, None] == torch.arange(len(objects))) & (overlaps[:, None] >= least)
+    return (on & (on.cumsum(0) == 1)).any(1)
+
+
+def duplicate_rows(episodes: list[Episode], weights: Weights) -> tuple[Tensor, ...]:
+    """One field's inputs (N, F), hits (N,) and shares (N,) of the draws, from a network that has not met it."""
+    rows = []
+    for photo in (photo for episode in episodes for photo in episode["photos"]):
+        for column, (boxes, logits) in merged_boxes(photo, weights).items():
+            hits = hits_of(boxes, photo["objects"][column]).float()
+            rows.append((relations_of(boxes, logits, torch.tensor(photo["size"])), hits))
+    inputs, hits = map(torch.cat, zip(*rows, strict=True))
+    return inputs, hits, torch.full_like(hits, 1 / len(hits))
+
+
+def train_duplicates(fields: list[tuple[Tensor, ...]], widths: list[int], steps: int) -> Weights:
     """The output is added to the first input, a logit, to give that of being a hit at an IoU of 0.5."""
+    inputs, hits, shares = map(torch.cat, zip(*fields, strict=True))
 
     def loss_of(weights: Weights, rows: Tensor) -> Tensor:
         noisy = inputs[rows] + _NOISE * weights["spread"] * torch.randn(_BATCH, inputs.shape[1])

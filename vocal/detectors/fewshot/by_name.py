@@ -10,10 +10,18 @@ from torch.nn.functional import normalize
 from torchvision.ops import box_area
 
 from vocal.detectors.fewshot.rescorer import Weights, forward
+from vocal.detectors.fewshot.scoring import ClassWeights, Regions, name_logits, starting_logits
+from vocal.detectors.frozen.scorer import class_logits
 from vocal.detectors.selection import intersections
 
 _NESTED, _SAME_IOU, _ALIKE_AREA = 0.8, 0.5, 0.15
 _SHARPNESS, _LOOK_SHARPNESS, _RANGE = 3.0, 15.0, 12.0
+
+
+def zero_shot_parts(regions: Regions, classes: ClassWeights) -> tuple[Tensor, Tensor, Tensor]:
+    """The last three arguments of `name_inputs`."""
+    logits = starting_logits(regions, classes), name_logits(regions, classes), class_logits(regions.encoded, classes.aligned)
+    return regions.objectness, regions.embeddings[:, classes.aligned.vision.shape[1] : -2], torch.stack(logits)
 
 
 def name_inputs(boxes: Tensor, size: Tensor, objectness: Tensor, looks: Tensor, logits: Tensor) -> Tensor:
@@ -49,6 +57,8 @@ def name_inputs(boxes: Tensor, size: Tensor, objectness: Tensor, looks: Tensor, 
     return torch.stack([column.expand_as(logits[0]) for column in columns], 2)
 
 
-def calibrated(inputs: Tensor, weights: Weights) -> Tensor:
-    """(N, C, F) -> (N, C)"""
-    return inputs[..., 0] + forward(weights, inputs)[..., 0]
+def correction(boxes: Tensor, size: Tensor, regions: Regions, classes: ClassWeights, weights: Weights) -> Tensor:
+    """(N, C): what to add to the zero-shot logits. It is 0 for a class that has examples."""
+    objectness, looks, logits = zero_shot_parts(regions, classes)
+    inputs = name_inputs(boxes, size, objectness, looks, logits)
+    return forward(weights, inputs)[..., 0] * ~classes.aligned.vision.any(1)

@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 from vocal.bank.bank import Bank, Template
 from vocal.bank.build import EmbeddingSpace
 from vocal.bank.extend import bank_of
+from vocal.detectors.fewshot.by_name import correction
 from vocal.detectors.fewshot.candidates import Candidates, DenseHead
 from vocal.detectors.fewshot.rescorer import Rescorer
 from vocal.detectors.fewshot.rescoring import class_candidates, rescored
@@ -40,6 +41,7 @@ class Weights:
     classes: ClassWeights
     dense: dict[int, DenseHead]  # by class
     rescorer: Rescorer
+    names: dict[str, Tensor] | None  # its network for names, if some class has no example
     templates: dict[int, Template]  # of a bank of version 2
     settings: Settings
 
@@ -74,7 +76,7 @@ class FewShotModel(Model[RegionFeatures]):
         samples = training_set(support, self.networks, tiles)
         fitter = HeadFitter(self.scorer, settings, [(list(range(len(given.classes))), samples)])
         bank = bank_of(support, base, self.info.space(), fitter)
-        return replace(bank, rescorer=base.rescorer) if base and base.rescorer else bank
+        return replace(bank, rescorer=bank.rescorer | base.rescorer) if base else bank
 
     def prepare(self, bank: Bank) -> Head:
         bank.require_encoder(self.info.identity)
@@ -91,7 +93,9 @@ class FewShotModel(Model[RegionFeatures]):
         ids = classifier.extras.get("dense_examples", torch.empty(0)).nonzero()[:, 0].tolist()
         dense = {i: DenseHead.of(classifier.extras, i, settings.dense) for i in ids}
         classes = ClassWeights.of(self.scorer, classifier, settings.score)
-        weights = Weights(classes, dense, bank.rescorer, bank.templates, settings)
+        by_name = settings.score.calibrated_names and not classifier.vision.any(1).all()
+        names = bank.rescorer.get("names") if by_name else None
+        weights = Weights(classes, dense, bank.rescorer, names, bank.templates, settings)
         plan = SearchPlan(
             bool(classifier.vision.any()) or "weights" in classifier.extras, bank.tiles, settings.views
         )
@@ -143,12 +147,15 @@ def instances_of(
 ) -> Instances:
     """The proposals, then the boxes that count for one class alone: rescored ones, and templates' matches."""
     classes, settings = weights.classes, weights.settings.dense
-    scores, margins = fitted_logits(regions, shapes, classes).sigmoid(), classes.extras.get("margins")
+    logits, size = fitted_logits(regions, shapes, classes), torch.tensor(windows[0][2:], dtype=torch.float32)
+    if weights.names:
+        logits = logits + correction(features.boxes, size, regions, classes, weights.names)
+    scores, margins = logits.sigmoid(), classes.extras.get("margins")
     labels, count = labels_of(scores, classes), scores.shape[1]
     shown = classes.aligned.vision.any(1)  # a classifier without examples has no use for templates
     own = {i: torch.column_stack([found[:, :4], found[:, 4] * shown[i]]) for i, found in matches.items()}
     if weights.dense and margins is not None:
-        size, factors = torch.tensor(windows[0][2:], dtype=torch.float32), [1.0] * count
+        factors = [1.0] * count
         for i in weights.dense:
             factors[i] = settings.passed_over
         for i, found in class_candidates(features, windows, regions, classes, weights.dense, settings):

@@ -28,6 +28,7 @@ class ScoreSettings(Section):
     most_dissent: float = 2.0  # by which SigLIP may overrule OWL-ViT
     shape_weight: float = 1.5
     shape_tails: float = 6.0
+    calibrated_names: bool = True
 
 
 class TemplateSettings(Section):
