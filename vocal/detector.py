@@ -1,5 +1,6 @@
 """The library's public face."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -23,14 +24,15 @@ from vocal.detectors.questions import FLOOR, answers_in, best_questions
 from vocal.detectors.tiles import windows
 from vocal.encoders.sam import SAM, Sam, shared_sam
 from vocal.evaluation.held_out import DetectMany, trials
-from vocal.formats.detections import Detection, MaskedDetection
+from vocal.formats.detections import Detection, MaskedDetection, TrackedDetection
 from vocal.formats.drawing import with_detections
 from vocal.formats.examples import Pictures
 from vocal.formats.given import FilePath, Given
 from vocal.formats.lazy_photo import Photo, identity_of
 from vocal.formats.masks import encoded
 from vocal.formats.photos import as_photo, photos_in, require_one_page
-from vocal.formats.results import Detections
+from vocal.formats.results import Detections, FrameDetections
+from vocal.formats.video import VIDEO_SUFFIXES, Frame, Video
 from vocal.support.cache import digest
 from vocal.support.errors import VocalError, warn, warn_of
 from vocal.support.loading import loaded_once
@@ -38,6 +40,7 @@ from vocal.support.pretrained import model_key
 from vocal.support.progress import progress
 from vocal.support.runtime import Runtime, device_named
 from vocal.support.tensor_files import require_replaceable
+from vocal.tracking.tracks import Tracks
 
 Estimate = dict[str, dict[str, float | None]]
 OnPhoto = Callable[[Any, int], None]
@@ -171,6 +174,8 @@ class Detector:
         `all_labels` is set or the detector is on DETR or `centernet2`. `masks` gives each a `mask` from SAM,
         and may name the model.
         """
+        if isinstance(photo, str | PathLike) and Path(photo).suffix.lower() in VIDEO_SUFFIXES:
+            raise VocalError(f"{photo} is a video; `Detector.track` gives the detections in each of its frames")
         require_one_page(photo)
         return next(self.detect_many([photo], threshold, all_labels=all_labels, masks=masks))
 
@@ -198,6 +203,35 @@ class Detector:
                         MaskedDetection(d.name, d.score, d.box, photo.size, encoded(m)) for d, m in pairs
                     ]
             yield Detections(found, predictor.bank.names, photo)
+
+    def track(self, video: FilePath, threshold: float | None = None, *, every: int = 1) -> Iterator[FrameDetections]:
+        """The detections in every `every`th frame of a video file, each with the `track_id` of its object.
+
+        A damaged video gives the frames that can be read, and then raises.
+        """
+        threshold = self._checked(threshold)
+        if not isinstance(every, int) or every < 1:
+            raise VocalError(f"every cannot be {every!r}; it accepts a whole number from 1 up")
+        with Video(Path(video)) as file:
+            frames: deque[Frame] = deque()  # those of the batch that is being searched
+
+            def photos() -> Iterator[Photo]:
+                for frame in file.frames(every):
+                    frames.append(frame)
+                    yield Photo.of(frame.picture)
+
+            pairs = ((frames.popleft(), found) for _, found in self._predictor(photos(), threshold, cache=False))
+            for tracked in Tracks(file.rate / every, threshold).follow(pairs):
+                rows = zip(tracked.detections, tracked.ids, strict=True)
+                result = FrameDetections(
+                    (TrackedDetection(one.name, one.score, one.box, track) for one, track in rows),
+                    self.names,
+                    Photo.of(tracked.frame.picture),
+                )
+                result.frame, result.time = tracked.frame.number, tracked.frame.time
+                yield result
+        if file.fault:
+            raise VocalError(file.fault)
 
     def prefetch(self, photo: PhotoSource) -> None:
         """Cache all of the photo's features, so that it is searched quickly even after examples are added."""

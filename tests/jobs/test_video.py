@@ -15,7 +15,7 @@ from tests.jobs.test_outputs import contents, full_disk, put, shown
 from vocal.formats import long_table
 from vocal.formats.detections import Detection
 from vocal.formats.video import Frame, Video
-from vocal.jobs.tracks import Tracks
+from vocal.tracking.tracks import Tracks
 from vocal.support.cache import feature_cache
 
 

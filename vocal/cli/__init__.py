@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from vocal import __version__
-from vocal.cli import build, check, detect, evaluate, export, init, profile, study, teach
+from vocal.cli import build, check, detect, distill, evaluate, export, init, profile, study, teach
 from vocal.support.errors import exit_on_error
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ for command in (
     teach.teach,
     detect.detect,
     build.build,
+    distill.distill,
     export.export,
     evaluate.evaluate,
     init.init,

@@ -32,7 +32,7 @@ class Export(StrEnum):
 
 def detect(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Photos, folders of them, or videos.")
+        list[str], typer.Argument(metavar="PATH...", help="Photos, folders of them, or videos. Live: -, a pipe, camera:0 or a URL.")
     ],
     classes: Classes = None,
     examples: Examples = None,
@@ -53,6 +53,8 @@ def detect(
     masks: Annotated[bool, typer.Option("--masks", help="A mask for each box, from SAM.")] = False,
     mask_model: Annotated[str | None, typer.Option(metavar="NAME", help="Masks from another SAM.")] = None,
     every: Annotated[int, typer.Option(min=1, metavar="N", help="Search every Nth frame of a video.")] = 1,
+    line: Annotated[list[str] | None, typer.Option(metavar="X1,Y1,X2,Y2", help="Count a video's crossings of it.")] = None,
+    zone: Annotated[list[str] | None, typer.Option(metavar="X1,Y1,X2,Y2,X3,Y3,...", help="Time a video's visits to it.")] = None,
     device: Device = None,
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Work on a Ray cluster: auto, or HOST:PORT.")
@@ -65,7 +67,11 @@ def detect(
     from vocal.detector import Detector
     from vocal.encoders.sam import SAM
     from vocal.jobs.detect import DetectJob
+    from vocal.formats.live import LiveSource
+    from vocal.jobs.live import detect_live
     from vocal.jobs.search import Search
+    from vocal.jobs.video import VideoOptions
+    from vocal.tracking.regions import Line, Zone
 
     sam = mask_model or (SAM if masks else None)
 
@@ -84,9 +90,14 @@ def detect(
 
     if workers and ray is None:
         raise VocalError("--workers needs --ray")
+    options = VideoOptions(every, list(map(Line.parsed, line or ())), list(map(Zone.parsed, zone or ())))
+    live = next(filter(None, map(LiveSource.of, paths)), None)
+    if live and (len(paths) > 1 or ray):
+        raise VocalError(f"{live.name} is live, so it is searched alone and without --ray")
     with output_folder(out, "detect") as folder:
-        job = DetectJob(paths, folder, export)
-        if ray is None:
-            job.run(search, every, bool(sam))
+        if live:
+            detect_live(search, live, options, export, folder)
+        elif ray is None:
+            DetectJob(list(map(Path, paths)), folder, export, options).run(search, bool(sam))
         else:
-            job.run_on_cluster(search, ray, workers)
+            DetectJob(list(map(Path, paths)), folder, export, options).run_on_cluster(search, ray, workers)

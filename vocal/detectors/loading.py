@@ -8,6 +8,7 @@ from vocal.bank.bank import Bank
 from vocal.detectors.frozen.base import FrozenKind
 from vocal.detectors.kinds import folders, frozen_folder, kind_in
 from vocal.detectors.model import Model
+from vocal.detectors.student.model import StudentModel
 from vocal.encoders.identity import identity_of, same_space
 from vocal.params import DETR, EncoderParams, RegionParams
 from vocal.support.errors import VocalError
@@ -19,6 +20,10 @@ from vocal.support.tensor_files import kind_of
 
 def default_model(name: str | None, bank: Bank | None, runtime: Runtime) -> Model:
     """The shipped detector with the proposals of `name`, or else of the network that the bank names."""
+    if bank and bank.student:
+        if name:
+            raise VocalError("the bank is a student, which holds its own network; use it without a model")
+        return StudentModel(bank, runtime)
     regions, encoder = RegionParams(model=name or (DETR if bank else "auto")), EncoderParams()
     if bank and bank.networks:
         stored = RegionParams(**bank.networks["regions"])

@@ -18,6 +18,19 @@ MOBILENET = "timm/mobilenetv3_large_100.ra_in1k"
 FINE_GRID, FINE_WIDTH, _STRIDE = 80, 64, 8
 
 
+def mobilenet(pretrained: bool = True) -> Any:
+    with LOADING:
+        import timm
+
+        whole = timm.create_model("mobilenetv3_large_100").eval()
+    try:
+        if pretrained:
+            whole.load_state_dict(load_file(hub_file(MOBILENET, "model.safetensors")))
+    except (OSError, ValueError) as error:
+        raise VocalError(f"cannot load the model {MOBILENET!r}: {str(error).splitlines()[0]}") from None
+    return whole
+
+
 class FineNetwork:
     """It loads when first run, and always runs in float32: it costs a twentieth of DINOv2."""
 
@@ -26,14 +39,7 @@ class FineNetwork:
 
     @loaded_once
     def model(self) -> nn.Sequential:
-        with LOADING:
-            import timm
-
-            whole: Any = timm.create_model("mobilenetv3_large_100")
-        try:
-            whole.load_state_dict(load_file(hub_file(MOBILENET, "model.safetensors")))
-        except (OSError, ValueError) as error:
-            raise VocalError(f"cannot load the model {MOBILENET!r}: {str(error).splitlines()[0]}") from None
+        whole = mobilenet()
         first = nn.Sequential(whole.conv_stem, whole.bn1, *whole.blocks[:2])
         return nn.Sequential(first, whole.blocks[2]).eval().to(self._runtime.device)
 

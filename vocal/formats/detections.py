@@ -33,6 +33,11 @@ class MaskedDetection(Detection):
 
 
 @dataclass(frozen=True)
+class TrackedDetection(Detection):
+    track_id: int | None  # None for a box that belongs to no counted object
+
+
+@dataclass(frozen=True)
 class PhotoResult:
     name: str
     width: int

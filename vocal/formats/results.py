@@ -6,14 +6,14 @@ from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 from PIL import Image
 
 from vocal.formats.datasets.tables import CORNERS
-from vocal.formats.detections import Detection
+from vocal.formats.detections import Detection, TrackedDetection
 from vocal.formats.drawing import with_detections
 from vocal.formats.lazy_photo import Photo
 from vocal.formats.photos import as_photo
@@ -82,6 +82,25 @@ class Detections(list[Detection]):
             return None
         photo.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
         return _jpeg(with_detections(photo, self, self.names, photo.width / self.size[0])).getvalue()
+
+
+class FrameDetections(Detections):
+    """One frame's `TrackedDetection`s. `frame` counts from 0, and `time` is in seconds."""
+
+    frame, time = 0, 0.0
+
+    @property
+    def track_ids(self) -> list[int | None]:
+        return [cast(TrackedDetection, found).track_id for found in self]
+
+    def to_polars(self) -> pl.DataFrame:
+        return super().to_polars().with_columns(track_id=pl.Series(self.track_ids, dtype=pl.Int64))
+
+    def to_supervision(self) -> Any:
+        """Its `tracker_id` is -1 for a box of no track."""
+        converted = super().to_supervision()
+        converted.tracker_id = np.array([track or -1 for track in self.track_ids], int)
+        return converted
 
 
 def _jpeg(photo: Image.Image) -> io.BytesIO:

@@ -25,7 +25,7 @@ VIDEO_SUFFIXES = (
 )
 # fmt: on
 _TICK = Fraction(1, 90_000)
-_USUAL_RATE = 25  # FFmpeg's, for a stream that states none
+USUAL_RATE = 25  # FFmpeg's, for a stream that states none
 _CLOCK_RATE = 1000  # from here up, a rate is taken for that of the clock unless the frames' times bear it out
 _TIMED_PACKETS = 50
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg plays text files as a terminal would show them
@@ -37,6 +37,17 @@ class Frame:
     number: int  # from 0, counting those that are skipped
     time: float  # seconds since the first frame
     picture: Image.Image
+
+
+@dataclass(frozen=True)
+class Timed:
+    """A frame as it was decoded, with how the first one is shown."""
+
+    number: int
+    time: float
+    frame: Any
+    size: tuple[int, int]
+    turns: list[Image.Transpose]
 
 
 def is_video(path: Path) -> bool:
@@ -99,7 +110,7 @@ def _frame_rate(file: Any, stream: Any) -> float:
     stated = float((stream.codec_context.framerate if is_raw else stream.average_rate) or 0)
     stamps = sorted({stamp for stamp in _first_stamps(file, stream, _TIMED_PACKETS) if stamp is not None})
     if len(stamps) < 2:
-        return stated if 0 < stated < _CLOCK_RATE else _USUAL_RATE
+        return stated if 0 < stated < _CLOCK_RATE else USUAL_RATE
     measured = 1 / float(median(later - earlier for earlier, later in pairwise(stamps)) * stream.time_base)
     return stated if 0.4 < stated / measured < 2.5 else measured  # a packet may be one field of a frame
 
@@ -125,6 +136,9 @@ class Video:
 
     def frames(self, every: int = 1) -> Iterator[Frame]:
         """As a player shows them, and all of the first one's size. There is at least one."""
+        return map(self._shown, self._timed(every))
+
+    def _timed(self, every: int) -> Iterator[Timed]:
         number, start, time = -1, 0.0, 0.0
         for number, frame in enumerate(self._decoded()):
             stamp = self._stamp(frame)
@@ -137,20 +151,20 @@ class Video:
                 time += 1 / self.rate
                 start = start if stamp is None else stamp - time
             if number % every == 0:
-                picture = self._picture(frame, size)
-                for turn in turns:
-                    picture = picture.transpose(turn)
-                yield Frame(number, round(time, 6), picture)
+                yield Timed(number, round(time, 6), frame, size, turns)
         if number < 0:
             raise VocalError(f"{self.path}: the video has no picture that can be decoded")
 
-    def _picture(self, frame: Any, size: tuple[int, int]) -> Image.Image:
+    def _shown(self, timed: Timed) -> Frame:
         try:
-            return rgb_picture(frame, size)
+            picture = rgb_picture(timed.frame, timed.size)
         except self._av.FFmpegError as error:
             raise VocalError(
-                f"{self.path}: cannot convert its {frame.format.name}: {error.strerror}"
+                f"{self.path}: cannot convert its {timed.frame.format.name}: {error.strerror}"
             ) from None
+        for turn in timed.turns:
+            picture = picture.transpose(turn)
+        return Frame(timed.number, timed.time, picture)
 
     def _stamp(self, frame: Any) -> float | None:
         """AVI stores no time to show a frame at, and FFmpeg's guess is out of order."""

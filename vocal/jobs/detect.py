@@ -10,7 +10,6 @@ from vocal.formats.exports import (
     EXPORTS,
     MAIN_FILES,
     OBJECTS_FILE,
-    counts_csv,
     drawing_file,
     export_names,
     video_files,
@@ -26,19 +25,24 @@ from vocal.jobs.folder import detect_photos, photo_key, require_text
 from vocal.jobs.photo_list import list_inputs, output_names
 from vocal.jobs.resume_file import ResumeFile, resume_file
 from vocal.jobs.search import Search
-from vocal.jobs.video import detect_video
+from vocal.jobs.video import VideoOptions, count_files, detect_video
 from vocal.support.cache import digest
 from vocal.support.errors import VocalError, abridge, warn
 from vocal.support.extras import extra
 from vocal.support.outputs import OutputFolder
+from vocal.tracking.drawing import summary
+from vocal.tracking.regions import require_in_view
+from vocal.tracking.tables import files_for
 
 
 class DetectJob:
     """All that can be refused is refused before `load` is called, which loads the networks."""
 
-    def __init__(self, paths: Sequence[Path], out: OutputFolder, form: str | None) -> None:
+    def __init__(self, paths: Sequence[Path], out: OutputFolder, form: str | None, options: VideoOptions) -> None:
         self._photos, self._videos = list_inputs(paths, out.root)
-        self._form, self._out = form, out
+        self._form, self._out, self._options = form, out, options
+        if (options.lines or options.zones) and not self._videos:
+            raise VocalError("--line and --zone are for videos")
         self._files = output_names(self._photos) | portable_names(self._videos)
         for name, path in self._photos.items():
             if path.resolve() == (out.root / IMAGES / name).resolve():  # its label must have its own name
@@ -46,7 +50,7 @@ class DetectJob:
         self._lines: list[str] = []
         self._faults: list[str] = []
 
-    def run(self, load: Callable[[], Search], every: int, masks: bool) -> None:
+    def run(self, load: Callable[[], Search], masks: bool) -> None:
         """A faulty video ends it with `VocalError`, after all else is written."""
         form, out = self._form or "coco", self._out
         if self._form in ("coco", "yolo", *TOOL_FILES) and not self._photos:
@@ -55,7 +59,7 @@ class DetectJob:
             extra("cv2", "masks")
         self._claim(form)
         videos = self._readable_videos()
-        search = self._begin(load, every)
+        search = self._begin(load)
         with resume_file(out.root) as done:
             if self._photos:
                 results = detect_photos(search, self._photos, self._files, out, done)
@@ -65,7 +69,7 @@ class DetectJob:
                 where = f"{out.root / main}, drawn in {out.root / DRAWN}"
                 self._report(count, len(results), where)
             if videos:
-                self._track(search, videos, every, form, done)
+                self._track(search, videos, form, done)
         self._finish()
 
     def run_on_cluster(self, load: Callable[[], Search], address: str, workers: int | None) -> None:
@@ -75,7 +79,7 @@ class DetectJob:
             )
         self._out.claim(export_names("parquet", self._photos))
         with cluster.connected(address):
-            search = self._begin(load, 1)
+            search = self._begin(load)
             with resume_file(self._out.root) as done:
                 count, read = cluster.detect_on_cluster(search, self._photos, self._out, done, workers)
         self._report(count, read, str(self._out.root / MAIN_FILES["parquet"]))
@@ -91,14 +95,14 @@ class DetectJob:
             exported = [f"{form}/{TOOL_FILES[form]}"] if form in TOOL_FILES else export_names(form, photos)
             out.claim([*exported, *map(image_file, copied), *map(drawing_file, photos)])
         for name in self._videos:
-            out.claim([*video_files(self._files[name], form), OBJECTS_FILE])
+            out.claim([*video_files(self._files[name], form), OBJECTS_FILE, *files_for(self._options.counting())])
 
-    def _begin(self, load: Callable[[], Search], every: int) -> Search:
+    def _begin(self, load: Callable[[], Search]) -> Search:
         """The format is no part of a run, so exports of the same detections add up."""
         search = load()
         inputs = sorted((name, photo_key(path)) for name, path in (self._photos | self._videos).items())
         fonts = installed_fonts()  # a new one may draw a name better
-        self._out.begin(digest(search.key, inputs, every if self._videos else 1, fonts))
+        self._out.begin(digest(search.key, inputs, self._options if self._videos else 1, fonts))
         return search
 
     def _export(self, results: list[PhotoResult], names: list[str], form: str) -> None:
@@ -138,28 +142,26 @@ class DetectJob:
             try:
                 require_text(name)
                 with Video(path) as video:
-                    next(video.frames())
-                readable[name] = path
+                    size = next(video.frames()).picture.size
             except VocalError as error:
                 self._faults.append(str(error))
+            else:
+                require_in_view(self._options.counting().regions, size, name)
+                readable[name] = path
         if not readable and not self._photos:
             raise VocalError("; ".join(self._faults))
         return readable
 
-    def _track(
-        self, search: Search, videos: dict[str, Path], every: int, form: str, done: ResumeFile
-    ) -> None:
-        counts = {}
+    def _track(self, search: Search, videos: dict[str, Path], form: str, done: ResumeFile) -> None:
+        results = {}
         for name, path in videos.items():
-            result = detect_video(search, self._files[name], path, every, form, self._out, done)
-            counts[name] = result.objects
-            listed = abridge([f"{count} {label}" for label, count in result.objects.most_common()], 10)
+            results[name] = result = detect_video(search, self._files[name], path, self._options, form, self._out, done)
+            objects, *regions = summary(result.tracks.counts, result.counting)
             drawing, table = (self._out.root / file for file in video_files(self._files[name], form))
-            self._lines.append(
-                f"{name}: {listed or 'no object'} in {result.frames} frames: {table}, drawn in {drawing}"
-            )
+            self._lines += [f"{name}: {objects} in {result.frames} frames: {table}, drawn in {drawing}", *regions]
             if result.fault:
                 self._faults.append(
                     f"{result.fault}, so the results are those of the frames that could be read"
                 )
-        self._out.write(OBJECTS_FILE, counts_csv(counts.items(), search.detector.names))
+        for file, content in count_files(results, search.detector.names).items():
+            self._out.write(file, content)

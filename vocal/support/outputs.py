@@ -149,6 +149,7 @@ class OutputFolder:
                 with self._in_place(name) as scratch:
                     (stage / name).replace(scratch)
         self._record.save()
+        self._stage = None  # later files go to their places
         shutil.rmtree(self._stages, ignore_errors=True)
         return f"The earlier results are now in {aside}" if aside else ""
 

@@ -42,9 +42,13 @@ def bank(session: Session) -> dict[str, Any]:
             f"the detector has yet to learn from {trainer.backlog} answered photos; try again then"
         )
     path = project.save_bank(fit.detector)
-    words = ["vocal", "detect", project.photo_set.root, "--bank", path]
+    words = [project.photo_set.root, "--bank", path]
     words += ["--checkpoint", session.networks.checkpoint] if session.networks.checkpoint else []
-    return {"path": str(path), "command": shlex.join(map(str, words))}
+    return {
+        "path": str(path),
+        "command": shlex.join(map(str, ["vocal", "detect", *words])),
+        "distill": shlex.join(map(str, ["vocal", "distill", *words, "--labels", project.folder])),
+    }
 
 
 def dataset(project: Project, form: DatasetForm, ready: Ready | None) -> dict[str, Any]:

@@ -25,10 +25,12 @@ _HEADERS = {version: msgspec.json.encode(_Header(_KIND, version)) + b"\n" for ve
 
 
 class Journal:
-    def __init__(self, project: Path) -> None:
+    def __init__(self, project: Path, read_only: bool = False) -> None:
         self.path, self._end, self._lead = project / ANSWERS_FILE, 0, _HEADERS[_VERSION]
         self._old_version_at: int | None = None  # the place of its digit in the file
         self._lock = filelock.FileLock(project / ".lock", blocking=False, thread_local=False)
+        if read_only:  # lines are only appended, so it needs no lock
+            return
         try:
             project.mkdir(parents=True, exist_ok=True)
             self._lock.acquire()

@@ -58,8 +58,11 @@ function forTrainer({ train, val, partial }) {
   return make("p", { class: lacking ? "fault" : null }, `A trainer gets ${plural(train, "photo")} to train on and ${val} to validate on.${lacking}${left}`);
 }
 
-function report({ path, moved, command, confirmed, suggested, unanalysed, withoutDetector, leftOut, training }) {
-  if (command) return [make("p", {}, "Saved. To use it:", make("code", {}, command))];
+function report({ path, moved, command, distill, confirmed, suggested, unanalysed, withoutDetector, leftOut, training }) {
+  if (command) {
+    const faster = make("p", {}, "To train a real-time detector from it and your answers:", make("code", {}, distill));
+    return [make("p", {}, "Saved. To use it:", make("code", {}, command)), faster];
+  }
   const guesses = plural(suggested, "suggested box", "suggested boxes");
   const outcome = confirmed
     ? `Saved ${confirmed} confirmed and ${guesses} in`

@@ -1,6 +1,6 @@
-"""Following objects with ByteTrack, or by their motion if they are fast, and naming each by a vote."""
+"""Tracklets: following objects by place alone, with ByteTrack, or by their motion if they are fast."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from vocal.formats.detections import Detection
 from vocal.formats.video import Frame
-from vocal.jobs.trajectories import (
+from vocal.tracking.trajectories import (
     OBSERVATIONS,
     Observation,
     Trajectory,
@@ -32,6 +32,11 @@ class Tracked:
     detections: Sequence[Detection]
     ids: list[int | None]  # None for what belongs to no track
 
+    def objects(self) -> dict[int, Detection]:
+        """Each id's best detection."""
+        pairs = [(track, one) for track, one in zip(self.ids, self.detections, strict=True) if track is not None]
+        return dict(sorted(dict(reversed(pairs)).items()))
+
 
 @dataclass
 class _Step:
@@ -53,42 +58,33 @@ class _Track:
     by_motion: bool  # or else by ByteTrack
 
 
-class Tracks:
+class Tracklets:
     """`rate` is the frames a second that it gets. A track goes on by place alone, since labels flicker."""
 
     def __init__(self, rate: float, threshold: float) -> None:
         # Among many frames, chance lifts wrong boxes just over the threshold. They start no track.
         self._sure = threshold + threshold * (1 - threshold) / 2
         trackers, self._supervision = extra("trackers", "video"), extra("supervision", "video")
-        self._patience = max(_PATIENCE_SECONDS, (_PATIENCE_FRAMES + 1) / rate)
+        self.patience = max(_PATIENCE_SECONDS, (_PATIENCE_FRAMES + 1) / rate)
         self._overlap = trackers.BIoU(min(1.0, _REACH / rate))
         self._tracker = trackers.ByteTrackTracker(
-            lost_track_buffer=round(30 * self._patience),  # it counts in thirtieths of a second
+            lost_track_buffer=round(30 * self.patience),  # it counts in thirtieths of a second
             frame_rate=rate,
             track_activation_threshold=self._sure,
             high_conf_det_threshold=self._sure,
             iou=self._overlap,
         )
-        self._votes: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self._rate, self._clock, self._count = rate, 0.0, 0
         self._steps: deque[_Step] = deque()
         self._tracks: dict[int, _Track] = {}  # those that have not ended
         self._id_of: dict[int, int] = {}  # by ByteTrack's own id
-
-    @property
-    def names(self) -> dict[int, str]:
-        """Each track's class so far: the one with the highest sum of scores."""
-        return {track: self.name_of(track) for track in self._votes}
-
-    def name_of(self, track: int) -> str:
-        return max(self._votes[track], key=self._votes[track].__getitem__)
 
     def follow(self, frames: Iterable[tuple[Frame, Sequence[Detection]]]) -> Iterator[Tracked]:
         """It runs a few frames behind, because an object gets its id only after several observations."""
         for frame, found in frames:
             if self._steps:
                 # Frames pause where nothing moves, as in a screen recording. That must not end the tracks.
-                self._clock += min(max(frame.time - self._steps[-1].frame.time, 1e-6), self._patience / 2)
+                self._clock += min(max(frame.time - self._steps[-1].frame.time, 1e-6), self.patience / 2)
             self._add(frame, found)
             if len(self._steps) == OBSERVATIONS:
                 yield self._finished(self._steps.popleft())
@@ -106,7 +102,7 @@ class Tracks:
         self._continue_by_motion(now, [track for track in self._tracks if track not in latest])
         self._start_by_overlap(now, new)
         self._start_by_motion()
-        oldest = time - self._patience * self._rate
+        oldest = time - self.patience * self._rate
         self._tracks = {track: one for track, one in self._tracks.items() if one.latest[-1].time >= oldest}
 
     def _continue_by_motion(self, now: _Step, among: Iterable[int]) -> None:
@@ -185,11 +181,7 @@ class Tracks:
         return leaders
 
     def _finished(self, step: _Step) -> Tracked:
-        ids = [step.ids.get(row) for row in step.leaders.tolist()]
-        for found, track in zip(step.detections, ids, strict=True):
-            if track is not None:
-                self._votes[track][found.name] += found.score
-        return Tracked(step.frame, step.detections, ids)
+        return Tracked(step.frame, step.detections, [step.ids.get(row) for row in step.leaders.tolist()])
 
 
 def _boxes(found: Sequence[Detection]) -> np.ndarray:

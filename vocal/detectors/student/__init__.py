@@ -1,0 +1,1 @@
+"""The small real-time detector that `vocal distill` trains."""

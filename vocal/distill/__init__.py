@@ -1,0 +1,1 @@
+"""Labelling photos with a bank, and training a student on them."""

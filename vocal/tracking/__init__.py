@@ -1,0 +1,1 @@
+"""Tracks, and counts at lines and in zones, from detections alone."""
