@@ -96,12 +96,13 @@ stages:
     cmd: python -m stages.evaluate
     deps: [stages/evaluate.py, data/code/evaluate.txt, data/vocabulary.parquet, data/images.parquet,
            data/scored_boxes.parquet, data/examples.parquet, data/detections]
-    outs: [data/class_ap.parquet]
+    outs: [data/class_ap.parquet, data/resampled_ap.parquet]
 
   report:
     cmd: python -m stages.report
     deps: [stages/report.py, data/code/report.txt, data/vocabulary.parquet, data/images.parquet,
-           data/class_ap.parquet, data/bank.pt, data/synonym_banks, data/backtranslated/mentions.parquet]
+           data/class_ap.parquet, data/resampled_ap.parquet, data/bank.pt, data/synonym_banks,
+           data/backtranslated/mentions.parquet]
     params: [detector, regions.model, detect.classifiers, centernet2.steps, centernet2.image_label_folder,
              centernet2.image_label_steps, centernet2.weights]
     outs:

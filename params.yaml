@@ -65,6 +65,7 @@ align:
   marginal_penalty: 0.5
   entropy: 0.05
   aggregator_share: 0.5
+  fitted_head: true
 synonyms:
   sets: 5
   ask_model: false

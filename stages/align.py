@@ -3,12 +3,14 @@
 from stages import artifacts
 from vocal.bank.aggregator import Aggregator
 from vocal.bank.align import BankBuilder
+from vocal.bank.compared import with_fixed_marginals, with_heads
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import load_vocabulary
 from vocal.detectors.kinds import kind_for
 from vocal.language.synonyms import synonym_wordings
 from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error, warn_of
+from vocal.support.files import write_text
 from vocal.support.progress import progress
 from vocal.support.runtime import best_device
 
@@ -23,15 +25,16 @@ def main() -> None:
         (),
         best_device(),
     )
-    fit_heads = kind_for(params).head_fitter(artifacts.SUPPORT)
-    bank = fit_heads(builder.build(params.alpha, params.align))
+    fit_heads = kind_for(params).head_fitter(artifacts.SUPPORT, params)
+    equal = builder.build(params.alpha, with_fixed_marginals(params.align))
+    bank = with_heads(builder.build(params.alpha, params.align), fit_heads, equal)
     bank.save(artifacts.BANK)
     warn_of(bank.doubts)
     builder.build(params.alpha, params.align, enriched=True).save(artifacts.ENRICHED_BANK)
-    artifacts.SYNONYM_BANKS.mkdir(exist_ok=True)
+    write_text(artifacts.SYNONYM_BANKS / "README.txt", "One bank for each synonym set.\n")  # DVC warns of an empty folder
     wordings = synonym_wordings(vocabulary, params.synonyms.sets, params.seed)
     for wording, words in progress(wordings.items(), "Aligning synonym sets"):
-        bank = fit_heads(builder.build(params.alpha, params.align, words))
+        bank = with_heads(builder.build(params.alpha, params.align, words), fit_heads)
         bank.save(artifacts.SYNONYM_BANKS / f"{wording}.pt")
 
 

@@ -31,6 +31,7 @@ SYNONYM_BANKS = Path("data/synonym_banks")
 DETECTOR = Path("data/detector.pt")
 DETECTIONS = Path("data/detections")
 CLASS_AP = Path("data/class_ap.parquet")
+RESAMPLED_AP = Path("data/resampled_ap.parquet")
 
 METRICS = Path("reports/metrics.json")
 BY_CLASS = Path("reports/classes.json")

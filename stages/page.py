@@ -13,6 +13,7 @@ from vocal.evaluation.examples import without_example_matches
 from vocal.language.synonyms import NAMES
 from vocal.project.params_file import load_params
 from vocal.report.gallery import choose_cases
+from vocal.report.intervals import verdict
 from vocal.report.page import render_page
 from vocal.report.summary import basis
 from vocal.support.errors import exit_on_error
@@ -35,7 +36,7 @@ def main() -> None:
     truth = pl.scan_parquet(artifacts.SCORED_BOXES).filter(wanted).collect()
     metrics = read_json(artifacts.METRICS, dict[str, Any])
     page = render_page(
-        [basis(images, dataset), kind_for(params).setting(params)],
+        [verdict(metrics["alignment"], dataset), basis(images, dataset), kind_for(params).setting(params)],
         {name: metrics[name] for name in (dataset, *params.data.transfer)},
         read_json(artifacts.BY_CLASS, dict[str, Any]),
         classifier,

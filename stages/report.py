@@ -9,6 +9,7 @@ from vocal.detectors.kinds import trained_classifier
 from vocal.language.mentions import synonym_shares
 from vocal.language.synonyms import NAMES
 from vocal.project.params_file import load_params
+from vocal.report.intervals import add_intervals, alignment_gain
 from vocal.report.metrics import accuracy_metrics, alignment_metrics, class_metrics, with_classes
 from vocal.report.plots import plot_tables
 from vocal.report.summary import summary
@@ -23,14 +24,16 @@ def main() -> None:
     table = with_classes(pl.read_parquet(artifacts.CLASS_AP), vocabulary, wordings | {NAMES: bank.names})
     trained = trained_classifier(params)
     accuracy = accuracy_metrics(table, vocabulary, params.detect.classifiers)
+    add_intervals(accuracy, pl.read_parquet(artifacts.RESAMPLED_AP))
+    alignment = alignment_metrics(bank) | {"gain": alignment_gain(accuracy[params.data.dataset])}
     by_class = class_metrics(table, [trained, "multimodal", "text"])
     shares = synonym_shares(pl.read_parquet(artifacts.MENTIONS), vocabulary)
     for name, rows in plot_tables(table, trained).items():
         write_json(artifacts.PLOTS / f"{name}.json", rows)
-    text = summary(accuracy, by_class, shares, pl.read_parquet(artifacts.IMAGES), params)
+    text = summary(accuracy, alignment, by_class, shares, pl.read_parquet(artifacts.IMAGES), params)
     write_text(artifacts.SUMMARY, text)
     write_json(artifacts.BY_CLASS, by_class)
-    others = {"alignment": alignment_metrics(bank), "backtranslation": {"synonym_share": shares}}
+    others = {"alignment": alignment, "backtranslation": {"synonym_share": shares}}
     write_json(artifacts.METRICS, accuracy | others)
     print(text)
 

@@ -287,7 +287,7 @@ class Detector:
             (photo.source, answers[identity_of(photo.source)].worth_asking(found))
             for photo, found in predictor(searched, FLOOR, all_labels=True)
         )
-        return best_questions(candidates, given, count, predictor.bank.templates)
+        return best_questions(candidates, given, count)
 
     def estimate(self, threshold: float | None = None) -> Estimate:
         """Each class's `precision` and `recall` in percent, on held-out boxed examples and negatives.

@@ -29,6 +29,8 @@ Positive = Annotated[float, Field(gt=0)]
 Name = Annotated[str, Field(min_length=1)]
 FilePath = Annotated[Path, Field(strict=False)]
 
+EQUAL_WEIGHTS = "equal_weights"  # the classifier that `multimodal` is without alignment
+
 
 class Section(BaseModel):
     # Strict, so that `steps: true` or `alpha: "0,3"` is an error and not a guess.
@@ -164,6 +166,7 @@ class AlignParams(Section):
     cost: Literal["mismatch", "distance"] = "mismatch"
     marginal_penalty: float = Field(default=0.5, ge=0.001, le=1000)
     entropy: float = Field(default=0.05, ge=0.001, le=1000)
+    fitted_head: bool = True
 
 
 class DetectorParams(Section):

@@ -16,7 +16,7 @@ from vocal.detectors.runs import RELEASED, RUNS, DetectionStore
 from vocal.formats.datasets.tables import CORNERS, DETECTIONS, photo_of
 from vocal.formats.lazy_photo import Photo
 from vocal.language.synonyms import HELD_OUT, NAMES
-from vocal.params import DetectParams
+from vocal.params import EQUAL_WEIGHTS, DetectParams
 from vocal.support.progress import progress
 
 _LVIS_CLASSES = 1203
@@ -48,6 +48,8 @@ def detect_all(
             for name in _meaningful(names, bank, ids)
             if name in _TESTED_ON_HELD_OUT or not wording.startswith(HELD_OUT)
         }
+        if ("multimodal", NAMES) in wanted and EQUAL_WEIGHTS in banks[NAMES].classifiers:
+            wanted[EQUAL_WEIGHTS, NAMES] = banks[NAMES].classifiers[EQUAL_WEIGHTS][ids]
         released = model.info.released_classifier
         if released and len(released.text) in _LVIS_FIRST and (dataset, len(ids)) == ("lvis", _LVIS_CLASSES):
             wanted[RELEASED, NAMES] = released[list(range(_LVIS_CLASSES))]

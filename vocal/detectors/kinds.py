@@ -74,8 +74,12 @@ class Kind(ABC):
         return (
             f"The `{params.detector.kind}` detector was trained with the `{trained_classifier(params)}` "
             f"classifier and the strategy `{params.detector.strategy}`. "
-            "The others are swapped in at test time."
-        )
+            f"The others are swapped in at test time. {self.heads(params)}"
+        ).rstrip()
+
+    def heads(self, params: Params) -> str:
+        """Which classifiers have a head that is fitted on the examples."""
+        return ""
 
     def uses_image_labels(self, params: Params) -> bool:
         """Whether it trains on them here."""
@@ -106,7 +110,7 @@ class Kind(ABC):
         write_text(files.training, _NOTHING)
         write_text(files.support, _NOTHING)
 
-    def head_fitter(self, support: Path) -> "FitHeads":
+    def head_fitter(self, support: Path, params: Params) -> "FitHeads":
         """For the file that `find_regions` stored. It serves every `alpha` and every wording."""
         return lambda bank: bank
 

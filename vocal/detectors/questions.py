@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from vocal.bank.support_set import EncodedExample
@@ -40,18 +40,13 @@ def best_questions(
     candidates: Iterable[tuple[Any, list[Detection]]],
     given: Given,
     count: int,
-    templated: Container[int] = (),
 ) -> list[tuple[Any, Detection]]:
     """From each photo with its undecided detections, with all labels. The classes take turns.
 
     A box that the detector is sure of teaches nothing, so the best questions are those that it doubts. A
-    class with few examples is the exception: its scores mean little, and it needs a yes. Not so the
-    `templated` classes, given by place: a template's best matches only repeat it.
+    class with few examples is the exception: its scores mean little, and it needs a yes.
     """
-    aims = {
-        c.name: _DOUBTFUL if len(c.examples) >= _FEW_EXAMPLES or place in templated else 1.0
-        for place, c in enumerate(given.classes)
-    }
+    aims = {c.name: _DOUBTFUL if len(c.examples) >= _FEW_EXAMPLES else 1.0 for c in given.classes}
     asked = Counter({c.name: len(c.examples) + len(c.negatives) for c in given.classes})
     pools: defaultdict[str, list[tuple[float, int, Any, Detection]]] = defaultdict(list)
     for index, (photo, found) in enumerate(candidates):

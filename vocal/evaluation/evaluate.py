@@ -5,7 +5,9 @@ import polars as pl
 from vocal.classes import Vocabulary, class_ids
 from vocal.detectors.runs import DetectionStore
 from vocal.evaluation.average_precision import CLASS_AP, Scorer, Shape
+from vocal.evaluation.bootstrap import RESAMPLED, photo_counts, resampled_ap50
 from vocal.evaluation.examples import without_example_matches
+from vocal.language.synonyms import NAMES
 from vocal.support.progress import progress
 
 _LABELS = pl.Schema(dict.fromkeys(["classifier", "wording", "shape"], pl.String))
@@ -35,3 +37,16 @@ def evaluate(
                 labels = twins.select("classifier", "wording", shape=pl.lit(shape))
                 tables.append(labels.join(scores, how="cross", maintain_order="left_right"))
     return pl.concat(tables)
+
+
+def resample(store: DetectionStore, images: pl.DataFrame, boxes: pl.DataFrame, examples: pl.DataFrame) -> pl.DataFrame:
+    """A `RESAMPLED` table: each classifier's box AP50 under the names, in each draw of the photos."""
+    rows = []
+    for (dataset,), runs in store.runs().filter(wording=NAMES).group_by("dataset", maintain_order=True):
+        photos = images.filter("scored", dataset=dataset)
+        truth, own_examples = (table.join(photos, on="image_id", how="semi") for table in (boxes, examples))
+        counts = photo_counts(len(photos))
+        for classifier, folder in progress(runs["classifier", "folder"].rows(), f"Resampling {dataset}"):
+            detections = without_example_matches(store.scan(folder), own_examples).collect()
+            rows.append((dataset, classifier, resampled_ap50(detections, photos, truth, counts).tolist()))
+    return pl.DataFrame(rows, RESAMPLED, orient="row")

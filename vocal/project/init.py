@@ -15,6 +15,18 @@ _PACKAGE = Path(__file__).parents[1]
 _FILES = ("stages", "profiles", "dvc.yaml", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore")
 _INPUTS = ("inputs/dataset/README.md", "inputs/descriptions.json", "inputs/synonyms.txt")
 _SCRATCH = "vocal-init"
+_README = """# A VOCAL project
+
+`params.yaml` names the dataset and steers the pipeline. `vocal/` is this project's own copy of the library.
+
+```sh
+dvc repro                                        # then read reports/summary.md, or open reports/report.html
+git add --all && git commit -m "The baseline"    # what later runs are compared with
+dvc exp run -S alpha=0.3                         # the value stays in params.yaml
+dvc metrics diff
+vocal study seeds                                # how far chance alone moves the figures
+```
+"""
 
 
 def init_project(folder: Path, assignments: Sequence[str]) -> None:
@@ -58,6 +70,7 @@ def _require_empty(folder: Path) -> None:
 def _copy_template(target: Path) -> None:
     template = _PACKAGE / "_project" if (_PACKAGE / "_project").is_dir() else _PACKAGE.parent
     _copy(_PACKAGE, target / "vocal")
+    (target / "README.md").write_text(_README)
     for name in (*_FILES, *_INPUTS):
         _copy(template / name, target / name)
 

@@ -74,7 +74,7 @@ def class_metrics(table: pl.DataFrame, classifiers: Sequence[str]) -> dict[str, 
     return metrics
 
 
-def alignment_metrics(bank: Bank) -> dict[str, float | None]:
+def alignment_metrics(bank: Bank) -> dict[str, Any]:
     choices = [weights["examples"] for weights in bank.input_weights if len(weights["examples"]) > 1]
     return {
         "alpha": bank.alpha,

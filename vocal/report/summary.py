@@ -6,11 +6,13 @@ import polars as pl
 
 from vocal.detectors.kinds import kind_for, trained_classifier
 from vocal.params import Params
+from vocal.report.intervals import as_range, verdict
 from vocal.report.markdown import as_text, markdown_table
 from vocal.report.paper import lvis_table, transfer_table
 from vocal.report.words import FAILING_WORDS, failing_words_table
 
 _FEW_PHOTOS = 100
+_INTERVALS = "95% intervals for AP50, from a bootstrap over the photos. The differences are paired."
 _UNKNOWN_TRAINING = (
     "Its LVIS figures are left out: `centernet2.weights` is not the published name of a checkpoint that "
     "was trained on the paper's data, with or without ImageNet."
@@ -19,21 +21,24 @@ _UNKNOWN_TRAINING = (
 
 def summary(
     accuracy: dict[str, Any],
+    alignment: dict[str, Any],
     by_class: dict[str, Any],
     shares: dict[str, float | None],
     images: pl.DataFrame,
     params: Params,
 ) -> str:
-    parts = ["# Results", kind_for(params).setting(params)]
+    parts = ["# Results", f"{verdict(alignment, as_text(params.data.dataset))} {basis(images, params.data.dataset)}", kind_for(params).setting(params)]
     for dataset, classifiers in accuracy.items():
-        parts += [f"## {as_text(dataset)}", basis(images, dataset)]
-        parts.append(_table(classifiers))
+        parts += [f"## {as_text(dataset)}", basis(images, dataset) * (dataset != params.data.dataset)]
+        parts += [_table(classifiers), _INTERVALS, _intervals_table(classifiers)]
         if masks := {name: figures["mask"] for name, figures in classifiers.items() if "mask" in figures}:
             parts += ["Mask AP in percent.", _table(masks)]
-        parts += [
-            "Box AP50 on the classes that have synonyms: under their names, and over the synonym sets.",
-            _table({name: figures["synonyms"] for name, figures in classifiers.items()}),
-        ]
+        renamed = {name: one["synonyms"] for name, one in classifiers.items() if one["synonyms"]["mean"] is not None}
+        if renamed:
+            parts += [
+                "Box AP50 on the classes that have synonyms: under their names, and over the synonym sets.",
+                _table(renamed),
+            ]
         held_out = {name: figures["held_out_synonyms"] for name, figures in classifiers.items()}
         if held_out := {name: row for name, row in held_out.items() if row["mean"] is not None}:
             parts += ["The same for the synonyms that training never saw.", _table(held_out)]
@@ -63,6 +68,15 @@ def basis(images: pl.DataFrame, dataset: str) -> str:
     photos = len(images.filter("scored", dataset=dataset))
     caution = f" {photos} photos prove the pipeline and rank nothing." if photos < _FEW_PHOTOS else ""
     return f"Box AP in percent, on {photos} photos.{caution}"
+
+
+def _intervals_table(classifiers: dict[str, dict[str, Any]]) -> str:
+    rows = [
+        [name, one["AP50"], as_range(one["AP50_interval"]), one["less_multimodal"]["AP50"], as_range(one["less_multimodal"])]
+        for name, one in classifiers.items()
+        if one["AP50"] is not None
+    ]
+    return markdown_table(["classifier", "AP50", "interval", "less multimodal", "interval"], rows)
 
 
 def _table(classifiers: dict[str, dict[str, Any]]) -> str:

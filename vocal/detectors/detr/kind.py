@@ -39,7 +39,7 @@ class DetrKind(FrozenKind):
 
         find_regions(params, files)
 
-    def head_fitter(self, support: Path) -> "FitHeads":
+    def head_fitter(self, support: Path, params: Params) -> "FitHeads":
         from vocal.detectors.detr.pipeline import head_fitter
 
         return head_fitter(support)

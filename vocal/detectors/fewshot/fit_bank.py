@@ -83,6 +83,10 @@ class HeadFitter:
                 for name, part in (head | {"searched": searched}).items():
                     extras.setdefault(name, part.new_zeros(len(extras["bias"]), *part.shape))[class_id] = part
 
+    def without_samples(self) -> "HeadFitter":
+        """It fits no head, and gives a bank all else."""
+        return replace(self, groups=[(ids, replace(one, samples=None)) for ids, one in self.groups])
+
     def save(self, path: Path) -> None:
         groups = [
             (

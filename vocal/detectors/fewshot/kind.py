@@ -43,10 +43,19 @@ class FewShotKind(FrozenKind):
 
         find_regions(params, files)
 
-    def head_fitter(self, support: Path) -> "FitHeads":
+    def head_fitter(self, support: Path, params: Params) -> "FitHeads":
         from vocal.detectors.fewshot.fit_bank import HeadFitter
 
-        return HeadFitter.load(support)
+        fitter = HeadFitter.load(support)
+        return fitter if params.align.fitted_head else fitter.without_samples()
+
+    def heads(self, params: Params) -> str:
+        if not params.align.fitted_head:
+            return "No classifier has a fitted head."
+        return (
+            "Those with examples (`multimodal`, `equal_weights` and the three `vision` ones) each have a head that "
+            "is fitted on them. Those from words alone have none, so their gap to the others is mostly that head's."
+        )
 
     def train(self, params: Params, data: "TrainingData") -> Trained:
         from vocal.detectors.fewshot.pipeline import train

@@ -7,6 +7,7 @@ from typing import Any
 from vocal.detectors.kinds import kind_for, trained_classifier
 from vocal.params import Params
 from vocal.project.studies.experiments import Result
+from vocal.project.studies.seeds import alpha_plot, alpha_tables, seed_tables
 from vocal.project.studies.tables import classifier_tables, example_tables, strategy_tables
 from vocal.report.paper import LVIS
 from vocal.support.errors import VocalError
@@ -17,6 +18,8 @@ class Study:
     rows: Callable[[Params], Mapping[Any, dict[str, Any]]]  # a row of the table -> the values that it sets
     tables: Callable[[Mapping[Any, list[Result]], Params], str]
     repeats: int
+    varies: str = "detector.repeat"  # the key that the repeats count up
+    plot: Callable[[Mapping[Any, list[Result]], Params], str] | None = None  # SVG
 
 
 def _classifier_rows(params: Params) -> dict[tuple[str, bool], dict[str, Any]]:
@@ -63,7 +66,16 @@ def _strategy_rows(params: Params) -> dict[tuple[str, str], dict[str, Any]]:
     }
 
 
+def _alpha_rows(params: Params) -> dict[tuple[str, str], dict[str, Any]]:
+    if not kind_for(params).uses_pictures:
+        raise VocalError(f"this study varies alignment, and detector.kind {params.detector.kind} uses no examples")
+    shared = {"detect.classifiers": list(dict.fromkeys(["multimodal", trained_classifier(params)])), "synonyms.sets": 0}
+    return {("alpha", f"{alpha:g}"): shared | {"alpha": alpha} for alpha in (0.0, 0.3, 0.5, 0.7, 1.0)}
+
+
 STUDIES = {
+    "alpha": Study(_alpha_rows, alpha_tables, repeats=3, varies="seed", plot=alpha_plot),
+    "seeds": Study(lambda _: {("seed",): {"synonyms.sets": 0}}, seed_tables, repeats=5, varies="seed"),
     "classifiers": Study(_classifier_rows, classifier_tables, repeats=1),
     "examples": Study(_example_rows, example_tables, repeats=1),
     "synonyms": Study(_strategy_rows, strategy_tables, repeats=3),

@@ -16,24 +16,26 @@ def run_study(name: str, repeats: int | None, queue: bool) -> None:
     if name not in STUDIES:
         raise VocalError(f"no study is named {name!r}; there are {', '.join(STUDIES)}")
     study, params = STUDIES[name], load_params()
-    experiments = Experiments(params)
+    experiments, first = Experiments(params), params.seed if study.varies == "seed" else 0
     runs: dict[object, dict[str, dict[str, Any]]] = {}  # by row, then by the experiment's name
     for row, values in study.rows(params).items():
         label = "-".join({True: "imagenet", False: "boxes"}.get(part, part) for part in row).replace("+", "-")
-        settings = [values | {"detector.repeat": repeat} for repeat in range(repeats or study.repeats)]
+        settings = [values | {study.varies: first + repeat} for repeat in range(repeats or study.repeats)]
         runs[row] = {experiments.name(f"{label}-{i}", each): each for i, each in enumerate(settings)}
     planned = {experiment: values for listed in runs.values() for experiment, values in listed.items()}
     results = {experiment: result for experiment in planned if (result := experiments.result(experiment))}
 
-    def tables() -> str:
-        return study.tables({row: [results[one] for one in listed] for row, listed in runs.items()}, params)
+    writers = {f"study-{name}.md": study.tables} | ({f"study-{name}.svg": study.plot} if study.plot else {})
 
-    file = f"study-{name}.md"
-    path, finished = Path("reports", file), len(results) == len(planned)
-    with output_folder(path.parent, f"study-{name}") as out:
-        if finished and path.is_file() and path.read_bytes() == tables().encode():
-            out.adopt(file)  # from Git, without its record
-        out.claim([file])
+    def content(file: str) -> str:
+        return writers[file]({row: [results[one] for one in listed] for row, listed in runs.items()}, params)
+
+    folder, finished = Path("reports"), len(results) == len(planned)
+    with output_folder(folder, f"study-{name}") as out:
+        for file in writers:
+            if finished and (folder / file).is_file() and (folder / file).read_bytes() == content(file).encode():
+                out.adopt(file)  # from Git, without its record
+        out.claim(writers)
         waiting = experiments.waiting()
         for experiment, values in planned.items():
             if not experiments.result(experiment) and experiment not in waiting:
@@ -44,6 +46,8 @@ def run_study(name: str, repeats: int | None, queue: bool) -> None:
             advice = "Run `dvc queue start`; when they end, run this again."
             print(f"{queued} experiments are in the queue. {advice}")
             return
-        out.begin(digest(text := tables()))
-        out.write(file, text.encode())
-        print(f"{text}\nWritten to {path}\n{out.finish()}".rstrip())
+        main = next(iter(writers))
+        out.begin(digest(text := content(main)))
+        for file in writers:
+            out.write(file, content(file).encode())
+        print(f"{text}\nWritten to {folder / main}\n{out.finish()}".rstrip())

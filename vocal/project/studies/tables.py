@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
+from vocal.detectors.kinds import kind_for
 from vocal.params import Params
 from vocal.project.studies.experiments import Result
 from vocal.report.markdown import markdown_table
@@ -20,12 +21,13 @@ _FIGURE_3 = (
 def classifier_tables(results: Mapping[tuple[str, bool], list[Result]], params: Params) -> str:
     dataset, keys = params.data.dataset, ["AP", "AP50", "AP50_base", "AP50_novel"]
     rows = [
-        [name, "yes" if imagenet else "no", *(_spread(_values(runs, dataset, name, key)) for key in keys)]
+        [name, "yes" if imagenet else "no", *(spread(values_at(runs, dataset, name, key)) for key in keys)]
         for (name, imagenet), runs in results.items()
     ]
     parts = [
         f"# Classifiers on {dataset}",
         f"Box AP in percent, from one `{params.detector.kind}` detector trained for each row.",
+        kind_for(params).heads(params),
         markdown_table(["classifier", "ImageNet", *keys], rows),
     ]
     if dataset == "lvis":
@@ -55,10 +57,10 @@ def example_tables(results: Mapping[tuple[str, str], list[Result]], params: Para
         rows = []
         for count in counts:
             ours, plain = (
-                _values(results[name, count], dataset, name, *path) for name in ("vision", "vision_mean")
+                values_at(results[name, count], dataset, name, *path) for name in ("vision", "vision_mean")
             )
             rows.append(
-                [count, _spread(ours), _spread(plain), fmean(ours) - fmean(plain) if ours and plain else None]
+                [count, spread(ours), spread(plain), fmean(ours) - fmean(plain) if ours and plain else None]
             )
         parts += [f"## {title}", markdown_table(["examples a class", "vision", "vision_mean", "gain"], rows)]
     parts += ["## The paper's Figure 3, for CenterNet2 on LVIS (not ours)", _FIGURE_3]
@@ -77,7 +79,7 @@ def strategy_tables(results: Mapping[tuple[str, str], list[Result]], params: Par
     for classifier in classifiers:
         parts += [f"## {classifier}", _strategy_table(results, dataset, classifier)]
     words_only = "text" if "text" in classifiers else classifiers[0]
-    averages = {key: _values(runs, dataset, words_only, "synonyms", "avg") for key, runs in results.items()}
+    averages = {key: values_at(runs, dataset, words_only, "synonyms", "avg") for key, runs in results.items()}
     if averages.pop(_BASELINE):
         best = max(averages, key=lambda key: fmean(averages[key]))
         before, after = ([run.by_class[words_only] for run in runs] for runs in (baseline, results[best]))
@@ -88,7 +90,7 @@ def strategy_tables(results: Mapping[tuple[str, str], list[Result]], params: Par
         [
             pivots,
             *(
-                _spread([100 * v for v in _values(runs[:1], "backtranslation", "synonym_share", key)])
+                spread([100 * v for v in values_at(runs[:1], "backtranslation", "synonym_share", key)])
                 for key in ("before", "after")
             ),
         ]
@@ -109,27 +111,27 @@ def _strategy_table(results: Mapping[tuple[str, str], list[Result]], dataset: st
     rows = []
     for key, runs in results.items():
         names, mean, deviation, average = (
-            _values(runs, dataset, classifier, "synonyms", figure)
+            values_at(runs, dataset, classifier, "synonyms", figure)
             for figure in ("names", "mean", "std", "avg")
         )
         kept = 100 * fmean(mean) / fmean(names) if mean and any(names) else None
-        held_out = _values(runs, dataset, classifier, "held_out_synonyms", "mean")
+        held_out = values_at(runs, dataset, classifier, "held_out_synonyms", "mean")
         over_sets = fmean(deviation) if deviation else None
         rows.append(
-            [*key, _spread(names), _spread(mean), over_sets, _spread(average), kept, _spread(held_out)]
+            [*key, spread(names), spread(mean), over_sets, spread(average), kept, spread(held_out)]
         )
     header = ["strategy", "pivots", "names", "synonyms", "over sets", "average", "kept", "held out"]
     return markdown_table(header, rows)
 
 
-def _values(runs: Sequence[Result], *path: str) -> list[float]:
+def values_at(runs: Sequence[Result], *path: str) -> list[float]:
     found: list[Any] = [run.metrics for run in runs]
     for key in path:
         found = [part[key] for part in found]
     return [value for value in found if value is not None]
 
 
-def _spread(values: Sequence[float]) -> str | float | None:
+def spread(values: Sequence[float]) -> str | float | None:
     if len(values) < 2:
         return values[0] if values else None
     return f"{fmean(values):.1f} ± {stdev(values):.1f}"

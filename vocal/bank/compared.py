@@ -1,0 +1,30 @@
+"""The pipeline's classifiers, made so that two of them differ in one thing alone."""
+
+from dataclasses import replace
+
+from vocal.bank.bank import Bank, InputWeights
+from vocal.bank.extend import FitHeads
+from vocal.params import EQUAL_WEIGHTS, AlignParams
+
+_UNALIGNED = "vision", "vision_mean", "vision_mean_text"
+
+
+def with_fixed_marginals(params: AlignParams) -> AlignParams:
+    """Then every text and example keeps its prior weight, whatever the coupling."""
+    return params.model_copy(update={"marginal_penalty": 1000.0})
+
+
+def with_heads(bank: Bank, fit_heads: FitHeads, equal: Bank | None = None) -> Bank:
+    """Every classifier that has examples gets its own. `equal` is the bank with fixed marginals."""
+    even = [
+        InputWeights(text=one["text"], examples=[(source, 1 / len(one["examples"])) for source, _ in one["examples"]])
+        for one in bank.input_weights
+    ]
+    others = {name: bank.classifiers[name] for name in _UNALIGNED}
+    others |= {EQUAL_WEIGHTS: equal.classifiers["multimodal"]} if equal else {}
+    fitted = {
+        name: fit_heads(replace(bank, classifiers={"multimodal": one}, input_weights=even)).classifiers["multimodal"]
+        for name, one in others.items()
+    }
+    aligned = fit_heads(bank)
+    return replace(aligned, classifiers=aligned.classifiers | fitted)

@@ -1,0 +1,50 @@
+"""95% intervals from the bootstrap, and what they say of alignment."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from vocal.params import EQUAL_WEIGHTS
+
+NO_DIFFERENCE = {"AP50": None, "low": None, "high": None}
+
+
+def add_intervals(accuracy: dict[str, Any], resampled: pl.DataFrame) -> None:
+    """Each classifier gets `AP50_interval`, and `less_multimodal`, a paired difference."""
+    draws = {(dataset, name): np.array(values, float) for dataset, name, values in resampled.rows()}
+    for dataset, classifiers in accuracy.items():
+        for name, figures in classifiers.items():
+            own, aligned = draws.get((dataset, name)), draws.get((dataset, "multimodal"))
+            figures["AP50_interval"], figures["less_multimodal"] = _interval(own), NO_DIFFERENCE
+            if own is not None and aligned is not None and figures["AP50"] is not None:
+                difference = round(figures["AP50"] - classifiers["multimodal"]["AP50"], 2)
+                figures["less_multimodal"] = {"AP50": difference} | _interval(own - aligned)
+
+
+def alignment_gain(classifiers: dict[str, Any]) -> dict[str, float | None]:
+    """Aligned less equal weights, for one dataset's figures."""
+    lost = classifiers.get(EQUAL_WEIGHTS, {}).get("less_multimodal", NO_DIFFERENCE)
+    pairs = ("AP50", "AP50"), ("low", "high"), ("high", "low")
+    return {key: None if lost[other] is None else 0.0 - lost[other] for key, other in pairs}
+
+
+def verdict(alignment: dict[str, Any], dataset: str) -> str:
+    gain, low, high = (alignment["gain"][key] for key in ("AP50", "low", "high"))
+    if gain is None or low is None:
+        return f"alpha is {alignment['alpha']:g}. Alignment's gain needs examples and the `multimodal` classifier."
+    told = "can be told from zero" if low > 0 or high < 0 else "cannot be told from zero"
+    return (
+        f"alpha is {alignment['alpha']:g}. On {dataset}, alignment gains {gain:+.1f} AP50 over equal weights, with all "
+        f"else the same (95% interval {low:+.1f} to {high:+.1f}). That {told}."
+    )
+
+
+def as_range(interval: dict[str, Any]) -> str | None:
+    return None if interval["low"] is None else f"{interval['low']:.1f} to {interval['high']:.1f}"
+
+
+def _interval(draws: np.ndarray | None) -> dict[str, float | None]:
+    if draws is None or not np.isfinite(draws).any():
+        return {"low": None, "high": None}
+    return dict(zip(("low", "high"), np.nanpercentile(draws, (2.5, 97.5)).round(2).tolist(), strict=True))
