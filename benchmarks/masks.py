@@ -21,14 +21,14 @@ from vocal.support.runtime import Runtime
 _FLOOR, _PER_PHOTO = 0.05, 50
 
 
-def main(coco_mini: Path, photos: int = 20, seed: int = 0) -> None:
+def main(coco_mini: Path, photos: int = 20, seed: int = 0, model: str = SAM) -> None:
     """SAM also gets the true boxes, which shows how much of the loss is its own."""
     dataset = load_dataset("coco-mini", coco_mini)
     images = dataset.images.filter("scored").sample(photos, seed=seed)
     truth = dataset.boxes.join(images, on="image_id", how="semi", maintain_order="left")
     detector, sam = (
         Detector([entry.name for entry in dataset.vocabulary]),
-        shared_sam(SAM, Runtime()),
+        shared_sam(model, Runtime()),
     )
     rows: dict[str, list[tuple]] = {"detected": [], "true": []}
     costs = []
@@ -37,7 +37,7 @@ def main(coco_mini: Path, photos: int = 20, seed: int = 0) -> None:
         with own_cache():
             found = detector.detect(photo, _FLOOR)[:_PER_PHOTO]
             marks.append(time.process_time())
-            detector.detect(photo, masks=True)  # as users run it; the boxes' features are at hand
+            detector.detect(photo, masks=model)  # as users run it; the boxes' features are at hand
             marks.append(time.process_time())
             objects = truth.filter(image_id=image["image_id"], crowd=False)
             for source, boxes in (

@@ -1,29 +1,54 @@
-"""`vocal detect` on videos: its counts and its memory. The clips are stand-ins, panned over still photos."""
+"""`vocal detect` on videos: its counts on filmed clips, and its memory."""
 
+import json
 import resource
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-import polars as pl
 import typer
 from PIL import Image
 
 from vocal.detector import Detector
-from vocal.formats.datasets.sources import load_dataset
-from vocal.formats.datasets.tables import photo_of
 from vocal.formats.detections import Detection
 from vocal.formats.video import video_writer
 from vocal.jobs.resume_file import resume_file
 from vocal.jobs.search import Search
-from vocal.jobs.video import detect_video
+from vocal.jobs.video import VideoOptions, detect_video
 from vocal.support.outputs import OutputFolder
+from vocal.tracking.regions import Line
 
-_RATE, _FRAMES, _WINDOW = 15, 40, 0.6
+_RATE, _WINDOW = 15, 0.6
 app = typer.Typer()
+
+
+@app.command()
+def counts(clips: Path, out: Path, every: int = 1, only: str = "") -> None:
+    """By name, at default settings. `clips` has a folder a clip, with clip.mp4 and truth.json."""
+    out.mkdir(parents=True, exist_ok=True)
+    for path in sorted(clips.glob(f"{only or '*'}/truth.json")):
+        truth, name = json.loads(path.read_text()), path.parent.name
+        search, options = (
+            Search(Detector(truth["class"])),
+            VideoOptions(every, [Line(tuple(map(tuple, truth["line"])))]),
+        )
+        with resume_file(out) as done:
+            result = detect_video(
+                search,
+                name,
+                path.with_name("clip.mp4"),
+                options,
+                "parquet",
+                OutputFolder(out, "detect"),
+                done,
+            )
+        ways = Counter(one.direction for one in result.counting.crossings)
+        crossings = (f"{way} {ways[way]} of {count}" for way, count in truth["crossings"].items())
+        print(f"{name}: {result.tracks.counts.total()} of {truth['objects']} objects; {', '.join(crossings)}")
 
 
 def write_pan(path: Path, photo: Image.Image, frames: int) -> None:
@@ -32,35 +57,6 @@ def write_pan(path: Path, photo: Image.Image, frames: int) -> None:
         for number in range(frames):
             left = round((photo.width - width) * number / (frames - 1))
             writer.write(photo.crop((left, 0, left + width, photo.height)), number / _RATE)
-
-
-@app.command()
-def counts(coco_mini: Path, out: Path, clips: int = 4, seed: int = 0) -> None:
-    """On wide photos with 3 to 8 objects, none small, by the names of the photo's classes."""
-    dataset, folder = load_dataset("coco-mini", coco_mini), OutputFolder(out, "detect")
-    suitable = dataset.boxes.filter(
-        pl.len().over("image_id").is_between(3, 8), pl.min("area").over("image_id") > 32**2
-    )
-    images = dataset.images.filter("scored", pl.col("width") > pl.col("height")).join(
-        suitable, on="image_id", how="semi", maintain_order="left"
-    )
-    out.mkdir(parents=True, exist_ok=True)
-    for image in images.sample(clips, seed=seed).rows(named=True):
-        labels = [dataset.vocabulary[i].name for i in suitable.filter(image_id=image["image_id"])["class_id"]]
-        detector, clip = Detector(sorted(set(labels))), out / f"{image['source_id']}.mp4"
-        if not clip.exists():
-            write_pan(clip, photo_of(image), _FRAMES)
-        print(
-            clip.name,
-            "labelled",
-            sorted(labels),
-            "in the still photo",
-            detector.detect(photo_of(image)).counts(),
-        )
-        for every in (5, 1):
-            with resume_file(out) as done:
-                result = detect_video(Search(detector), clip.name, clip, every, "parquet", folder, done)
-            print(f"  --every {every}: {dict(result.objects)}")
 
 
 class _Grid:
@@ -86,7 +82,13 @@ def _cost(frames: int) -> tuple[float, float]:
         )
         started = time.process_time()
         detect_video(
-            Search(detector), clip.name, clip, 1, "parquet", OutputFolder(Path(folder), "detect"), done
+            Search(detector),
+            clip.name,
+            clip,
+            VideoOptions(),
+            "parquet",
+            OutputFolder(Path(folder), "detect"),
+            done,
         )
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10, (
         time.process_time() - started

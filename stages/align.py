@@ -31,7 +31,9 @@ def main() -> None:
     bank.save(artifacts.BANK)
     warn_of(bank.doubts)
     builder.build(params.alpha, params.align, enriched=True).save(artifacts.ENRICHED_BANK)
-    write_text(artifacts.SYNONYM_BANKS / "README.txt", "One bank for each synonym set.\n")  # DVC warns of an empty folder
+    write_text(
+        artifacts.SYNONYM_BANKS / "README.txt", "One bank for each synonym set.\n"
+    )  # DVC warns of an empty folder
     wordings = synonym_wordings(vocabulary, params.synonyms.sets, params.seed)
     for wording, words in progress(wordings.items(), "Aligning synonym sets"):
         bank = with_heads(builder.build(params.alpha, params.align, words), fit_heads)

@@ -12,7 +12,9 @@ from vocal.support.files import write_table
 
 def main() -> None:
     store, vocabulary = DetectionStore(artifacts.DETECTIONS), load_vocabulary(artifacts.VOCABULARY)
-    tables = [pl.read_parquet(path) for path in (artifacts.IMAGES, artifacts.SCORED_BOXES, artifacts.EXAMPLES)]
+    tables = [
+        pl.read_parquet(path) for path in (artifacts.IMAGES, artifacts.SCORED_BOXES, artifacts.EXAMPLES)
+    ]
     write_table(artifacts.CLASS_AP, evaluate(store, vocabulary, *tables))
     write_table(artifacts.RESAMPLED_AP, resample(store, *tables))
 

@@ -175,7 +175,9 @@ class Detector:
         and may name the model.
         """
         if isinstance(photo, str | PathLike) and Path(photo).suffix.lower() in VIDEO_SUFFIXES:
-            raise VocalError(f"{photo} is a video; `Detector.track` gives the detections in each of its frames")
+            raise VocalError(
+                f"{photo} is a video; `Detector.track` gives the detections in each of its frames"
+            )
         require_one_page(photo)
         return next(self.detect_many([photo], threshold, all_labels=all_labels, masks=masks))
 
@@ -204,7 +206,9 @@ class Detector:
                     ]
             yield Detections(found, predictor.bank.names, photo)
 
-    def track(self, video: FilePath, threshold: float | None = None, *, every: int = 1) -> Iterator[FrameDetections]:
+    def track(
+        self, video: FilePath, threshold: float | None = None, *, every: int = 1
+    ) -> Iterator[FrameDetections]:
         """The detections in every `every`th frame of a video file, each with the `track_id` of its object.
 
         A damaged video gives the frames that can be read, and then raises.
@@ -220,7 +224,9 @@ class Detector:
                     frames.append(frame)
                     yield Photo.of(frame.picture)
 
-            pairs = ((frames.popleft(), found) for _, found in self._predictor(photos(), threshold, cache=False))
+            pairs = (
+                (frames.popleft(), found) for _, found in self._predictor(photos(), threshold, cache=False)
+            )
             for tracked in Tracks(file.rate / every, threshold).follow(pairs):
                 rows = zip(tracked.detections, tracked.ids, strict=True)
                 result = FrameDetections(

@@ -25,9 +25,15 @@ _RESEARCH_ONLY = "pcb-defects"  # by its licence
 
 
 def rescorer_of(episodes: dict[str, list[Episode]], named: dict[str, list[Named]]) -> Rescorer:
-    rows, names, held_out = {name: candidate_rows(own) for name, own in episodes.items()}, sorted(episodes), []
+    rows, names, held_out = (
+        {name: candidate_rows(own) for name, own in episodes.items()},
+        sorted(episodes),
+        [],
+    )
     for fold in range(_FOLDS):
-        weights = train_candidates([rows[name] for name in names if name not in names[fold::_FOLDS]], *_CANDIDATES)
+        weights = train_candidates(
+            [rows[name] for name in names if name not in names[fold::_FOLDS]], *_CANDIDATES
+        )
         held_out += [duplicate_rows(episodes[name], weights) for name in names[fold::_FOLDS]]
     shares = [_EVERYDAY_SHARE if name == _EVERYDAY else 1.0 for name in named]
     return {
@@ -39,7 +45,9 @@ def rescorer_of(episodes: dict[str, list[Episode]], named: dict[str, list[Named]
 
 @torch.no_grad()
 def main(
-    data: Annotated[Path, typer.Argument(help="It holds wild/ and coco-mini/. Run benchmarks.datasets first.")],
+    data: Annotated[
+        Path, typer.Argument(help="It holds wild/ and coco-mini/. Run benchmarks.datasets first.")
+    ],
 ) -> None:
     model = default_model(None, None, Runtime())
     assert isinstance(model, FewShotModel)
@@ -48,10 +56,14 @@ def main(
     real[_EVERYDAY], episodes, named = everyday_field(data / _EVERYDAY), {}, {}
     with patch.object(fit_bank, "shipped_rescorer", dict):
         for name, field in fields.items():
-            with patch.object(support, "tiles_for", return_value=field.tiles):  # so that episodes share features
+            with patch.object(
+                support, "tiles_for", return_value=field.tiles
+            ):  # so that episodes share features
                 episodes[name] = list(episodes_of(field, model, range(_EPISODES)))
         for name, field in real.items():
-            others = [word for key, other in real.items() if key not in (name, _EVERYDAY) for word in other.names]
+            others = [
+                word for key, other in real.items() if key not in (name, _EVERYDAY) for word in other.names
+            ]
             named[name] = named_photos(field, sorted(set(others) - set(field.names)), model)
     save_tensors(RESCORER, RESCORER_KIND, 1, {"weights": rescorer_of(episodes, named)})
 

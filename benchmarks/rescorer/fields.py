@@ -64,7 +64,9 @@ def read_field(folder: Path) -> Field:
         own = [boxes.filter(image_id=row["image_id"]) for row in rows]
         return [
             Labelled(photo_of(row), one[CORNERS].to_torch().float(), one["class_id"].to_torch())
-            for row, one in zip(rows[: _COCO_PHOTOS if is_coco else count // min(tiles, 2)], own, strict=False)
+            for row, one in zip(
+                rows[: _COCO_PHOTOS if is_coco else count // min(tiles, 2)], own, strict=False
+            )
         ]
 
     queries = drawn("scored", _QUERIES)

@@ -49,10 +49,14 @@ def name_rows(photos: list[Named]) -> tuple[Tensor, ...]:
     return tuple(map(torch.cat, zip(*rows, strict=True)))
 
 
-def train_names(fields: list[tuple[Tensor, ...]], shares: list[float], widths: list[int], steps: int) -> Weights:
+def train_names(
+    fields: list[tuple[Tensor, ...]], shares: list[float], widths: list[int], steps: int
+) -> Weights:
     """The output is added to the first input, the zero-shot logit."""
     inputs, targets, weights = map(torch.cat, zip(*fields, strict=True))
-    drawn = [torch.full_like(own, share / len(own)) for (_, own, _), share in zip(fields, shares, strict=True)]
+    drawn = [
+        torch.full_like(own, share / len(own)) for (_, own, _), share in zip(fields, shares, strict=True)
+    ]
 
     def loss_of(network: Weights, rows: Tensor) -> Tensor:
         noisy = inputs[rows] + _NOISE * network["spread"] * torch.randn(len(rows), inputs.shape[1])

@@ -26,7 +26,11 @@ _NOISE, _FACT_NOISE = 0.15, 0.6  # facts are constant for a class, so they could
 
 
 def trained(
-    inputs: Tensor, shares: Tensor, widths: list[int], steps: int, loss_of: Callable[[Weights, Tensor], Tensor]
+    inputs: Tensor,
+    shares: Tensor,
+    widths: list[int],
+    steps: int,
+    loss_of: Callable[[Weights, Tensor], Tensor],
 ) -> Weights:
     """A perceptron for `inputs` (N, F), on batches of rows that are drawn by their `shares` (N,)."""
     torch.manual_seed(0)
@@ -125,7 +129,9 @@ def train_duplicates(fields: list[tuple[Tensor, ...]], widths: list[int], steps:
 
 def _paired_iou(these: Tensor, those: Tensor) -> Tensor:
     shared = (these[:, 2:].minimum(those[:, 2:]) - these[:, :2].maximum(those[:, :2])).clamp(min=0).prod(1)
-    return shared / (sum((one[:, 2:] - one[:, :2]).prod(1) for one in (these, those)) - shared).clamp(min=1e-6)
+    return shared / (sum((one[:, 2:] - one[:, :2]).prod(1) for one in (these, those)) - shared).clamp(
+        min=1e-6
+    )
 
 
 def _symmetries(width: int) -> Iterator[tuple[Tensor, Tensor]]:

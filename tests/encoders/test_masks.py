@@ -8,13 +8,14 @@ import polars as pl
 import pytest
 import torch
 import transformers
+from PIL import Image, ImageDraw
 from pycocotools.coco import COCO
 
 import vocal
 from tests.cli.test_commands import command  # noqa: F401
 from tests.clips import crossing, write_clip
 from tests.detectors.test_library import noise
-from vocal.encoders.sam import Sam
+from vocal.encoders.sam import SAM, Sam
 from vocal.support.runtime import Runtime
 
 
@@ -53,6 +54,14 @@ def test_a_mask_is_transformers_own_inside_its_box_and_empty_outside(sam, size):
         inside = np.s_[int(box[1]) : 70, int(box[0]) : 44]
         assert (mask[inside] == whole[inside]).mean() > 0.9
         assert mask.sum() == mask[inside].sum()
+
+
+def test_the_default_sam_outlines_a_disc_in_a_wide_photo():
+    photo, disc = Image.new("RGB", (400, 160), "white"), Image.new("1", (400, 160))
+    ImageDraw.Draw(disc).ellipse(box := (260, 30, 360, 130), 1)
+    photo.paste("navy", mask=disc)
+    ((mask,), wanted) = Sam(SAM, Runtime()).masks(photo, [box]), np.asarray(disc)
+    assert (mask & wanted).sum() / (mask | wanted).sum() > 0.93
 
 
 def test_in_bfloat16_a_box_prompt_keeps_its_pixels(sam):

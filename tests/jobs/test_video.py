@@ -8,6 +8,7 @@ import av
 import numpy as np
 import polars as pl
 import pytest
+from PIL import Image
 
 from tests.cli.test_commands import command  # noqa: F401
 from tests.clips import ColourDetector, crossing, read_clip, squares, write_clip
@@ -15,8 +16,10 @@ from tests.jobs.test_outputs import contents, full_disk, put, shown
 from vocal.formats import long_table
 from vocal.formats.detections import Detection
 from vocal.formats.video import Frame, Video
-from vocal.tracking.tracks import Tracks
 from vocal.support.cache import feature_cache
+from vocal.tracking.tracks import Tracks
+
+BLANK = Image.new("RGB", (64, 64))
 
 
 @pytest.fixture
@@ -173,7 +176,7 @@ def test_the_real_detector_caches_no_features_of_frames(command):  # noqa: F811
 
 def followed(*frames):
     tracks = Tracks(25, 0.25)
-    seen = tracks.follow((Frame(i, i / 25, None), found) for i, found in enumerate(frames))
+    seen = tracks.follow((Frame(i, i / 25, BLANK), found) for i, found in enumerate(frames))
     return [one.ids for one in seen], Counter(tracks.names.values())
 
 

@@ -1,6 +1,7 @@
 """The study of the first paper's Figure 3. `test_pipeline` takes a study through DVC itself."""
 
 import shutil
+from xml.etree import ElementTree
 
 import pytest
 
@@ -77,3 +78,28 @@ def test_on_lvis_the_table_has_the_rare_classes(masks, title, row):
         profile("lvis"), lambda _, ours: [{"AP50": 1.0, "AP50_novel": 1.0, "APr": 7.0 - ours} | masks]
     )
     assert row in parts[title]
+
+
+def test_alpha_is_swept_over_seeds_and_drawn_with_bands(tmp_path, monkeypatch):
+    command("init", str(tmp_path / "project"), "-S", "seed=7")
+    shutil.rmtree(tmp_path / "project/vocal")
+    monkeypatch.chdir(tmp_path / "project")
+    queued = queued_by(monkeypatch, tmp_path / "bin", "alpha", "--queue", "--repeats", "2")
+    assert sorted((one["alpha"], one["seed"]) for one in queued) == [
+        (alpha, seed) for alpha in (0, 0.3, 0.5, 0.7, 1) for seed in (7, 8)
+    ]
+
+    def result(aligned):
+        figures = {"multimodal": {"AP50": aligned}, "equal_weights": {"AP50": 50.0}}
+        return Result({"sample": figures, "alignment": {"gain": {"AP50": aligned - 50}}}, {})
+
+    study = STUDIES["alpha"]
+    results = {
+        row: [result(50 + 10 * float(row[1]) + shift) for shift in (-1, 0, 1)] for row in study.rows(Params())
+    }
+    assert "| 0.3 | 53.0 ± 1.0 | 50.0 ± 0.0 | 3.0 ± 1.0 |" in study.tables(results, Params())
+    band = ElementTree.fromstring(study.plot(results, Params())).find("{*}polygon").get("points").split()
+    heights = [float(point.split(",")[1]) for point in band]
+    assert heights[0] - heights[-1] == pytest.approx((heights[0] - heights[4]) * 2 / 10, abs=0.2)
+    seeds = STUDIES["seeds"].tables({("seed",): results["alpha", "0"]}, Params())
+    assert "| multimodal | 50.0 ± 1.0 | 49.0 | 51.0 |" in seeds

@@ -93,7 +93,9 @@ class Bank:
     usual_photo: tuple[int, int] | None = None  # the (width, height) of the examples' photos
     settings: dict[str, Any] = field(default_factory=dict)  # all else that decides the detector's scores
     rescorer: dict[str, dict[str, Tensor]] = field(default_factory=dict)  # small networks' weights
-    student: dict[str, Tensor] = field(default_factory=dict)  # the whole network, if it is from `vocal distill`
+    student: dict[str, Tensor] = field(
+        default_factory=dict
+    )  # the whole network, if it is from `vocal distill`
     threshold: float | None = None  # None leaves it to the detector
     support: SupportSet | None = None  # what it was fitted on, unless that was the pipeline's work
 
@@ -101,8 +103,16 @@ class Bank:
     def key(self) -> str:
         """Changes whenever the multimodal classifier's detections would."""
         templates = {class_id: template.key for class_id, template in self.templates.items()}
-        rescorer = digest(*(part.numpy().tobytes() for one in (*self.rescorer.values(), self.student) for part in one.values()))
-        return digest(self.names, self.classifiers["multimodal"].key, templates, self.tiles, self.settings, rescorer)
+        rescorer = digest(
+            *(
+                part.numpy().tobytes()
+                for one in (*self.rescorer.values(), self.student)
+                for part in one.values()
+            )
+        )
+        return digest(
+            self.names, self.classifiers["multimodal"].key, templates, self.tiles, self.settings, rescorer
+        )
 
     def only(self, class_ids: list[int], names: list[str]) -> "Bank":
         """Some of its classes, under these names."""

@@ -17,13 +17,17 @@ def with_fixed_marginals(params: AlignParams) -> AlignParams:
 def with_heads(bank: Bank, fit_heads: FitHeads, equal: Bank | None = None) -> Bank:
     """Every classifier that has examples gets its own. `equal` is the bank with fixed marginals."""
     even = [
-        InputWeights(text=one["text"], examples=[(source, 1 / len(one["examples"])) for source, _ in one["examples"]])
+        InputWeights(
+            text=one["text"], examples=[(source, 1 / len(one["examples"])) for source, _ in one["examples"]]
+        )
         for one in bank.input_weights
     ]
     others = {name: bank.classifiers[name] for name in _UNALIGNED}
     others |= {EQUAL_WEIGHTS: equal.classifiers["multimodal"]} if equal else {}
     fitted = {
-        name: fit_heads(replace(bank, classifiers={"multimodal": one}, input_weights=even)).classifiers["multimodal"]
+        name: fit_heads(replace(bank, classifiers={"multimodal": one}, input_weights=even)).classifiers[
+            "multimodal"
+        ]
         for name, one in others.items()
     }
     aligned = fit_heads(bank)

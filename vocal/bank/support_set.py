@@ -91,7 +91,9 @@ class PhotoEncoder:
     box_features: Callable[[Photo, Tensor, bool], Features] = lambda photo, box, detailed: {}
     # What to keep of a photo's features, given its boxes (K, 4) and the numbers of all photos and all boxes.
     # With larger numbers it must keep a part of that, so that adding later equals giving all at once.
-    thinned: Callable[[Features, Tensor, int, int], Features] = lambda features, boxes, photos, count: features
+    thinned: Callable[[Features, Tensor, int, int], Features] = lambda features, boxes, photos, count: (
+        features
+    )
 
 
 def encode_support(given: Given, stored: SupportSet | None, encoder: PhotoEncoder) -> SupportSet:
@@ -116,7 +118,9 @@ def encode_support(given: Given, stored: SupportSet | None, encoder: PhotoEncode
         first = group[0][0]
         photo = placed([first])[0] if framed else Photo.of(first.photo, first.labelled_size)
         for one, positive in group:
-            done[id(one), positive] = new = _encoded(one, photo, framed, positive, id(one) in detailed, encoder)
+            done[id(one), positive] = new = _encoded(
+                one, photo, framed, positive, id(one) in detailed, encoder
+            )
             boxes[photo.key] += [new.corners] if new.corners else []
         features = remembered((encoder.key, photo.key), encoder.features, photo, framed)
         photos[photo.key] = thinned(photo.key, features, len(photos) or 1)

@@ -32,7 +32,10 @@ class Export(StrEnum):
 
 def detect(
     paths: Annotated[
-        list[str], typer.Argument(metavar="PATH...", help="Photos, folders of them, or videos. Live: -, a pipe, camera:0 or a URL.")
+        list[str],
+        typer.Argument(
+            metavar="PATH...", help="Photos, folders of them, or videos. Live: -, a pipe, camera:0 or a URL."
+        ),
     ],
     classes: Classes = None,
     examples: Examples = None,
@@ -53,8 +56,12 @@ def detect(
     masks: Annotated[bool, typer.Option("--masks", help="A mask for each box, from SAM.")] = False,
     mask_model: Annotated[str | None, typer.Option(metavar="NAME", help="Masks from another SAM.")] = None,
     every: Annotated[int, typer.Option(min=1, metavar="N", help="Search every Nth frame of a video.")] = 1,
-    line: Annotated[list[str] | None, typer.Option(metavar="X1,Y1,X2,Y2", help="Count a video's crossings of it.")] = None,
-    zone: Annotated[list[str] | None, typer.Option(metavar="X1,Y1,X2,Y2,X3,Y3,...", help="Time a video's visits to it.")] = None,
+    line: Annotated[
+        list[str] | None, typer.Option(metavar="X1,Y1,X2,Y2", help="Count a video's crossings of it.")
+    ] = None,
+    zone: Annotated[
+        list[str] | None, typer.Option(metavar="X1,Y1,X2,Y2,X3,Y3,...", help="Time a video's visits to it.")
+    ] = None,
     device: Device = None,
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Work on a Ray cluster: auto, or HOST:PORT.")
@@ -66,8 +73,8 @@ def detect(
     """Find your classes in photos and videos: draw labelled boxes, and write the detections."""
     from vocal.detector import Detector
     from vocal.encoders.sam import SAM
-    from vocal.jobs.detect import DetectJob
     from vocal.formats.live import LiveSource
+    from vocal.jobs.detect import DetectJob
     from vocal.jobs.live import detect_live
     from vocal.jobs.search import Search
     from vocal.jobs.video import VideoOptions

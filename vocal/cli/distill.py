@@ -9,11 +9,16 @@ from vocal.cli.options import Checkpoint, Device
 
 
 def distill(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Unlabelled photos, folders of them, or videos.")],
-    bank: Annotated[Path, typer.Option(metavar="FILE", help="The teacher, from `vocal build` or `vocal teach`.")],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Unlabelled photos, folders of them, or videos.")
+    ],
+    bank: Annotated[
+        Path, typer.Option(metavar="FILE", help="The teacher, from `vocal build` or `vocal teach`.")
+    ],
     out: Annotated[Path, typer.Option(metavar="FILE")] = Path("fast.pt"),
     labels: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A teach project or a dataset, whose boxes overrule the teacher's.")
+        Path | None,
+        typer.Option(metavar="DIR", help="A teach project or a dataset, whose boxes overrule the teacher's."),
     ] = None,
     steps: Annotated[int, typer.Option(min=1, metavar="N", help="Of training.")] = 2500,
     checkpoint: Checkpoint = None,

@@ -7,7 +7,10 @@ import typer
 
 def study(
     name: Annotated[
-        str, typer.Argument(help="alpha or seeds; classifiers or examples (the first paper), or synonyms (the second).")
+        str,
+        typer.Argument(
+            help="alpha or seeds; classifiers or examples (the first paper), or synonyms (the second)."
+        ),
     ],
     repeats: Annotated[int | None, typer.Option(min=1, help="Trainings or seeds for each row.")] = None,
     queue: Annotated[bool, typer.Option("--queue", help="Only queue them, for `dvc queue start`.")] = False,

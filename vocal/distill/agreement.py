@@ -39,12 +39,18 @@ def agreement(student: Detector, photos: Sequence[Labelled]) -> Agreement:
         for row in photo.sure:
             x1, y1, x2, y2 = (row[:4] * torch.tensor(picture.size * 2)).tolist()
             truth.append((image_id, int(row[4]), x1, y1, x2, y2, (x2 - x1) * (y2 - y1), False, None))
-        found += [(image_id, student.names.index(one.name), one.score, *one.box, None) for one in student.detect(picture, 0)]
+        found += [
+            (image_id, student.names.index(one.name), one.score, *one.box, None)
+            for one in student.detect(picture, 0)
+        ]
     seconds = median(_seconds(student, photos[0].picture().resize((640, 480))) for _ in range(9))
     if not truth or not found:
         nothing = 0.0 if truth else None
         return Agreement(len(truth), nothing, nothing, _USUAL_THRESHOLD, seconds)
-    boxes, detections = pl.DataFrame(truth, BOXES, orient="row"), pl.DataFrame(found, DETECTIONS, orient="row")
+    boxes, detections = (
+        pl.DataFrame(truth, BOXES, orient="row"),
+        pl.DataFrame(found, DETECTIONS, orient="row"),
+    )
     scorer = Scorer(pl.DataFrame(images, IMAGES), boxes, list(range(len(student.names))), "box", 300)
     judged = matched(detections.filter(pl.col("score") > min(_THRESHOLDS)), boxes)[0]
 

@@ -45,7 +45,10 @@ def under_names(sources: list[Source], names: list[str], labels: Path) -> list[S
 def _of_project(project: Path, folders: Sequence[Path]) -> list[Source]:
     answers = Answers(Journal(project, read_only=True))
     paths = {
-        name: path for folder in folders for name in answers.said.by_photo if (path := folder / name).is_file()
+        name: path
+        for folder in folders
+        for name in answers.said.by_photo
+        if (path := folder / name).is_file()
     }
     if lost := sorted(answers.said.by_photo.keys() - paths.keys()):
         warn(f"{project}: no given folder has these photos, so their answers are left out: {abridge(lost)}")
@@ -60,11 +63,18 @@ def _of_dataset(path: Path) -> list[Source]:
     if not (params := find_dataset(path)):
         raise VocalError(f"{path} is neither a project of `vocal teach` nor a labelled dataset")
     dataset, sources = read_own_dataset(params, 0, scoring=False), []
-    names, by_photo = [entry.name for entry in dataset.vocabulary], dataset.boxes.partition_by("image_id", as_dict=True)
+    names, by_photo = (
+        [entry.name for entry in dataset.vocabulary],
+        dataset.boxes.partition_by("image_id", as_dict=True),
+    )
     for row in dataset.images.filter("train").rows(named=True):
         boxes = by_photo.get((row["image_id"],), dataset.boxes.clear())
-        confirmed: Boxes = [(names[i], box) for i, *box in boxes.filter(~pl.col("crowd"))["class_id", *CORNERS].rows()]
+        confirmed: Boxes = [
+            (names[i], box) for i, *box in boxes.filter(~pl.col("crowd"))["class_id", *CORNERS].rows()
+        ]
         complete = bool(confirmed) if row["complete"] is None else row["complete"]
         closed = set(names) - {names[i] for i in boxes.filter("crowd")["class_id"]} if complete else set()
-        sources.append(Source(Path(row["path"]), None, 1, (row["width"], row["height"]), Answered(confirmed, [], closed)))
+        sources.append(
+            Source(Path(row["path"]), None, 1, (row["width"], row["height"]), Answered(confirmed, [], closed))
+        )
     return sources

@@ -11,7 +11,13 @@ from torch import Tensor
 
 from vocal.distill.pool import Labelled
 
-_ZOOM, _STRETCH, _GAIN, _TINT, _OFFSET = 0.35, 0.1, 0.3, 0.08, 20.0  # the most, each as a logarithm but the last
+_ZOOM, _STRETCH, _GAIN, _TINT, _OFFSET = (
+    0.35,
+    0.1,
+    0.3,
+    0.08,
+    20.0,
+)  # the most, each as a logarithm but the last
 _ON_AN_OBJECT, _VISIBLE = 0.7, 0.35
 _FEW_PHOTOS, _MOST_PASTED = 100, 3
 _GREY = (124, 116, 104)
@@ -42,7 +48,10 @@ class Crops:
 
     def _scaled(self, photo: Labelled, rng: random.Random) -> tuple[float, float]:
         """The photo's size at a random zoom."""
-        zoom, stretch = self._side / max(photo.size) * math.exp(rng.uniform(-_ZOOM, _ZOOM)), rng.uniform(-_STRETCH, _STRETCH)
+        zoom, stretch = (
+            self._side / max(photo.size) * math.exp(rng.uniform(-_ZOOM, _ZOOM)),
+            rng.uniform(-_STRETCH, _STRETCH),
+        )
         return photo.size[0] * zoom * math.exp(stretch), photo.size[1] * zoom * math.exp(-stretch)
 
     def _drawn(self, rng: random.Random) -> tuple[Image.Image, Tensor]:
@@ -57,7 +66,9 @@ class Crops:
         )
         across, down = source.width / size[0], source.height / size[1]
         window = left * across, top * down, (left + crop) * across, (top + crop) * down
-        picture = source.transform((crop, crop), Image.Transform.EXTENT, window, Image.Resampling.BILINEAR, fillcolor=_GREY)
+        picture = source.transform(
+            (crop, crop), Image.Transform.EXTENT, window, Image.Resampling.BILINEAR, fillcolor=_GREY
+        )
         objects = photo.objects.clone()
         whole = objects[:, :4] * torch.tensor(size * 2) - torch.tensor([left, top] * 2)
         objects[:, :4] = whole.clamp(0, crop)
@@ -68,7 +79,10 @@ class Crops:
             for _ in range(rng.randint(0, _MOST_PASTED)):
                 objects = self._pasted(picture, objects, rng)
         if self._mirrors and rng.random() < 0.5:
-            picture, objects[:, [0, 2]] = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT), crop - objects[:, [2, 0]]
+            picture, objects[:, [0, 2]] = (
+                picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT),
+                crop - objects[:, [2, 0]],
+            )
         return picture, objects
 
     def _pasted(self, picture: Image.Image, objects: Tensor, rng: random.Random) -> Tensor:

@@ -29,12 +29,21 @@ _HELD_OUT, _MOST_HELD_OUT = 0.08, 200
 
 
 def distill(
-    paths: Sequence[Path], bank: Path, checkpoint: Path | None, labels: Path | None, out: Path, steps: int, device: str | None
+    paths: Sequence[Path],
+    bank: Path,
+    checkpoint: Path | None,
+    labels: Path | None,
+    out: Path,
+    steps: int,
+    device: str | None,
 ) -> None:
     require_replaceable(out, "classifier bank")
     if out.exists() and out.samefile(bank):
         raise VocalError(f"{out} is the teacher's bank; choose another name for --out")
-    sources, runtime = _sources(paths, labels, Detector.names_in(bank), out), Runtime(device=device_named(device))
+    sources, runtime = (
+        _sources(paths, labels, Detector.names_in(bank), out),
+        Runtime(device=device_named(device)),
+    )
     _check_count(sum(source.count for source in sources))
     with keeping_earlier(out, "distill"):
         teacher = Detector(bank=bank, checkpoint=checkpoint, device=device)
@@ -53,7 +62,10 @@ def distill(
         student.threshold = figures.threshold
         student.save(out)
         state.discard()
-        with keeping_earlier(drawn := out.with_name(f"{out.stem}-sheet.jpg"), "distill"), replacing(drawn) as scratch:
+        with (
+            keeping_earlier(drawn := out.with_name(f"{out.stem}-sheet.jpg"), "distill"),
+            replacing(drawn) as scratch,
+        ):
             scratch.write_bytes(sheet(student, held_out))
         agreed = "no figure" if figures.ap50 is None else f"AP50 {figures.ap50:.1f}, F1 {figures.f1:.1f}"
         print(
@@ -68,7 +80,9 @@ def _sources(paths: Sequence[Path], labels: Path | None, names: list[str], out: 
     photos, videos = list_inputs(paths, out)
     sources = {path.resolve(): Source(path) for path in photos.values()}
     if labels:
-        answered = under_names(answered_photos(labels, [path for path in paths if path.is_dir()]), names, labels)
+        answered = under_names(
+            answered_photos(labels, [path for path in paths if path.is_dir()]), names, labels
+        )
         sources |= {one.path.resolve(): one for one in answered}
     return [*sources.values(), *map(Source.of_video, videos.values())]
 
@@ -82,19 +96,30 @@ def _labels_folder(out: Path) -> Path:
 
 def _check_count(count: int) -> None:
     if not _FEWEST_PHOTOS <= count <= MOST_PHOTOS:
-        raise VocalError(f"there are {count:,} photos and frames; a student needs from {_FEWEST_PHOTOS} to {MOST_PHOTOS:,}")
+        raise VocalError(
+            f"there are {count:,} photos and frames; a student needs from {_FEWEST_PHOTOS} to {MOST_PHOTOS:,}"
+        )
     if count < _FEW_PHOTOS:
-        warn(f"{count} photos and frames are few, so the student may be much worse than its teacher; 300 are better")
+        warn(
+            f"{count} photos and frames are few, so the student may be much worse than its teacher; 300 are better"
+        )
 
 
 def _split(photos: list[Labelled]) -> tuple[list[Labelled], list[Labelled]]:
     """Answered photos are held out last. Neighbouring frames are alike, so a video gives its last ones."""
     rng = random.Random(0)
     ranks = [
-        (bool(one.source.answers.confirmed), rng.random() if one.source.every is None else 1 - place / len(photos))
+        (
+            bool(one.source.answers.confirmed),
+            rng.random() if one.source.every is None else 1 - place / len(photos),
+        )
         for place, one in enumerate(photos)
     ]
-    held = set(sorted(range(len(photos)), key=ranks.__getitem__)[: min(_MOST_HELD_OUT, max(2, round(_HELD_OUT * len(photos))))])
+    held = set(
+        sorted(range(len(photos)), key=ranks.__getitem__)[
+            : min(_MOST_HELD_OUT, max(2, round(_HELD_OUT * len(photos))))
+        ]
+    )
     return [one for i, one in enumerate(photos) if i not in held], [photos[i] for i in sorted(held)]
 
 
@@ -102,6 +127,10 @@ def _checked_objects(photos: list[Labelled], names: list[str]) -> list[Labelled]
     counts = torch.cat([one.sure[:, 4] for one in photos]).long().bincount(minlength=len(names)).tolist()
     if not any(counts):
         raise VocalError("the teacher finds no object in these photos; teach it more, or lower its threshold")
-    if rare := [f"{name} ({count})" for name, count in zip(names, counts, strict=True) if count < _FEW_OBJECTS]:
-        warn(f"the teacher finds few objects of {abridge(rare, 20)}, so the student will learn little of them")
+    if rare := [
+        f"{name} ({count})" for name, count in zip(names, counts, strict=True) if count < _FEW_OBJECTS
+    ]:
+        warn(
+            f"the teacher finds few objects of {abridge(rare, 20)}, so the student will learn little of them"
+        )
     return photos

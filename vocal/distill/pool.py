@@ -20,7 +20,10 @@ from vocal.support.progress import progress
 
 MOST_PHOTOS, LONGEST_SIDE = 20_000, 1280
 _FRAME_SECONDS, _MOST_FRAMES = 0.5, 1000  # frames that are closer in time teach little more
-_UNLIKELY, _CERTAIN = 0.4, 1.6  # times the teacher's threshold: between them, a box's target rises from 0 to 1
+_UNLIKELY, _CERTAIN = (
+    0.4,
+    1.6,
+)  # times the teacher's threshold: between them, a box's target rises from 0 to 1
 _CONFIRMED_WEIGHT = 2.0
 
 
@@ -70,7 +73,10 @@ class Labelled:
 
 def labelled(sources: Sequence[Source], teacher: Search, done: ResumeFile) -> list[Labelled]:
     """`done` keeps the teacher's boxes, so no photo is searched twice."""
-    threshold, names = max(teacher.least_score, 1e-3), {name: i for i, name in enumerate(teacher.detector.names)}
+    threshold, names = (
+        max(teacher.least_score, 1e-3),
+        {name: i for i, name in enumerate(teacher.detector.names)},
+    )
     search, photos = Search(teacher.detector, _UNLIKELY * threshold), []
     pictures = ((source, picture) for source in sources for picture in source.pictures())
     for source, picture in progress(pictures, "Labelling", sum(source.count for source in sources)):

@@ -27,23 +27,32 @@ def side_for(photos: Sequence[Labelled]) -> int:
     return 32 * max(2, round(min(max(wanted, _LEAST_SIDE), most) / 32))
 
 
-def trained(photos: Sequence[Labelled], classes: int, side: int, steps: int, runtime: Runtime) -> tuple[StudentNetwork, Resumable]:
+def trained(
+    photos: Sequence[Labelled], classes: int, side: int, steps: int, runtime: Runtime
+) -> tuple[StudentNetwork, Resumable]:
     """With its checkpoint, to discard once the student is saved."""
     torch.manual_seed(0)
     network, device = StudentNetwork(classes, pretrained=True).to(runtime.device).train(), runtime.device
     backbone = list(network.stages.parameters())
-    head = [part for part in network.parameters() if part.requires_grad and not any(part is one for one in backbone)]
+    head = [
+        part
+        for part in network.parameters()
+        if part.requires_grad and not any(part is one for one in backbone)
+    ]
     groups = [{"params": backbone, "lr": _BACKBONE_RATE}, {"params": head, "lr": _HEAD_RATE}]
     optimiser = torch.optim.AdamW(groups, weight_decay=_DECAY, fused=device.type != "mps")
     schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / (_WARM_UP * steps), (1 + math.cos(math.pi * step / steps)) / 2)
+        optimiser,
+        lambda step: min((step + 1) / (_WARM_UP * steps), (1 + math.cos(math.pi * step / steps)) / 2),
     )
     large = 1.5 * side * float(_sizes(photos).quantile(0.8))
     crop = min(side, 32 * round(max(_LEAST_CROP, large) / 32))
     crops, centres = Crops(photos, side, crop, classes), cell_centres(crop // STRIDE, crop // STRIDE, device)
     batch = max(4, _PIXELS_A_STEP // crop**2) * (1 if device.type == "cpu" else 3)
     inputs = [(photo.jpeg, photo.objects.numpy().tobytes()) for photo in photos]
-    path = checkpoint_path("student", *(part for pair in inputs for part in pair), classes, side, steps, batch)
+    path = checkpoint_path(
+        "student", *(part for pair in inputs for part in pair), classes, side, steps, batch
+    )
     state = Resumable(path, {"network": network, "optimiser": optimiser, "schedule": schedule}, _SAVE_SECONDS)
     for step in progress(range(state.step, steps), "Training"):
         pixels, objects = crops.batch(batch, step)

@@ -14,11 +14,17 @@ def photo_counts(photos: int) -> np.ndarray:
     return np.random.default_rng(0).multinomial(photos, np.full(photos, 1 / photos), DRAWS).astype(np.int32)
 
 
-def resampled_ap50(detections: pl.DataFrame, images: pl.DataFrame, truth: pl.DataFrame, counts: np.ndarray) -> np.ndarray:
+def resampled_ap50(
+    detections: pl.DataFrame, images: pl.DataFrame, truth: pl.DataFrame, counts: np.ndarray
+) -> np.ndarray:
     """(B,) in percent, for `counts` (B, P) of the `images`. It is NaN for a draw without an object."""
     places = images.select("image_id").with_row_index("place")
     judged = _judged(detections, images, truth).join(places, on="image_id", maintain_order="left")
-    by_class, totals, classes = judged.partition_by("class_id", as_dict=True), np.zeros(len(counts)), np.zeros(len(counts))
+    by_class, totals, classes = (
+        judged.partition_by("class_id", as_dict=True),
+        np.zeros(len(counts)),
+        np.zeros(len(counts)),
+    )
     for key, objects in truth.filter(~pl.col("crowd")).join(places, on="image_id").group_by("class_id"):
         wanted = counts[:, objects["place"].to_numpy()].sum(1)
         classes += wanted > 0
@@ -45,16 +51,23 @@ def _judged(detections: pl.DataFrame, images: pl.DataFrame, truth: pl.DataFrame)
         return images.select("image_id", class_id=column).explode("class_id", empty_as_null=False)
 
     def area(suffix: str) -> pl.Expr:
-        return (pl.col(f"x2{suffix}") - pl.col(f"x1{suffix}")) * (pl.col(f"y2{suffix}") - pl.col(f"y1{suffix}"))
+        return (pl.col(f"x2{suffix}") - pl.col(f"x1{suffix}")) * (
+            pl.col(f"y2{suffix}") - pl.col(f"y1{suffix}")
+        )
 
     if images["absent_classes"].is_not_null().any():
-        detections = detections.join(pl.concat([truth.select(_PAIR), listed("absent_classes")]), on=_PAIR, how="semi")
+        detections = detections.join(
+            pl.concat([truth.select(_PAIR), listed("absent_classes")]), on=_PAIR, how="semi"
+        )
     ranked = detections.drop("mask").sort("score", descending=True, maintain_order=True).with_row_index("row")
     across, down = (
-        (pl.min_horizontal(f"{a}2", f"{a}2_right") - pl.max_horizontal(f"{a}1", f"{a}1_right")).clip(0) for a in "xy"
+        (pl.min_horizontal(f"{a}2", f"{a}2_right") - pl.max_horizontal(f"{a}1", f"{a}1_right")).clip(0)
+        for a in "xy"
     )
     union = pl.when("crowd").then(area("")).otherwise(area("") + area("_right") - across * down)
-    pairs = ranked.join(truth.drop("segmentation").with_row_index("object"), on=_PAIR).with_columns(iou=across * down / union)
+    pairs = ranked.join(truth.drop("segmentation").with_row_index("object"), on=_PAIR).with_columns(
+        iou=across * down / union
+    )
     pairs = pairs.filter(pl.col("iou").fill_nan(0) >= _IOU).sort("row", "iou", descending=[False, True])
     hit, taken = np.zeros(len(ranked), bool), set()
     for row, one in pairs.filter(~pl.col("crowd"))["row", "object"].iter_rows():

@@ -39,7 +39,9 @@ def evaluate(
     return pl.concat(tables)
 
 
-def resample(store: DetectionStore, images: pl.DataFrame, boxes: pl.DataFrame, examples: pl.DataFrame) -> pl.DataFrame:
+def resample(
+    store: DetectionStore, images: pl.DataFrame, boxes: pl.DataFrame, examples: pl.DataFrame
+) -> pl.DataFrame:
     """A `RESAMPLED` table: each classifier's box AP50 under the names, in each draw of the photos."""
     rows = []
     for (dataset,), runs in store.runs().filter(wording=NAMES).group_by("dataset", maintain_order=True):

@@ -60,7 +60,9 @@ class LiveSource:
             return stack.enter_context(av.open(self.address, format=self.camera))
         if _URL.match(self.address):
             options = {"protocol_whitelist": _PROTOCOLS, "rtsp_transport": "tcp"}
-            return stack.enter_context(av.open(self.address, container_options=options, timeout=_SILENCE_SECONDS))
+            return stack.enter_context(
+                av.open(self.address, container_options=options, timeout=_SILENCE_SECONDS)
+            )
         # Unbuffered, or Python could not exit while a thread waits for it.
         pipe = stack.enter_context(open(0 if self.address == "-" else self.address, "rb", buffering=0))  # noqa: SIM115
         return stack.enter_context(av.open(pipe, container_options={"protocol_whitelist": "none"}))
@@ -103,7 +105,9 @@ class LiveVideo(Video):
                 for timed in self._timed(every):
                     started = started or time.monotonic()
                     with self._changed:
-                        self._changed.wait_for(lambda: not self._newest, started + timed.time - time.monotonic())
+                        self._changed.wait_for(
+                            lambda: not self._newest, started + timed.time - time.monotonic()
+                        )
                         self.dropped += self._newest is not None
                         self._newest = timed
                         self._changed.notify()

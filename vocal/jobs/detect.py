@@ -27,7 +27,7 @@ from vocal.jobs.resume_file import ResumeFile, resume_file
 from vocal.jobs.search import Search
 from vocal.jobs.video import VideoOptions, count_files, detect_video
 from vocal.support.cache import digest
-from vocal.support.errors import VocalError, abridge, warn
+from vocal.support.errors import VocalError, warn
 from vocal.support.extras import extra
 from vocal.support.outputs import OutputFolder
 from vocal.tracking.drawing import summary
@@ -38,7 +38,9 @@ from vocal.tracking.tables import files_for
 class DetectJob:
     """All that can be refused is refused before `load` is called, which loads the networks."""
 
-    def __init__(self, paths: Sequence[Path], out: OutputFolder, form: str | None, options: VideoOptions) -> None:
+    def __init__(
+        self, paths: Sequence[Path], out: OutputFolder, form: str | None, options: VideoOptions
+    ) -> None:
         self._photos, self._videos = list_inputs(paths, out.root)
         self._form, self._out, self._options = form, out, options
         if (options.lines or options.zones) and not self._videos:
@@ -95,7 +97,9 @@ class DetectJob:
             exported = [f"{form}/{TOOL_FILES[form]}"] if form in TOOL_FILES else export_names(form, photos)
             out.claim([*exported, *map(image_file, copied), *map(drawing_file, photos)])
         for name in self._videos:
-            out.claim([*video_files(self._files[name], form), OBJECTS_FILE, *files_for(self._options.counting())])
+            out.claim(
+                [*video_files(self._files[name], form), OBJECTS_FILE, *files_for(self._options.counting())]
+            )
 
     def _begin(self, load: Callable[[], Search]) -> Search:
         """The format is no part of a run, so exports of the same detections add up."""
@@ -155,10 +159,15 @@ class DetectJob:
     def _track(self, search: Search, videos: dict[str, Path], form: str, done: ResumeFile) -> None:
         results = {}
         for name, path in videos.items():
-            results[name] = result = detect_video(search, self._files[name], path, self._options, form, self._out, done)
+            results[name] = result = detect_video(
+                search, self._files[name], path, self._options, form, self._out, done
+            )
             objects, *regions = summary(result.tracks.counts, result.counting)
             drawing, table = (self._out.root / file for file in video_files(self._files[name], form))
-            self._lines += [f"{name}: {objects} in {result.frames} frames: {table}, drawn in {drawing}", *regions]
+            self._lines += [
+                f"{name}: {objects} in {result.frames} frames: {table}, drawn in {drawing}",
+                *regions,
+            ]
             if result.fault:
                 self._faults.append(
                     f"{result.fault}, so the results are those of the frames that could be read"

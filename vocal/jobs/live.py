@@ -14,7 +14,14 @@ from vocal.formats.live import LiveSource, LiveVideo
 from vocal.formats.long_table import long_table
 from vocal.formats.portable_names import portable_names
 from vocal.jobs.search import Search
-from vocal.jobs.video import VideoOptions, VideoResult, count_files, track_and_draw, track_columns, write_tracks
+from vocal.jobs.video import (
+    VideoOptions,
+    VideoResult,
+    count_files,
+    track_and_draw,
+    track_columns,
+    write_tracks,
+)
 from vocal.support.cache import digest
 from vocal.support.errors import VocalError
 from vocal.support.extras import extra
@@ -36,7 +43,11 @@ def detect_live(
     out.claim([*video_files(name, form), OBJECTS_FILE, *files_for(counting)])
     search = load()
     seconds = _seconds_a_frame(search)
-    with _stopped_by_signal() as stop, LiveVideo(source, stop) as video, long_table(track_columns(search)) as table:
+    with (
+        _stopped_by_signal() as stop,
+        LiveVideo(source, stop) as video,
+        long_table(track_columns(search)) as table,
+    ):
         frames = video.frames(options.every)
         if not (first := next(frames, None)):
             raise VocalError(f"{source.name}: stopped before its first frame")
@@ -63,7 +74,9 @@ def detect_live(
         report()
         out.finish()
     drawing, tracks = (out.root / file for file in video_files(name, form))
-    print(f"{result.frames} frames searched, {video.dropped} dropped: {tracks}, drawn in {drawing}\n{moved}".rstrip())
+    print(
+        f"{result.frames} frames searched, {video.dropped} dropped: {tracks}, drawn in {drawing}\n{moved}".rstrip()
+    )
     if video.fault:
         raise VocalError(f"{video.fault}, so the results are those of the frames that could be read")
 

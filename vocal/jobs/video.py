@@ -9,7 +9,14 @@ from typing import Any
 import polars as pl
 
 from vocal.formats.detections import Detection
-from vocal.formats.exports import OBJECTS_FILE, as_text, counts_csv, detection_columns, detection_row, video_files
+from vocal.formats.exports import (
+    OBJECTS_FILE,
+    as_text,
+    counts_csv,
+    detection_columns,
+    detection_row,
+    video_files,
+)
 from vocal.formats.long_table import LongTable, long_table, sink
 from vocal.formats.video import Frame, Video, video_writer
 from vocal.jobs.resume_file import ResumeFile
@@ -47,7 +54,13 @@ class VideoResult:
 
 
 def detect_video(
-    search: Search, name: str, path: Path, options: VideoOptions, form: str, out: OutputFolder, done: ResumeFile
+    search: Search,
+    name: str,
+    path: Path,
+    options: VideoOptions,
+    form: str,
+    out: OutputFolder,
+    done: ResumeFile,
 ) -> VideoResult:
     with Video(path) as video, long_table(track_columns(search)) as table:
         rate = video.rate / options.every
@@ -77,12 +90,16 @@ def track_and_draw(
         for tracked in result.tracks.follow(frames):
             result.counting.add(tracked)
             result.frames += 1
-            writer.write(drawn(tracked, result.tracks, result.counting, search.detector.names), tracked.frame.time)
+            writer.write(
+                drawn(tracked, result.tracks, result.counting, search.detector.names), tracked.frame.time
+            )
             yield _rows(tracked)
     result.counting.finish()
 
 
-def write_tracks(table: LongTable, result: VideoResult, search: Search, name: str, form: str, out: OutputFolder) -> None:
+def write_tracks(
+    table: LongTable, result: VideoResult, search: Search, name: str, form: str, out: OutputFolder
+) -> None:
     classes = pl.col("track_id").replace_strict(result.tracks.names, default=None, return_dtype=pl.String)
     rows = table.scan().with_columns(track_name=classes)
     if form == "csv":
@@ -118,4 +135,7 @@ def _searched(
             stored[frame.number] = entry_of(frame.picture, found)
             done.set(digest(run, frame.number), stored[frame.number])
         for frame in batch:
-            yield frame, [one for one in result_of("", stored[frame.number]).detections if one.score > threshold]
+            yield (
+                frame,
+                [one for one in result_of("", stored[frame.number]).detections if one.score > threshold],
+            )

@@ -27,13 +27,19 @@ def summary(
     images: pl.DataFrame,
     params: Params,
 ) -> str:
-    parts = ["# Results", f"{verdict(alignment, as_text(params.data.dataset))} {basis(images, params.data.dataset)}", kind_for(params).setting(params)]
+    parts = [
+        "# Results",
+        f"{verdict(alignment, as_text(params.data.dataset))} {basis(images, params.data.dataset)}",
+        kind_for(params).setting(params),
+    ]
     for dataset, classifiers in accuracy.items():
         parts += [f"## {as_text(dataset)}", basis(images, dataset) * (dataset != params.data.dataset)]
         parts += [_table(classifiers), _INTERVALS, _intervals_table(classifiers)]
         if masks := {name: figures["mask"] for name, figures in classifiers.items() if "mask" in figures}:
             parts += ["Mask AP in percent.", _table(masks)]
-        renamed = {name: one["synonyms"] for name, one in classifiers.items() if one["synonyms"]["mean"] is not None}
+        renamed = {
+            name: one["synonyms"] for name, one in classifiers.items() if one["synonyms"]["mean"] is not None
+        }
         if renamed:
             parts += [
                 "Box AP50 on the classes that have synonyms: under their names, and over the synonym sets.",
@@ -72,7 +78,13 @@ def basis(images: pl.DataFrame, dataset: str) -> str:
 
 def _intervals_table(classifiers: dict[str, dict[str, Any]]) -> str:
     rows = [
-        [name, one["AP50"], as_range(one["AP50_interval"]), one["less_multimodal"]["AP50"], as_range(one["less_multimodal"])]
+        [
+            name,
+            one["AP50"],
+            as_range(one["AP50_interval"]),
+            one["less_multimodal"]["AP50"],
+            as_range(one["less_multimodal"]),
+        ]
         for name, one in classifiers.items()
         if one["AP50"] is not None
     ]

@@ -27,7 +27,9 @@ def drawn(tracked: Tracked, tracks: Tracks, counting: Counting, names: Sequence[
             pen.line(outline, colour, width)
     for row, text in enumerate(summary(tracks.counts, counting)):
         pieces, top, left = runs(text, size), round(1.4 * size) * row, 2.0
-        pen.rectangle((0, top, sum(pen.textlength(*piece) for piece in pieces) + 4, top + 1.4 * size), "black")
+        pen.rectangle(
+            (0, top, sum(pen.textlength(*piece) for piece in pieces) + 4, top + 1.4 * size), "black"
+        )
         for piece, font in pieces:
             pen.text((left, top), piece, "white", font)
             left += pen.textlength(piece, font)

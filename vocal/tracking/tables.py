@@ -10,7 +10,17 @@ from vocal.tracking.counting import Counting
 
 CROSSINGS_FILE, ZONES_FILE = "crossings.csv", "zones.csv"
 _CROSSINGS = "video", "line", "frame", "time", "track_id", "name", "direction"
-_VISITS = "video", "zone", "track_id", "name", "entry_frame", "entry_time", "exit_frame", "exit_time", "seconds"
+_VISITS = (
+    "video",
+    "zone",
+    "track_id",
+    "name",
+    "entry_frame",
+    "entry_time",
+    "exit_frame",
+    "exit_time",
+    "seconds",
+)
 
 Counted = tuple[Counting, Mapping[int, str]]  # with each track's class
 
@@ -26,7 +36,9 @@ def counting_files(videos: Mapping[str, Counted]) -> dict[str, bytes]:
     for video, (counting, names) in videos.items():
         wanted = files_for(counting)
         for one in counting.crossings:
-            crossings.append((video, one.line, one.at.frame, one.at.time, one.track, names[one.track], one.direction))
+            crossings.append(
+                (video, one.line, one.at.frame, one.at.time, one.track, names[one.track], one.direction)
+            )
         for visit in counting.visits:
             left = (visit.left.frame, visit.left.time) if visit.left else (None, None)
             seconds = round((visit.left or visit.last_inside).time - visit.entered.time, 6)

@@ -8,6 +8,7 @@ import numpy as np
 
 from vocal.formats.detections import Detection
 from vocal.formats.video import Frame
+from vocal.support.extras import extra
 from vocal.tracking.trajectories import (
     OBSERVATIONS,
     Observation,
@@ -17,7 +18,6 @@ from vocal.tracking.trajectories import (
     speed,
     steady_trajectories,
 )
-from vocal.support.extras import extra
 
 _SAME_OBJECT = 0.9  # the overlap above which two boxes are two labels of one object
 _PATIENCE_SECONDS, _PATIENCE_FRAMES = 1.0, 3  # an object may be missed for the longer of these
@@ -34,7 +34,9 @@ class Tracked:
 
     def objects(self) -> dict[int, Detection]:
         """Each id's best detection."""
-        pairs = [(track, one) for track, one in zip(self.ids, self.detections, strict=True) if track is not None]
+        pairs = [
+            (track, one) for track, one in zip(self.ids, self.detections, strict=True) if track is not None
+        ]
         return dict(sorted(dict(reversed(pairs)).items()))
 
 

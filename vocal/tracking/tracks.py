@@ -105,11 +105,16 @@ class Tracks:
         """The track that was lost on its way to this box, and looks like it. It leaves its old tracklet."""
         box, best = np.array(found.box), (np.inf, 0)
         for tracklet, old in self._histories.items():
-            if tracklet not in self._track_of or not 0 < (gap := frame.time - old.last_seen) <= _HIDDEN_SECONDS:
+            if (
+                tracklet not in self._track_of
+                or not 0 < (gap := frame.time - old.last_seen) <= _HIDDEN_SECONDS
+            ):
                 continue
             expected = old.box_at(frame.time)
             centre, size = expected.reshape(2, 2).mean(0), np.maximum(expected[2:] - expected[:2], 1)
-            away = np.linalg.norm((box.reshape(2, 2).mean(0) - centre) / size) / (_REACH + _REACH_A_SECOND * gap)
+            away = np.linalg.norm((box.reshape(2, 2).mean(0) - centre) / size) / (
+                _REACH + _REACH_A_SECOND * gap
+            )
             assert old.look is not None and new.look is not None
             likeness = np.sqrt(old.look * new.look).sum()
             in_view = ((centre > 0) & (centre < frame.picture.size)).all()

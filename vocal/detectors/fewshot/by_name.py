@@ -20,8 +20,16 @@ _SHARPNESS, _LOOK_SHARPNESS, _RANGE = 3.0, 15.0, 12.0
 
 def zero_shot_parts(regions: Regions, classes: ClassWeights) -> tuple[Tensor, Tensor, Tensor]:
     """The last three arguments of `name_inputs`."""
-    logits = starting_logits(regions, classes), name_logits(regions, classes), class_logits(regions.encoded, classes.aligned)
-    return regions.objectness, regions.embeddings[:, classes.aligned.vision.shape[1] : -2], torch.stack(logits)
+    logits = (
+        starting_logits(regions, classes),
+        name_logits(regions, classes),
+        class_logits(regions.encoded, classes.aligned),
+    )
+    return (
+        regions.objectness,
+        regions.embeddings[:, classes.aligned.vision.shape[1] : -2],
+        torch.stack(logits),
+    )
 
 
 def name_inputs(boxes: Tensor, size: Tensor, objectness: Tensor, looks: Tensor, logits: Tensor) -> Tensor:
@@ -37,7 +45,9 @@ def name_inputs(boxes: Tensor, size: Tensor, objectness: Tensor, looks: Tensor, 
     relations = [within & alike, within & ~alike, (within & alike).T, (within & ~alike).T, same]
     logits = logits.clamp(-_RANGE, _RANGE)
     sharpened = (_SHARPNESS * logits[0]).exp()
-    neighbours = ((torch.stack(relations).float() @ sharpened + 1e-20).log() / _SHARPNESS - logits[0]).clamp(-3, 4)
+    neighbours = ((torch.stack(relations).float() @ sharpened + 1e-20).log() / _SHARPNESS - logits[0]).clamp(
+        -3, 4
+    )
     centred = normalize(looks - looks.mean(0))
     # Boxes that look alike are likely of one class.
     smoothed = (_LOOK_SHARPNESS * (centred @ centred.T - 2 * same) + objectness.T).softmax(1) @ logits
@@ -57,7 +67,9 @@ def name_inputs(boxes: Tensor, size: Tensor, objectness: Tensor, looks: Tensor, 
     return torch.stack([column.expand_as(logits[0]) for column in columns], 2)
 
 
-def correction(boxes: Tensor, size: Tensor, regions: Regions, classes: ClassWeights, weights: Weights) -> Tensor:
+def correction(
+    boxes: Tensor, size: Tensor, regions: Regions, classes: ClassWeights, weights: Weights
+) -> Tensor:
     """(N, C): what to add to the zero-shot logits. It is 0 for a class that has examples."""
     objectness, looks, logits = zero_shot_parts(regions, classes)
     inputs = name_inputs(boxes, size, objectness, looks, logits)

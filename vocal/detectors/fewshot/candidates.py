@@ -67,7 +67,9 @@ class PhotoMaps:
         self.features, self.windows, self.size = features, windows, windows[0][2:]
         self.tokens, self.fine = features.maps.float(), features.fine.float()
         self.fine = self.fine - self.fine.mean(1, keepdim=True)
-        weights, means = (torch.stack([head.parts[key] for head in heads]) for key in ("token_weights", "token_mean"))
+        weights, means = (
+            torch.stack([head.parts[key] for head in heads]) for key in ("token_weights", "token_mean")
+        )
         self.foreground = self.tokens @ weights.T - (weights * means).sum(1)  # (V, G * G, C)
         width = self.tokens.shape[2] // 2
         self.directions = normalize(self.tokens[..., :width] - means[0, :width], dim=-1)
@@ -181,12 +183,20 @@ def _windows(planes: Tensor, head: DenseHead, size: tuple[int, int], settings: D
     maps = (weights.T @ planes[: len(weights)].flatten(1)).view(bins, bins, height, width)
     maps, found = maps.permute(0, 2, 1, 3).reshape(bins * height, bins * width), []
     for anchor in head.anchors:
-        across, down = (side * math.sqrt(math.prod(size)) / own for side, own in zip(anchor, size, strict=True))
-        (xs, columns), (ys, rows) = _bin_weights(across, width, settings), _bin_weights(down, height, settings)
+        across, down = (
+            side * math.sqrt(math.prod(size)) / own for side, own in zip(anchor, size, strict=True)
+        )
+        (xs, columns), (ys, rows) = (
+            _bin_weights(across, width, settings),
+            _bin_weights(down, height, settings),
+        )
         scores = rows @ maps @ columns.T + head.parts["window_bias"][0]
         peaks = scores.where(scores == max_pool2d(scores[None], 3, 1, 1)[0], -9.0).flatten()
         best, places = peaks.topk(min(settings.most_windows, len(peaks)))
-        centres, reach = torch.stack([xs[places % len(xs)], ys[places // len(xs)]], 1), torch.tensor([across, down]) / 2
+        centres, reach = (
+            torch.stack([xs[places % len(xs)], ys[places // len(xs)]], 1),
+            torch.tensor([across, down]) / 2,
+        )
         unusual = sum(math.log(own / usual) ** 2 for own, usual in zip(anchor, head.anchors[0], strict=True))
         found.append(torch.column_stack([centres - reach, centres + reach, best - 0.2 * min(unusual, 1)]))
     joined = torch.cat(found)
@@ -200,6 +210,8 @@ def _windows(planes: Tensor, head: DenseHead, size: tuple[int, int], settings: D
 def _bin_weights(side: float, cells: int, settings: DenseSettings) -> tuple[Tensor, Tensor]:
     """Along one axis: the windows' centres (N,), and the weight (N, bins * cells) of each cell in each bin."""
     centres = torch.linspace(0, 1, min(2 * cells, int(_STEPS_ACROSS / side)) + 2)
-    edges = (centres[:, None] + side * settings.context * torch.linspace(-0.5, 0.5, settings.bins + 1)) * cells
+    edges = (
+        centres[:, None] + side * settings.context * torch.linspace(-0.5, 0.5, settings.bins + 1)
+    ) * cells
     covered = (edges[..., None] - torch.arange(cells)).clamp(0, 1).diff(dim=1)
     return centres, covered.flatten(1) * (settings.bins / (side * settings.context * cells))

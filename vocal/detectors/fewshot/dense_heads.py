@@ -27,7 +27,12 @@ class DenseFitter:
 
         `facts` tell the rescorer how far each source of evidence can be trusted for this class.
         """
-        boxed, samples, settings, classes = self._training.boxed, self._samples, self._settings, labels.tolist()
+        boxed, samples, settings, classes = (
+            self._training.boxed,
+            self._samples,
+            self._settings,
+            labels.tolist(),
+        )
         ids = [index for index in boxed if classes[index] == class_id]
         examples = sorted((boxed[index] for index in ids), key=lambda one: (one.photo, one.box.tolist()))
         if not any("bins" in one.features for one in examples):

@@ -20,7 +20,10 @@ def relations_of(boxes: Tensor, logits: Tensor, size: Tensor) -> Tensor:
     within = ((shared / areas[:, None] - _NESTED[0]) / (_NESTED[1] - _NESTED[0])).clamp(0, 1)
     overlaps, around = shared / (areas[:, None] + areas - shared), within.T
     likeness = (areas[:, None].minimum(areas) / areas[:, None].maximum(areas)).sqrt()
-    sizes, others = (areas / size.prod()).log() / 2, (better + worse) * (1 - within) * (1 - around) * chances**2
+    sizes, others = (
+        (areas / size.prod()).log() / 2,
+        (better + worse) * (1 - within) * (1 - around) * chances**2,
+    )
     columns = [
         logits,
         (logits - logits.max()).clamp(min=-6),
@@ -32,5 +35,8 @@ def relations_of(boxes: Tensor, logits: Tensor, size: Tensor) -> Tensor:
         (worse * around * chances).sum(1).log1p(),
     ]
     for related in (within, within * likeness, around, around * likeness, overlaps):
-        columns += [(better * related).amax(1), *((side * related * chances).amax(1) for side in (better, worse))]
+        columns += [
+            (better * related).amax(1),
+            *((side * related * chances).amax(1) for side in (better, worse)),
+        ]
     return torch.stack(columns, 1)

@@ -35,7 +35,11 @@ class HeadFitter:
     @cached_property
     def _fitters(self) -> list[tuple[list[int], DenseFitter, Fitter]]:
         return [
-            (ids, DenseFitter(one, one.samples, self.settings.dense), Fitter(one.samples, self.scorer, self.settings))
+            (
+                ids,
+                DenseFitter(one, one.samples, self.settings.dense),
+                Fitter(one.samples, self.scorer, self.settings),
+            )
             for ids, one in self.groups
             if one.samples
         ]
@@ -62,7 +66,8 @@ class HeadFitter:
             bank,
             classifiers=bank.classifiers | {"multimodal": replace(fused, vision=vision, extras=extras)},
             input_weights=weights,
-            rescorer={k: v for k, v in shipped_rescorer().items() if k == "names" or "facts" in extras} | bank.rescorer,
+            rescorer={k: v for k, v in shipped_rescorer().items() if k == "names" or "facts" in extras}
+            | bank.rescorer,
             networks=self.scorer.networks,
             tiles=self.groups[0][1].tiles,
             doubts=doubts,
@@ -72,10 +77,18 @@ class HeadFitter:
         )
 
     def _add_dense_heads(
-        self, extras: dict[str, Tensor], ids: list[int], dense: DenseFitter, named: Tensor, checked: "_CheckedLabels"
+        self,
+        extras: dict[str, Tensor],
+        ids: list[int],
+        dense: DenseFitter,
+        named: Tensor,
+        checked: "_CheckedLabels",
     ) -> None:
         """A class of a bank without a support set keeps what it has, unless most of its examples are new."""
-        labels, counts = checked.labels.where(checked.trust > _DISTRUSTED**0.5, -1), checked.classifier.examples
+        labels, counts = (
+            checked.labels.where(checked.trust > _DISTRUSTED**0.5, -1),
+            checked.classifier.examples,
+        )
         searched = torch.tensor(float(self.scorer.networks["regions"]["templates"]))
         for column, class_id in enumerate(ids):
             stored = 0 if counts is None else counts[column] - (checked.given == column).sum()

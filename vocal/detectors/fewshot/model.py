@@ -13,11 +13,11 @@ from vocal.bank.build import EmbeddingSpace
 from vocal.bank.extend import bank_of
 from vocal.detectors.fewshot.by_name import correction
 from vocal.detectors.fewshot.candidates import Candidates, DenseHead
-from vocal.detectors.fewshot.rescorer import Rescorer
-from vocal.detectors.fewshot.rescoring import class_candidates, rescored
 from vocal.detectors.fewshot.fit_bank import HeadFitter
 from vocal.detectors.fewshot.graph import DetectorGraph
 from vocal.detectors.fewshot.region_encoder import RegionEncoder, RegionFeatures
+from vocal.detectors.fewshot.rescorer import Rescorer
+from vocal.detectors.fewshot.rescoring import class_candidates, rescored
 from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits, labels_of, shapes_of
 from vocal.detectors.fewshot.settings import THRESHOLD, Settings
 from vocal.detectors.fewshot.support import support_of, training_set

@@ -22,7 +22,10 @@ def integral_of(planes: Tensor) -> Tensor:
 
 def pooled(integral: Tensor, boxes: Tensor, bins: int, context: float) -> Tensor:
     """(N, K, bins, bins): the mean in each bin of the boxes, enlarged by `context`. Outside the map is 0."""
-    centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]).clamp(min=2e-3) * context
+    centres, sides = (
+        (boxes[:, :2] + boxes[:, 2:]) / 2,
+        (boxes[:, 2:] - boxes[:, :2]).clamp(min=2e-3) * context,
+    )
     xs, ys = (centres[..., None] + sides[..., None] * torch.linspace(-0.5, 0.5, bins + 1)).unbind(1)
     points = torch.stack(torch.broadcast_tensors(xs[:, None, :], ys[:, :, None]), -1).clamp(0, 1) * 2 - 1
     corners = grid_sample(integral[None], points.flatten(1, 2)[None], align_corners=True)[0]

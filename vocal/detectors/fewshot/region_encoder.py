@@ -114,7 +114,9 @@ class RegionEncoder:
         """For the views of some photos, of which each has one of `counts`."""
         encoder, run, whole = self.encoder, self.runtime.in_batches, [not i for n in counts for i in range(n)]
         paired = encoder.paired if isinstance(encoder, WithAppearance) else encoder
-        wanted = [first or plan.settings.encoder_on_tiles or not isinstance(paired, DenseEncoder) for first in whole]
+        wanted = [
+            first or plan.settings.encoder_on_tiles or not isinstance(paired, DenseEncoder) for first in whole
+        ]
         encoded = iter(paired.encode(list(compress(pictures, wanted))))
         tokens = [next(encoded) if one else {} for one in wanted]
         if plan.appearance and isinstance(encoder, WithAppearance):

@@ -28,7 +28,9 @@ def class_candidates(
     logits = starting + head_logits(regions, classes)
     if len(heads) > settings.most_classes and not torch.compiler.is_exporting():
         ids = torch.tensor(list(heads))
-        heads = {i: heads[i] for i in ids[logits[:, ids].amax(0).topk(settings.most_classes).indices].tolist()}
+        heads = {
+            i: heads[i] for i in ids[logits[:, ids].amax(0).topk(settings.most_classes).indices].tolist()
+        }
     photo = PhotoMaps(features, windows, list(heads.values()))
     best, second = torch.cat([logits, torch.full_like(logits[:, :1], -10)], 1).topk(2).values.unbind(1)
     for column, (i, head) in enumerate(heads.items()):

@@ -21,7 +21,10 @@ def with_copies(photo: Photo, settings: ViewSettings) -> Photo:
     width, height = (max(6, round(side * factor)) for side in photo.size)
 
     def pasted(image: Image.Image) -> Image.Image:
-        source, picture = picture_of(image, (0, 0, *image.size), settings), Image.new("RGB", (width, height), _GREY)
+        source, picture = (
+            picture_of(image, (0, 0, *image.size), settings),
+            Image.new("RGB", (width, height), _GREY),
+        )
         for left, top, right, bottom in _windows(width, height):
             picture.paste(source.resize((right - left, bottom - top)), (left, top))
         return picture

@@ -89,7 +89,9 @@ def support_of(
         found = extracted(photo)
         return example_features(found, box, detailed, settings.dense) if found.maps.numel() else {}
 
-    encoder = PhotoEncoder(digest(networks.key, plan.key, settings.dense), embed, features, box_features, _thinned)
+    encoder = PhotoEncoder(
+        digest(networks.key, plan.key, settings.dense), embed, features, box_features, _thinned
+    )
     return encode_support(given, base.support if base else None, encoder), tiles
 
 
@@ -130,11 +132,15 @@ def training_set(support: SupportSet, networks: RegionEncoder, tiles: int) -> Tr
     for key, own in sorted(photos.items()):
         sampler.add(support.photos[key], own, [examples[index] for index in own.examples])
     boxed = {
-        index: BoxedExample(one.key, torch.tensor(one.corners), math.sqrt(math.prod(_size_of(one))), one.features)
+        index: BoxedExample(
+            one.key, torch.tensor(one.corners), math.sqrt(math.prod(_size_of(one))), one.features
+        )
         for index, one in enumerate(examples)
         if one.features
     }
-    refused = [(i, one.features["tokens"]) for own in photos.values() for i, one in own.negatives if one.features]
+    refused = [
+        (i, one.features["tokens"]) for own in photos.values() for i, one in own.negatives if one.features
+    ]
     return TrainingSet(sampler.samples(labels), tiles, sampler.usual_photo, boxed, refused)
 
 
@@ -186,7 +192,10 @@ class _Sampler:
 
     def add(self, features: Features, labels: _Labels, examples: list[EncodedExample]) -> None:
         framed, found = bool(examples) and examples[0].box is None, features["boxes"]
-        boxes, side = torch.tensor([one.corners for one in examples]).view(-1, 4), features["size"].prod().sqrt()
+        boxes, side = (
+            torch.tensor([one.corners for one in examples]).view(-1, 4),
+            features["size"].prod().sqrt(),
+        )
         overlaps, barred = box_iou(found, boxes), _barred(found, labels.negatives)
         denials = torch.tensor([(i, bool(one.box)) for i, one in labels.negatives], dtype=torch.long)
         ids = torch.tensor(labels.examples, dtype=torch.long)
@@ -220,8 +229,12 @@ class _Sampler:
         parts = {name: torch.cat(listed) for name, listed in self._parts.items()}
         width, appearance = self._networks.encoder.width, parts["tokens"].shape[1] // 2
         # Cut-outs have no scene, so the boxes at hand stand in for its tokens.
-        tokens = parts["tokens"] if len(parts["tokens"]) else parts["embeddings"][:, width - appearance : width]
-        whitening = _whitening_of(normalize(tokens[:, :appearance].float())) if appearance else torch.zeros(1, 0)
+        tokens = (
+            parts["tokens"] if len(parts["tokens"]) else parts["embeddings"][:, width - appearance : width]
+        )
+        whitening = (
+            _whitening_of(normalize(tokens[:, :appearance].float())) if appearance else torch.zeros(1, 0)
+        )
         return Samples(
             **parts,
             classes=classes,

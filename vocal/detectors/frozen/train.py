@@ -109,7 +109,8 @@ def _start(photos: list[TrainingPhoto], base_ids: list[int], embeddings: Embeddi
 def _unfitted(classifier: Classifier) -> Classifier:
     """Without the heads that were fitted on the examples, so that what is learnt serves classes with none."""
     return replace(
-        classifier, extras={name: part for name, part in classifier.extras.items() if name in ("query", "narrower")}
+        classifier,
+        extras={name: part for name, part in classifier.extras.items() if name in ("query", "narrower")},
     )
 
 

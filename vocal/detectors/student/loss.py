@@ -7,7 +7,10 @@ from torchvision.ops import generalized_box_iou_loss
 
 from vocal.detectors.student.network import STRIDE
 
-_SPREAD, _LEAST_SPREAD = 0.16, 0.5 * STRIDE  # of the target around a centre: in the box's sides, and in pixels
+_SPREAD, _LEAST_SPREAD = (
+    0.16,
+    0.5 * STRIDE,
+)  # of the target around a centre: in the box's sides, and in pixels
 _BOX_WEIGHT = 2.0
 
 
@@ -22,7 +25,9 @@ def student_loss(logits: Tensor, boxes: Tensor, centres: Tensor, objects: list[T
         if not len(rows):
             continue
         middles, sides = (rows[:, :2] + rows[:, 2:4]) / 2, rows[:, 2:4] - rows[:, :2]
-        distances = ((centres[:, None] - middles) / (_SPREAD * sides).clamp(min=_LEAST_SPREAD)).square().sum(2)
+        distances = (
+            ((centres[:, None] - middles) / (_SPREAD * sides).clamp(min=_LEAST_SPREAD)).square().sum(2)
+        )
         heat = (-(distances - distances.amin(0)) / 2).exp()  # (N, K), and 1 at each object's nearest cell
         places = rows[:, 4].long().expand_as(heat)
         targets[crop].scatter_reduce_(1, places, heat * rows[:, 5], "amax")
@@ -31,7 +36,12 @@ def student_loss(logits: Tensor, boxes: Tensor, centres: Tensor, objects: list[T
         # Each object counts alike, however many cells it covers.
         shares = (strongest / heat.sum(0)[owners] * rows[owners, 6])[near]
         weights[crop, near] = (rows[owners, 6] / heat.sum(0)[owners].sqrt())[near].clamp(max=2)
-        framing = framing + (shares * generalized_box_iou_loss(boxes[crop, near], rows[owners[near], :4])).sum()
+        framing = (
+            framing + (shares * generalized_box_iou_loss(boxes[crop, near], rows[owners[near], :4])).sum()
+        )
         total = total + (rows[:, 5] * rows[:, 6]).sum()
-    errors = binary_cross_entropy_with_logits(logits, targets, reduction="none") * (logits.sigmoid() - targets) ** 2
+    errors = (
+        binary_cross_entropy_with_logits(logits, targets, reduction="none")
+        * (logits.sigmoid() - targets) ** 2
+    )
     return ((errors.sum(2) * weights).sum() + _BOX_WEIGHT * framing) / total.clamp(min=len(objects))

@@ -58,7 +58,9 @@ class StudentGraph(nn.Module):
         pixels = resized(image, self._side)
         logits, boxes = (part[0] for part in self.network(pixels))
         size, own = (
-            torch.stack([torch.scalar_tensor(side, dtype=torch.float32) for side in sides]).repeat(2).to(boxes)
+            torch.stack([torch.scalar_tensor(side, dtype=torch.float32) for side in sides])
+            .repeat(2)
+            .to(boxes)
             for sides in ((image.shape[1], image.shape[0]), (pixels.shape[3], pixels.shape[2]))
         )
         scores = logits.sigmoid()

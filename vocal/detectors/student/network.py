@@ -20,14 +20,19 @@ def input_size(height: Any, width: Any, side: int) -> tuple[Any, Any]:
     """For a photo whose longer side becomes `side`. The sizes may be symbolic."""
     longer = torch.sym_max(height, width)
     rows, columns = (
-        _MULTIPLE * torch.sym_max(1, (own * side // longer + _MULTIPLE // 2) // _MULTIPLE) for own in (height, width)
+        _MULTIPLE * torch.sym_max(1, (own * side // longer + _MULTIPLE // 2) // _MULTIPLE)
+        for own in (height, width)
     )
     return rows, columns
 
 
 def resized(image: Tensor, side: int) -> Tensor:
     """Bytes (H, W, 3) -> (1, 3, h, w) from 0 to 255. It does not antialias, which few runtimes can."""
-    return interpolate(image[None].permute(0, 3, 1, 2).float(), input_size(image.shape[0], image.shape[1], side), mode="bilinear")
+    return interpolate(
+        image[None].permute(0, 3, 1, 2).float(),
+        input_size(image.shape[0], image.shape[1], side),
+        mode="bilinear",
+    )
 
 
 def _block(kernel: int) -> nn.Sequential:
@@ -46,7 +51,8 @@ class StudentNetwork(nn.Module):
         self.frozen = nn.Sequential(whole.conv_stem, whole.bn1, *whole.blocks[:2]).requires_grad_(False)
         self.stages = nn.ModuleList([whole.blocks[2], nn.Sequential(*whole.blocks[3:5]), whole.blocks[5]])
         self.laterals = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(width, _WIDTH, 1, bias=False), nn.BatchNorm2d(_WIDTH)) for width in _STAGES
+            nn.Sequential(nn.Conv2d(width, _WIDTH, 1, bias=False), nn.BatchNorm2d(_WIDTH))
+            for width in _STAGES
         )
         self.merges = nn.ModuleList([_block(3), _block(5), _block(5)])
         self.tower, self.outputs = _block(3), nn.Conv2d(_WIDTH, classes + 4, 1)

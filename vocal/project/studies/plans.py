@@ -68,8 +68,13 @@ def _strategy_rows(params: Params) -> dict[tuple[str, str], dict[str, Any]]:
 
 def _alpha_rows(params: Params) -> dict[tuple[str, str], dict[str, Any]]:
     if not kind_for(params).uses_pictures:
-        raise VocalError(f"this study varies alignment, and detector.kind {params.detector.kind} uses no examples")
-    shared = {"detect.classifiers": list(dict.fromkeys(["multimodal", trained_classifier(params)])), "synonyms.sets": 0}
+        raise VocalError(
+            f"this study varies alignment, and detector.kind {params.detector.kind} uses no examples"
+        )
+    shared = {
+        "detect.classifiers": list(dict.fromkeys(["multimodal", trained_classifier(params)])),
+        "synonyms.sets": 0,
+    }
     return {("alpha", f"{alpha:g}"): shared | {"alpha": alpha} for alpha in (0.0, 0.3, 0.5, 0.7, 1.0)}
 
 

@@ -33,7 +33,11 @@ def run_study(name: str, repeats: int | None, queue: bool) -> None:
     folder, finished = Path("reports"), len(results) == len(planned)
     with output_folder(folder, f"study-{name}") as out:
         for file in writers:
-            if finished and (folder / file).is_file() and (folder / file).read_bytes() == content(file).encode():
+            if (
+                finished
+                and (folder / file).is_file()
+                and (folder / file).read_bytes() == content(file).encode()
+            ):
                 out.adopt(file)  # from Git, without its record
         out.claim(writers)
         waiting = experiments.waiting()

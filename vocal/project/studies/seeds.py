@@ -16,7 +16,9 @@ _SEEDS = "A seed draws the examples, their views and the training."
 def alpha_tables(results: Results, params: Params) -> str:
     dataset = params.data.dataset
     paths = (dataset, "multimodal", "AP50"), (dataset, EQUAL_WEIGHTS, "AP50"), ("alignment", "gain", "AP50")
-    rows = [[alpha, *(spread(values_at(runs, *path)) for path in paths)] for (_, alpha), runs in results.items()]
+    rows = [
+        [alpha, *(spread(values_at(runs, *path)) for path in paths)] for (_, alpha), runs in results.items()
+    ]
     parts = [
         f"# alpha on {dataset}",
         f"Box AP50, as the mean ± the standard deviation over {len(next(iter(results.values())))} seeds. {_SEEDS} "

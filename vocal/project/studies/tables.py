@@ -117,9 +117,7 @@ def _strategy_table(results: Mapping[tuple[str, str], list[Result]], dataset: st
         kept = 100 * fmean(mean) / fmean(names) if mean and any(names) else None
         held_out = values_at(runs, dataset, classifier, "held_out_synonyms", "mean")
         over_sets = fmean(deviation) if deviation else None
-        rows.append(
-            [*key, spread(names), spread(mean), over_sets, spread(average), kept, spread(held_out)]
-        )
+        rows.append([*key, spread(names), spread(mean), over_sets, spread(average), kept, spread(held_out)])
     header = ["strategy", "pivots", "names", "synonyms", "over sets", "average", "kept", "held out"]
     return markdown_table(header, rows)
 

@@ -1,0 +1,181 @@
+"""`vocal distill` with the real student. The teacher is a stand-in that finds coloured squares."""
+
+import pickle
+import random
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from PIL import Image
+from torchvision.ops import box_iou
+
+import vocal
+from tests import scenes
+from tests.clips import COLOURS, SIDE, ColourDetector, crossing, squares, write_clip
+from tests.releases.running import command
+from vocal.distill import job, train
+from vocal.distill.answers import answered_photos, under_names
+from vocal.distill.crops import Crops
+from vocal.distill.pool import Source, labelled
+from vocal.formats.answered import Answered
+from vocal.jobs.resume_file import resume_file
+from vocal.jobs.search import Search
+
+
+class Teacher(ColourDetector):
+    searched = 0
+
+    def __new__(cls, bank=None, **options):
+        return (
+            vocal.Detector(bank=bank, **options)
+            if bank and bank.name != "teacher.pt"
+            else super().__new__(cls)
+        )
+
+    @staticmethod
+    def names_in(_):
+        return list(COLOURS)
+
+    def detect(self, *given, **options):
+        Teacher.searched += 1
+        return super().detect(*given, **options)
+
+
+def scene(seed):
+    rng = random.Random(seed)
+    placed = [
+        (name, rng.randrange(80 * i, 80 * i + 64), rng.randrange(80))
+        for i, name in enumerate(rng.sample(list(COLOURS), 2))
+    ]
+    return Image.fromarray(squares(*placed)), placed
+
+
+def write_photos(count):
+    Path("photos").mkdir(exist_ok=True)
+    for seed in range(count):
+        scene(seed)[0].save(f"photos/{seed}.png")
+    return sorted(Path("photos").iterdir())
+
+
+def distill(*options):
+    command("distill", "photos", "--bank=teacher.pt", *options)
+
+
+def use_stand_in(patch, folder):
+    patch.chdir(folder)
+    patch.setattr(job, "Detector", Teacher)
+    patch.setattr(train, "_PIXELS_A_STEP", 0)
+    Path("teacher.pt").touch()
+
+
+@pytest.fixture(autouse=True)
+def folder(monkeypatch, tmp_path):
+    use_stand_in(monkeypatch, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def student(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        use_stand_in(patch, folder := tmp_path_factory.mktemp("student"))
+        patch.setenv("VOCAL_CACHE", str(folder / "cache"))
+        write_photos(24)
+        distill(str(write_clip("clip.mp4", crossing())), "--steps=120")
+    return folder / "fast.pt"
+
+
+def test_the_student_finds_and_names_the_objects_of_new_photos(student):
+    detector = vocal.Detector(bank=student)
+    for photo, placed in map(scene, range(100, 105)):
+        found = sorted(detector.detect(photo), key=lambda one: one.box)
+        assert [one.name for one in found] == [name for name, *_ in placed]
+        wanted = torch.tensor([(x, y, x + SIDE, y + SIDE) for _, x, y in placed])
+        assert box_iou(wanted, torch.tensor([one.box for one in found])).diag().min() > 0.5
+    assert pickle.loads(pickle.dumps(detector)).detect(photo) == detector.detect(photo)
+    assert Image.open(student.with_name("fast-sheet.jpg")).size[0] > 400
+
+
+def test_a_student_takes_no_new_class(student):
+    with pytest.raises(vocal.VocalError, match="cannot take new classes"):
+        vocal.Detector(bank=student).add("cat")
+
+
+def test_its_onnx_file_is_small_and_gives_the_same_boxes_at_any_size(student):
+    command("export", f"--bank={student}", "--out=fast.onnx")
+    assert Path("fast.onnx").stat().st_size < 20 * 10**6
+    session, detector = onnxruntime.InferenceSession("fast.onnx"), vocal.Detector(bank=student)
+    for size in ((160, 96), (333, 201), (90, 140), (1, 1)):
+        photo = scene(100)[0].resize(size)
+        boxes, scores, labels = session.run(None, {"image": np.asarray(photo)})
+        expected = detector.detect(photo, 0.1)
+        assert expected or size == (1, 1)
+        assert [detector.names[label] for label in labels[scores > 0.1]] == [one.name for one in expected]
+        np.testing.assert_allclose(
+            boxes[scores > 0.1], np.reshape([one.box for one in expected], (-1, 4)), atol=0.01
+        )
+
+
+def test_an_interrupted_run_labels_no_photo_again_and_ends_with_the_same_student(monkeypatch, capsys):
+    write_photos(10)
+    distill("--steps=4", "--out=whole.pt")
+    assert "Agreement with the teacher, which is not accuracy" in capsys.readouterr().out
+    batch, Teacher.searched = Crops.batch, 0
+    monkeypatch.setattr(train, "_SAVE_SECONDS", 0)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Crops, "batch", lambda self, size, step: 1 / (2 - step) and batch(self, size, step))
+        distill("--steps=4")
+    distill("--steps=4")
+    assert (Teacher.searched, "Resuming at step 2" in capsys.readouterr().out) == (10, True)
+    assert vocal.Detector(bank="fast.pt").fingerprint() == vocal.Detector(bank="whole.pt").fingerprint()
+
+
+def test_too_little_to_learn_from_is_said_before_training(monkeypatch, capsys):
+    monkeypatch.setattr(job, "trained", lambda *_: 1 / 0)
+    write_photos(9)
+    with pytest.raises(AssertionError, match="there are 9 photos and frames"):
+        distill()
+    for path in write_photos(12):
+        Image.fromarray(squares()).save(path)
+    with pytest.raises(AssertionError, match="the teacher finds no object"):
+        distill()
+    write_photos(3)
+    with pytest.raises(ZeroDivisionError):
+        distill()
+    assert "finds few objects of red" in capsys.readouterr().err
+
+
+def test_answers_overrule_the_teacher(tmp_path):
+    (path,), (_, ((name, x, y), (other, *_))) = write_photos(1), scene(0)
+    box = x, y, x + SIDE, y + SIDE
+
+    def objects(answers):
+        with resume_file(tmp_path) as done:
+            (photo,) = labelled([Source(path, answers=answers)], Search(Teacher()), done)
+        return sorted((list(COLOURS)[int(row[4])], float(row[6])) for row in photo.objects)
+
+    assert objects(Answered()) == sorted([(name, 1), (other, 1)])
+    assert objects(Answered(denied=[(name, box)])) == [(other, 1)]
+    assert objects(Answered([(other, box)])) == [(other, 1), (other, 2)]
+    assert objects(Answered([(name, box)], complete=True)) == [(name, 2)]
+
+
+def test_a_datasets_training_photos_are_answers_under_the_banks_names(tmp_path, capsys):
+    expected = scenes.labelled(tmp_path / "set", "coco", {"train": [1, 2], "valid": [3]})["train"]
+    sources = under_names(answered_photos(tmp_path / "set", []), [expected[0][1].upper()], tmp_path)
+    assert [one.answers.complete for one in sources] == [True, True]
+    assert {name for one in sources for name, _ in one.answers.confirmed} == {expected[0][1].upper()}
+    assert "the bank lacks" in capsys.readouterr().err
+
+
+def test_a_crops_boxes_lie_on_its_objects(tmp_path):
+    with resume_file(tmp_path) as done:
+        photos = labelled(list(map(Source, write_photos(6))), Search(Teacher()), done)
+    pixels, objects = Crops(photos, 320, 224, 2).batch(20, 0)
+    for crop, rows in zip(pixels, objects, strict=True):
+        unexplained = (crop[:2] - crop[2]).amax(0) > 100
+        for left, top, right, bottom, class_id in rows[:, :5].round().int().tolist():
+            assert crop[:, top:bottom, left:right].mean((1, 2)).argmax() == class_id
+            unexplained[max(0, top - 2) : bottom + 2, max(0, left - 2) : right + 2] = False
+        assert unexplained.float().mean() < 0.015
+    assert sum(map(len, objects)) > 30
