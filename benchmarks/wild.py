@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any, cast
 
+import numpy as np
 import polars as pl
 import torch
 import typer
@@ -18,23 +19,32 @@ from benchmarks.switches import SWITCHES
 from vocal.classes import Example, GivenClass
 from vocal.detector import Detector
 from vocal.evaluation.average_precision import Scorer
+from vocal.evaluation.matching import matched
 from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import read_for_scoring
 from vocal.formats.datasets.tables import DETECTIONS, Dataset, photo_of
 from vocal.formats.photos import open_photo
-from vocal.jobs.evaluate import evaluate_detector
+from vocal.jobs.evaluate import Evaluation, evaluate_detector
 from vocal.report.markdown import markdown_table
 
 Figures = dict[str, Any]
-_SHOTS, _WRONG, _FOLDS = 5, 2, 3
-_KEYS = ("AP50", "AP50_all_labels", "F1", "boxes_per_object", "named", "doubted")
+_SHOTS, _WRONG, _FOLDS, _LEAST_THRESHOLD = 5, 2, 3, 0.05
+_KEYS = ("AP50", "AP", "AP50_all_labels", "F1", "best_F1", "boxes_per_object", "named", "doubted")
 plain_owl = cache(PlainOwl)
+
+
+def best_f1(evaluation: Evaluation) -> float:
+    """At the threshold that suits these photos best."""
+    found = evaluation.candidates.filter(pl.col("score") > _LEAST_THRESHOLD)
+    hits = matched(found, evaluation.truth)[0]["hit"].to_numpy()
+    return float((200 * hits.cumsum() / (np.arange(len(hits)) + 1 + len(evaluation.objects))).max(initial=0))
 
 
 def scored(dataset: Dataset, classes: list[GivenClass], wrong: frozenset[str] = frozenset()) -> Figures:
     """With the percent of the `wrong` examples that are named to the user, and of the others."""
     detector = Detector(cast(Any, classes))
-    figures, doubts = evaluate_detector(detector, dataset).figures, "\n".join(detector.doubts)
+    evaluation, doubts = evaluate_detector(detector, dataset), "\n".join(detector.doubts)
+    figures = evaluation.figures | {"best_F1": best_f1(evaluation)}
     labels = [f"{given.name}: the example {example.label}" for given in classes for example in given.examples]
     for key, listed in (("named", wrong), ("doubted", set(labels) - wrong)):
         figures[key] = 100 * fmean(label in doubts for label in listed) if listed else None

@@ -1,4 +1,4 @@
-"""Trains the shipped rescorer. Networks for which a field was held out make the duplicate remover's inputs."""
+"""Trains the shipped rescorer. Duplicate removal learns from fields that its first stage has not met."""
 
 from pathlib import Path
 from typing import Annotated

@@ -37,7 +37,7 @@ def named_photos(field: Field, other_names: list[str], model: FewShotModel) -> l
 
 
 def name_rows(photos: list[Named]) -> tuple[Tensor, ...]:
-    """One field's inputs (N, F), targets (N,) and weights (N,). Unlikely rows are thinned, and count for more."""
+    """One field's inputs (N, F), targets (N,) and weights (N,). Unlikely rows are thinned and reweighted."""
     rows = []
     for photo in photos:
         inputs = name_inputs(photo["boxes"], photo["size"], *photo["parts"])

@@ -106,7 +106,7 @@ def hits_of(boxes: Tensor, objects: Tensor, least: float = 0.5) -> Tensor:
 
 
 def duplicate_rows(episodes: list[Episode], weights: Weights) -> tuple[Tensor, ...]:
-    """One field's inputs (N, F), hits (N,) and shares (N,) of the draws, from a network that has not met it."""
+    """One field's inputs (N, F), hits (N,) and shares (N,), from a network that has not met it."""
     rows = []
     for photo in (photo for episode in episodes for photo in episode["photos"]):
         for column, (boxes, logits) in merged_boxes(photo, weights).items():

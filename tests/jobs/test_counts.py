@@ -55,7 +55,7 @@ def test_a_line_that_cannot_count_is_refused_before_any_work(detect, monkeypatch
 
 @pytest.fixture
 def pipe():
-    """It makes a named pipe, which a thread writes a clip to. That stays open until the test ends, if asked."""
+    """A named pipe that a thread writes a clip to. With `hold` it stays open until the test ends."""
     ended = threading.Event()
 
     def make(frames, hold=False):
@@ -63,7 +63,7 @@ def pipe():
         os.mkfifo("camera")
 
         def write(path):
-            with open(path, "wb", buffering=0) as file:
+            with path.open("wb", buffering=0) as file:
                 file.write(content)
                 ended.wait(60 * hold)
 
@@ -119,7 +119,7 @@ class Guarded(SimpleHTTPRequestHandler):
 def test_a_streams_password_is_used_and_reaches_no_output(detect, capfd, monkeypatch):  # noqa: F811
     write_clip("clip.ts", crossing(8))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Guarded, directory=os.getcwd())) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Guarded, directory=Path.cwd())) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         place = f"127.0.0.1:{server.server_port}/clip.ts?key=sesame"
         assert detect(f"http://me:sesame@{place}") == 0

@@ -186,7 +186,7 @@ def test_a_flickering_label_a_gap_and_a_second_label_make_no_new_object():
     ids, counts = followed([dog, cat], [blip, cat], [cat], [], [], [dog], [cat, dog])
     assert ids == [[1, 1], [None, 1], [1], [], [], [1], [1, 1]]
     assert counts == {"cat": 1}
-    assert followed([cat], [cat], *[[]] * 40, [cat], [cat])[1] == {"cat": 2}
+    assert followed(*[[cat]] * 4, *[[]] * 100, *[[cat]] * 4)[1] == {"cat": 2}
 
 
 def test_a_faint_box_continues_a_track_but_starts_none():

@@ -19,6 +19,5 @@ def init(
     init_project(folder, assignments or ())
     has_data = any(one.strip().startswith(("data.root", "data.dataset")) for one in assignments or ())
     first = "" if has_data else f"set data.dataset, data.format and data.root in {PARAMS_FILE}, and "
-    print(
-        f"Next, in {folder}: {first}run: dvc repro\nThen commit that run, so that `dvc metrics diff` has a baseline."
-    )
+    print(f"Next, in {folder}: {first}run: dvc repro")
+    print("Then commit that run, so that `dvc metrics diff` has a baseline.")

@@ -24,7 +24,7 @@ _GREY = (124, 116, 104)
 
 
 class Crops:
-    """Rare classes and confirmed boxes are drawn more often. With few photos, objects are pasted into them."""
+    """Rare classes and confirmed boxes are drawn more often. With few photos, objects are pasted in."""
 
     def __init__(self, photos: Sequence[Labelled], side: int, crop: int, classes: int) -> None:
         self._photos, self._side, self._crop = photos, side, crop

@@ -100,9 +100,7 @@ def _check_count(count: int) -> None:
             f"there are {count:,} photos and frames; a student needs from {_FEWEST_PHOTOS} to {MOST_PHOTOS:,}"
         )
     if count < _FEW_PHOTOS:
-        warn(
-            f"{count} photos and frames are few, so the student may be much worse than its teacher; 300 are better"
-        )
+        warn(f"{count} photos and frames are few, so the student may learn little; 300 are better")
 
 
 def _split(photos: list[Labelled]) -> tuple[list[Labelled], list[Labelled]]:

@@ -45,7 +45,7 @@ class FineNetwork:
 
     @torch.no_grad()
     def __call__(self, processor: Any, pictures: Sequence[Image.Image]) -> Tensor:
-        """(B, FINE_GRID * FINE_GRID, FINE_WIDTH), in half precision. `processor` standardises as for ImageNet."""
+        """(B, FINE_GRID * FINE_GRID, FINE_WIDTH), in half precision. `processor` must be for ImageNet."""
         size = dict.fromkeys(("height", "width"), FINE_GRID * _STRIDE)
         batch = processor(images=list(pictures), size=size, do_center_crop=False, return_tensors="pt")
         pixels = batch["pixel_values"].to(self._runtime.device, memory_format=torch.channels_last)

@@ -68,7 +68,7 @@ class Sam:
     def _logits(
         self, maps: dict[str, Tensor], boxes: Sequence[Sequence[float]], canvas: tuple[int, ...]
     ) -> np.ndarray:
-        """(N, S, S), over the `canvas`, which is in the photo's pixels. bfloat16 would move a box by pixels."""
+        """(N, S, S), over the `canvas`, in the photo's pixels. bfloat16 would move a box by pixels."""
         model, _ = self._network
         prompts = (
             torch.tensor([boxes]) * model.config.prompt_encoder_config.image_size / torch.tensor(canvas * 2)

@@ -59,12 +59,14 @@ class LiveSource:
         if self.camera:
             return stack.enter_context(av.open(self.address, format=self.camera))
         if _URL.match(self.address):
-            options = {"protocol_whitelist": _PROTOCOLS, "rtsp_transport": "tcp"}
+            options = {"protocol_whitelist": _PROTOCOLS}
+            if self.name.startswith("rtsp"):
+                options["rtsp_transport"] = "tcp"  # UDP loses packets while the networks hold the processor
             return stack.enter_context(
                 av.open(self.address, container_options=options, timeout=_SILENCE_SECONDS)
             )
         # Unbuffered, or Python could not exit while a thread waits for it.
-        pipe = stack.enter_context(open(0 if self.address == "-" else self.address, "rb", buffering=0))  # noqa: SIM115
+        pipe = stack.enter_context(open(0 if self.address == "-" else self.address, "rb", buffering=0))  # noqa: PTH123, SIM115
         return stack.enter_context(av.open(pipe, container_options={"protocol_whitelist": "none"}))
 
 

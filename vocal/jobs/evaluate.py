@@ -23,6 +23,8 @@ class Evaluation:
     figures: dict[str, Any]  # evaluation.json
     detections: pl.DataFrame  # above the threshold, and
     objects: pl.DataFrame  # the labelled objects, as `matched` gives them
+    candidates: pl.DataFrame  # the detections at any threshold
+    truth: pl.DataFrame  # the objects with the crowds
 
 
 def evaluate_detector(detector: Detector, dataset: Dataset) -> Evaluation:
@@ -41,7 +43,7 @@ def evaluate_detector(detector: Detector, dataset: Dataset) -> Evaluation:
         for class_id, name in enumerate(names)
     }
     setting = {"threshold": threshold, "photos": len(images), "doubts": detector.doubts, "classes": by_class}
-    return Evaluation(_figures(accuracy, detections, objects) | setting, detections, objects)
+    return Evaluation(_figures(accuracy, detections, objects) | setting, detections, objects, found, truth)
 
 
 def _detections(

@@ -1,4 +1,4 @@
-"""`vocal detect` on a live source. The counts are on disk as they change, and Ctrl-C ends it with whole files."""
+"""`vocal detect` on a live source. Counts are written as they change, and Ctrl-C leaves whole files."""
 
 import signal
 import threading
@@ -75,7 +75,7 @@ def detect_live(
         out.finish()
     drawing, tracks = (out.root / file for file in video_files(name, form))
     print(
-        f"{result.frames} frames searched, {video.dropped} dropped: {tracks}, drawn in {drawing}\n{moved}".rstrip()
+        f"{result.frames} frames, and {video.dropped} dropped: {tracks}, drawn in {drawing}\n{moved}".rstrip()
     )
     if video.fault:
         raise VocalError(f"{video.fault}, so the results are those of the frames that could be read")

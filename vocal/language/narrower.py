@@ -33,7 +33,7 @@ _TABLE = {
     "plant": "potted plant, flower, bush, tree",
     "furniture": "chair, table, sofa, bed, cabinet, desk, bench, shelf",
     "appliance, home appliance": "refrigerator, oven, microwave, toaster, washing machine, dishwasher",
-    "electronics, electronic device, device, gadget": "laptop, cell phone, television, keyboard, camera, remote",
+    "electronics, electronic device, device, gadget": "laptop, cell phone, television, keyboard, camera",
     "tool": "hammer, screwdriver, wrench, pliers, saw, drill, scissors",
     "cutlery, utensil, silverware": "fork, knife, spoon, chopsticks",
     "tableware, dishware, crockery": "plate, bowl, cup, glass",

@@ -32,11 +32,11 @@ def alignment_gain(classifiers: dict[str, Any]) -> dict[str, float | None]:
 def verdict(alignment: dict[str, Any], dataset: str) -> str:
     gain, low, high = (alignment["gain"][key] for key in ("AP50", "low", "high"))
     if gain is None or low is None:
-        return f"alpha is {alignment['alpha']:g}. Alignment's gain needs examples and the `multimodal` classifier."
+        return f"alpha is {alignment['alpha']:g}. Alignment's gain needs examples and `multimodal`."
     told = "can be told from zero" if low > 0 or high < 0 else "cannot be told from zero"
     return (
-        f"alpha is {alignment['alpha']:g}. On {dataset}, alignment gains {gain:+.1f} AP50 over equal weights, with all "
-        f"else the same (95% interval {low:+.1f} to {high:+.1f}). That {told}."
+        f"alpha is {alignment['alpha']:g}. On {dataset}, alignment gains {gain:+.1f} AP50 over equal "
+        f"weights, with all else the same (95% interval {low:+.1f} to {high:+.1f}). That {told}."
     )
 
 

@@ -61,7 +61,7 @@ class Zone:
         return cls(points)
 
     def offset(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        """The point's distance from the outline, positive inside; and the unit vector (2,) that it is along."""
+        """The point's distance from the outline, positive inside; and its direction (2,)."""
         starts = np.array(self.points) - point
         edges = np.roll(starts, -1, 0) - starts
         shares = (-(starts * edges).sum(1) / np.maximum((edges**2).sum(1), 1e-12)).clip(0, 1)
@@ -78,7 +78,7 @@ def require_in_view(regions: list[Line | Zone], size: tuple[int, int], name: str
         shown = ",".join(f"{number:g}" for number in points.flatten())
         if (points.min(0) > size).any() or (points.max(0) < 0).any() or np.abs(points).max() <= 1:
             raise VocalError(
-                f"{name}: {option} {shown} is not within its frames; give it in their {size[0]} x {size[1]} pixels"
+                f"{name}: {option} {shown} is outside the frame; give it in its {size[0]} x {size[1]} pixels"
             )
 
 

@@ -208,7 +208,7 @@ def _windows(planes: Tensor, head: DenseHead, size: tuple[int, int], settings: D
 
 
 def _bin_weights(side: float, cells: int, settings: DenseSettings) -> tuple[Tensor, Tensor]:
-    """Along one axis: the windows' centres (N,), and the weight (N, bins * cells) of each cell in each bin."""
+    """Along one axis: the windows' centres (N,), and each cell's weight (N, bins * cells) in each bin."""
     centres = torch.linspace(0, 1, min(2 * cells, int(_STEPS_ACROSS / side)) + 2)
     edges = (
         centres[:, None] + side * settings.context * torch.linspace(-0.5, 0.5, settings.bins + 1)

@@ -113,7 +113,7 @@ def window_filter(examples: list[BoxedExample], settings: DenseSettings) -> dict
 
 
 def anchors_of(examples: list[BoxedExample], settings: DenseSettings) -> tuple[Tensor, Tensor]:
-    """Window shapes (A, 2) as `shapes_of` gives them, the median first and then repeated; and their spread (2,)."""
+    """Window shapes (A, 2) as `shapes_of` gives them, padded with the median; and their spread (2,)."""
     shapes = torch.cat([shapes_of(one.box[None], one.side) for one in _spread(examples, _MOST_ROWS)])
     usual, step = shapes.quantile(0.5, dim=0), torch.tensor([math.log(_ANCHOR_STEP), 0])
     common = shapes[torch.cdist(shapes, shapes).lt(0.2).sum(1).argsort(descending=True, stable=True)]

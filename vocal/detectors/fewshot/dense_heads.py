@@ -23,7 +23,7 @@ class DenseFitter:
         return TokenSpace(self._samples.tokens.float())
 
     def fit(self, class_id: int, labels: Tensor, named: Tensor) -> dict[str, Tensor] | None:
-        """`labels` (M,) are the examples' classes, or -1. `named` (N,) is OWL-ViT's logit for the class's name.
+        """`labels` (M,) are the examples' classes, or -1. `named` (N,) is OWL-ViT's logit for its name.
 
         `facts` tell the rescorer how far each source of evidence can be trusted for this class.
         """

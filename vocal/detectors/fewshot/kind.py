@@ -53,8 +53,8 @@ class FewShotKind(FrozenKind):
         if not params.align.fitted_head:
             return "No classifier has a fitted head."
         return (
-            "Those with examples (`multimodal`, `equal_weights` and the three `vision` ones) each have a head that "
-            "is fitted on them. Those from words alone have none, so their gap to the others is mostly that head's."
+            "Those with examples (`multimodal`, `equal_weights` and the three `vision` ones) each have a "
+            "head that is fitted on them. Those from words alone have none."
         )
 
     def train(self, params: Params, data: "TrainingData") -> Trained:

@@ -34,7 +34,7 @@ def pooled(integral: Tensor, boxes: Tensor, bins: int, context: float) -> Tensor
 
 
 def stitched(planes: Tensor, windows: list[Window], size: tuple[int, int]) -> Tensor:
-    """The maps (V, K, G, G) of a square grid of tiles -> (K, H, W), each cell from the tile it is deepest in."""
+    """The maps (V, K, G, G) of a square grid of tiles -> (K, H, W), each cell from its nearest tile."""
     tiles, grid = math.isqrt(len(windows)), planes.shape[-1]
     joined = planes.unflatten(0, (tiles, tiles)).permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)
     for axis, listed in enumerate((windows[:tiles], windows[::tiles]) if tiles > 1 else ()):

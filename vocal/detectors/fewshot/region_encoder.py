@@ -128,7 +128,7 @@ class RegionEncoder:
     def pooled(self, views: list[View], settings: ViewSettings) -> RegionFeatures:
         """From one photo's views, the whole first."""
         parts, size = [], views[0][0][2:]
-        for place, (window, picture, found, tokens) in enumerate(views):
+        for place, (window, _, found, _) in enumerate(views):
             boxes = to_photo(found[:, :4], window)
             kept = uncut(boxes, window, size) & (boxes[:, 2:] > boxes[:, :2]).all(1)
             if place:

@@ -1,4 +1,4 @@
-"""The network that scores and moves a class's candidates. It is trained once, in episodes over many fields."""
+"""The small networks that score boxes. They are trained once, in episodes over many fields."""
 
 from functools import cache
 from pathlib import Path

@@ -54,7 +54,7 @@ class StudentGraph(nn.Module):
         self.eval().requires_grad_(False)
 
     def cells(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        """The boxes (N, 4) in the photo's pixels, and the scores (N, C), of the cells that may hold an object."""
+        """The boxes (N, 4) in the photo's pixels, and the scores (N, C), of the likely cells."""
         pixels = resized(image, self._side)
         logits, boxes = (part[0] for part in self.network(pixels))
         size, own = (

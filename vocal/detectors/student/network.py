@@ -61,7 +61,7 @@ class StudentNetwork(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, 3, H, W) from 0 to 255 -> each cell's logits (B, N, C), and its box (B, N, 4) in those pixels."""
+        """(B, 3, H, W) from 0 to 255 -> each cell's logits (B, N, C), and its box (B, N, 4) in pixels."""
         mean, spread = (pixels.new_tensor(values)[:, None, None] for values in (_MEAN, _SPREAD))
         maps = [self.frozen((pixels - mean) / spread)]
         for stage in self.stages:
@@ -83,7 +83,7 @@ def cell_centres(rows: int, columns: int, device: torch.device) -> Tensor:
 
 
 def _folded(backbone: Any) -> Any:
-    """Its batch norms go into the convolutions. Their statistics stay ImageNet's, and a step takes less time."""
+    """Its batch norms go into the convolutions. Their statistics stay ImageNet's, and it runs faster."""
     for module in list(backbone.modules()):
         for (first, conv), (second, norm) in pairwise(list(module.named_children())):
             if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):

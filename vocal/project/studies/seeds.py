@@ -21,8 +21,8 @@ def alpha_tables(results: Results, params: Params) -> str:
     ]
     parts = [
         f"# alpha on {dataset}",
-        f"Box AP50, as the mean ± the standard deviation over {len(next(iter(results.values())))} seeds. {_SEEDS} "
-        "The gain is paired by seed. At alpha 1 the structure term is off, and at 0 the feature term.",
+        f"Box AP50, as the mean ± the standard deviation over {len(next(iter(results.values())))} seeds.",
+        f"{_SEEDS} The gain is paired by seed. alpha 1 turns the structure term off, and 0 the feature term.",
         markdown_table(["alpha", "aligned", "equal weights", "gain"], rows),
         "![AP50 by alpha, with bands of one standard deviation](study-alpha.svg)",
     ]
@@ -49,7 +49,7 @@ def seed_tables(results: Results, params: Params) -> str:
     rows = [[name, spread(values), min(values), max(values)] for name, values in figures.items() if values]
     parts = [
         f"# The spread over {len(runs)} seeds on {dataset}",
-        f"Box AP50 with nothing changed but the seed. {_SEEDS} A smaller difference between two runs means nothing.",
+        f"Box AP50 with nothing changed but the seed. {_SEEDS} A smaller difference means nothing.",
         markdown_table(["classifier", "mean ± standard deviation", "least", "most"], rows),
     ]
     return "\n\n".join(parts) + "\n"
