@@ -9,7 +9,8 @@ from unittest.mock import patch
 import torch
 
 from vocal.detectors.feature_cache import FeatureCache
-from vocal.detectors.fewshot import fit, fit_bank, scoring, support
+from vocal.detectors.fewshot import fit_bank, model, scoring, support
+from vocal.detectors.fewshot.settings import Settings, ViewSettings
 from vocal.params import AlignParams, Params
 from vocal.support.memory_cache import MemoryCache
 
@@ -18,13 +19,17 @@ def _with_params(**values: Any) -> AbstractContextManager[Any]:
     return patch("vocal.bank.build.Params", lambda: Params(**values))
 
 
-def _without_templates() -> AbstractContextManager[Any]:
-    return patch.object(support, "template_of", lambda *_: None)
+def _without_dense_heads() -> AbstractContextManager[Any]:
+    return patch.object(fit_bank.HeadFitter, "_add_dense_heads", lambda *_: None)
+
+
+def _with_settings(**values: Any) -> AbstractContextManager[Any]:
+    return patch.object(model, "Settings", lambda **stored: Settings(**stored or values))
 
 
 @contextmanager
 def _blanked(columns: slice, term: str) -> Iterator[None]:
-    """A network's part of each box's embedding is zero. The text term or the templates go with it."""
+    """A network's part of each box's embedding is zero. The text term or the dense heads go with it."""
     extract, load, class_logits = FeatureCache.__call__, support._load, scoring.class_logits
 
     def zeroed(embeddings: torch.Tensor) -> torch.Tensor:
@@ -47,14 +52,13 @@ def _blanked(columns: slice, term: str) -> Iterator[None]:
         patch.object(scoring, "class_logits", logits),
         patch.object(support, "_load", background),
         patch("vocal.bank.support_set.remembered", MemoryCache(900 * 10**6)),
-        nullcontext() if term == "text" else _without_templates(),
+        nullcontext() if term == "text" else _without_dense_heads(),
     ):
         yield
 
 
-def _unfitted(self: fit.Fitter, classifier: Any, *_: Any) -> Any:
-    count = len(classifier.text)
-    return {"bias": torch.zeros(count), "margins": torch.zeros(count, 4)}
+def _without_heads() -> AbstractContextManager[Any]:
+    return patch.object(fit_bank.HeadFitter, "_fitters", [])
 
 
 SWITCHES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
@@ -63,9 +67,11 @@ SWITCHES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "no-doubts": lambda: patch.object(
         fit_bank, "likelier_classes", lambda *inputs: (inputs[-1], False, inputs[-1])
     ),
-    "no-head": lambda: patch.object(fit.Fitter, "fit", _unfitted),
+    "no-head": _without_heads,
     "no-tiles": lambda: patch.object(support, "tiles_for", lambda *_: 1),
-    "no-templates": _without_templates,
+    "no-rescorer": _without_dense_heads,
+    "no-nesting": lambda: _with_settings(nesting=None),
+    "no-copies": lambda: _with_settings(views=ViewSettings(smaller_copies=False)),
     "no-siglip": lambda: _blanked(slice(0, 768), "text"),
     "no-dino": lambda: _blanked(slice(768, 1152), "vision"),
 }

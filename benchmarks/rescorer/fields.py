@@ -20,7 +20,7 @@ from vocal.support.cache import cache_folder
 
 _SUPPORT, _QUERIES, _RESCALED = 14, 16, 2  # photos of a field; half as many if it needs tiles
 _FACTORS = (1 / 2, 1 / 3, 2)
-_COCO_PHOTOS, _COCO_CLASSES, _EVERYDAY_PHOTOS = 22, 8, 150
+_COCO_PHOTOS, _COCO_CLASSES = 22, 8
 _COMPOSED = [f"shapes-{seed}" for seed in range(3)]
 
 
@@ -73,19 +73,6 @@ def read_field(folder: Path) -> Field:
     shown = [one for one in queries if len(one.boxes)][:_RESCALED]
     queries += [rescaled(one, factor) for one in shown for factor in (_FACTORS if tiles == 1 else ())]
     return Field([entry.name for entry in dataset.vocabulary], drawn("train", _SUPPORT), queries, tiles)
-
-
-def everyday_field(folder: Path) -> Field:
-    """Training photos of coco-mini, with all base classes."""
-    dataset = load_dataset("coco-mini", folder)
-    base = [i for i, entry in enumerate(dataset.vocabulary) if entry.group == "base"]
-    images = dataset.images.filter("train").join(dataset.boxes.filter("crowd"), on="image_id", how="anti")
-    photos = []
-    for row in images.sort("image_id").sample(_EVERYDAY_PHOTOS, seed=0).rows(named=True):
-        own = dataset.boxes.filter(pl.col("class_id").is_in(base), image_id=row["image_id"])
-        classes = torch.tensor([base.index(i) for i in own["class_id"]])
-        photos.append(Labelled(photo_of(row), own[CORNERS].to_torch().float(), classes))
-    return Field([dataset.vocabulary[i].name for i in base], photos, [], 1)
 
 
 def rescaled(photo: Labelled, factor: float) -> Labelled:

@@ -92,7 +92,7 @@ class Bank:
     doubts: list[str] = field(default_factory=list)  # about examples, for the user
     usual_photo: tuple[int, int] | None = None  # the (width, height) of the examples' photos
     settings: dict[str, Any] = field(default_factory=dict)  # all else that decides the detector's scores
-    rescorer: dict[str, dict[str, Tensor]] = field(default_factory=dict)  # small networks' weights
+    rescorer: dict[str, Tensor] = field(default_factory=dict)  # the weights that score its candidates
     student: dict[str, Tensor] = field(
         default_factory=dict
     )  # the whole network, if it is from `vocal distill`
@@ -104,11 +104,7 @@ class Bank:
         """Changes whenever the multimodal classifier's detections would."""
         templates = {class_id: template.key for class_id, template in self.templates.items()}
         rescorer = digest(
-            *(
-                part.numpy().tobytes()
-                for one in (*self.rescorer.values(), self.student)
-                for part in one.values()
-            )
+            *(part.numpy().tobytes() for one in (self.rescorer, self.student) for part in one.values())
         )
         return digest(
             self.names, self.classifiers["multimodal"].key, templates, self.tiles, self.settings, rescorer

@@ -15,6 +15,7 @@ from vocal.bank.extend import FitHeads, bank_of
 from vocal.bank.support_set import PhotoEncoder, encode_support
 from vocal.formats.given import Given
 from vocal.formats.lazy_photo import Photo, Size
+from vocal.params import Section
 from vocal.support.cache import digest
 from vocal.support.errors import VocalError
 from vocal.support.runtime import Runtime
@@ -35,6 +36,16 @@ class SearchPlan:
         return digest(self.appearance, self.tiles, self.settings, templates)
 
 
+class Nesting(Section):
+    """The factors on a box's score where it and a better one of its class are nested, which IoU does not see."""
+
+    share: float = 0.75  # of the inner box's area
+    inner: float = 0.3
+    outer: float = 0.4
+    small: float = 0.06  # of the outer box's area. Such a box is often an object in front, and not a part.
+    inner_if_small: float = 0.7
+
+
 @dataclass(frozen=True)
 class Head:
     """A bank in the form that a model predicts with."""
@@ -44,6 +55,7 @@ class Head:
     nms_iou: float = 0.5  # within a class
     object_iou: float = 0.7  # across classes, where an object gets one label
     traceable: Callable[[Size], nn.Module] | None = None  # all of detection as a function of the pixels
+    nesting: Nesting | None = None
 
 
 @dataclass(frozen=True)

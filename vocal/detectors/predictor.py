@@ -80,12 +80,12 @@ class Predictor:
         with self.model.info.runtime.exclusive():
             parts = {window: self.model.predict(part, self.head) for window, part in extracted.parts.items()}
             instances = _joined(parts, size)
-            rows, classes = select(
+            rows, classes, scores = select(
                 instances, self.head, threshold, limit or instances.scores.numel(), all_labels
             )
             boxes = with_margins(instances.boxes[rows], classes, instances.margins, size)
             runs = instances.masks(rows) if masks and instances.masks else None
-            return Found(boxes.cpu(), instances.scores[rows, classes].cpu(), classes.cpu(), runs)
+            return Found(boxes.cpu(), scores.cpu(), classes.cpu(), runs)
 
     def _windows(self, photo: Photo) -> list[Window]:
         return windows(*photo.size)[: None if self._split_long else 1]

@@ -2,23 +2,49 @@
 
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms, clip_boxes_to_image, nms
+from torch.nn.functional import pad
+from torchvision.ops import batched_nms, box_area, clip_boxes_to_image, nms
 
-from vocal.detectors.model import Head, Instances
+from vocal.detectors.model import Head, Instances, Nesting
+
+_MOST_AT_ONCE = 500  # boxes that are compared in one matrix, and not class by class
 
 
 def select(
     instances: Instances, head: Head, floor: float, limit: int, all_labels: bool
-) -> tuple[Tensor, Tensor]:
-    """The rows and classes of the best `limit` detections, best first."""
-    boxes, classes = instances.boxes, instances.labels
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows, classes and scores of the best `limit` detections, best first."""
+    boxes, classes, spare = instances.boxes, instances.labels, limit * (2 if head.nesting else 1)
     if all_labels or classes is None:
-        return select_detections(boxes, instances.scores, floor, limit, head.nms_iou)
-    best = instances.scores.gather(1, classes[:, None])[:, 0]
-    rows = torch.nonzero(best > floor)[:, 0]
-    rows = rows[batched_nms(boxes[rows], best[rows], classes[rows], head.nms_iou)]
-    rows = rows[nms(boxes[rows], best[rows], head.object_iou)[:limit]]
-    return rows, classes[rows]
+        rows, classes = select_detections(boxes, instances.scores, floor, spare, head.nms_iou)
+    else:
+        best = instances.scores.gather(1, classes[:, None])[:, 0]
+        rows = torch.nonzero(best > floor)[:, 0]
+        rows = rows[batched_nms(boxes[rows], best[rows], classes[rows], head.nms_iou)]
+        rows = rows[nms(boxes[rows], best[rows], head.object_iou)[:spare]]
+        classes = classes[rows]
+    scores = instances.scores[rows, classes]
+    if not head.nesting:
+        return rows, classes, scores
+    few = len(rows) <= _MOST_AT_ONCE
+    for own in (
+        [torch.arange(len(rows))] if few else classes.argsort(stable=True).split(classes.bincount().tolist())
+    ):
+        scores[own] = without_nested(boxes[rows[own]], scores[own], classes[own], head.nesting)
+    order = scores.argsort(descending=True, stable=True)[: min(limit, int((scores > floor).sum()))]
+    return rows[order], classes[order], scores[order]
+
+
+def without_nested(boxes: Tensor, scores: Tensor, classes: Tensor, nesting: Nesting) -> Tensor:
+    """The lowered scores (N,). Only a better box lowers one, so a threshold changes no score above it."""
+    areas, better = (
+        box_area(boxes).clamp(min=1e-6),
+        (scores > scores[:, None]) & (classes == classes[:, None]),
+    )
+    inside = intersections(boxes, boxes) > nesting.share * areas[:, None]
+    inner = torch.where(areas[:, None] < nesting.small * areas, nesting.inner_if_small, nesting.inner)
+    factors = inner.where(better & inside, torch.where(better & inside.T, nesting.outer, 1.0))
+    return scores * pad(factors, (0, 1), value=1.0).amin(1)
 
 
 def with_margins(boxes: Tensor, classes: Tensor, margins: Tensor | None, size: tuple[int, int]) -> Tensor:

@@ -15,15 +15,16 @@ from torchvision.ops import box_area, nms
 from vocal.detectors.fewshot.dense_fit import sides_of
 from vocal.detectors.fewshot.pooling import integral_of, planes_of, pooled, stitched
 from vocal.detectors.fewshot.region_encoder import RegionFeatures
-from vocal.detectors.fewshot.scoring import shapes_of
-from vocal.detectors.fewshot.settings import DenseSettings
+from vocal.detectors.fewshot.scoring import shape_logits, shapes_of
+from vocal.detectors.fewshot.settings import DenseSettings, ScoreSettings
 from vocal.detectors.selection import intersections
 from vocal.detectors.tiles import Window
 from vocal.encoders.fine import FINE_GRID
 
-SCORE_MAPS, GRID_BINS, SIDE_FEATURES = 4, 6, 4
-_GRID_CONTEXT = 1.5
-_STEPS_ACROSS = 4
+SIDE_FEATURES = 8
+_SCORE_MAPS, _GRID_BINS, _GRID_CONTEXT = 4, 6, 1.5
+_STEPS_ACROSS, _LEAST_COSINE, _MANY_LIKELY = 4, 0.2, 0.2
+_PRIOR_WEIGHT, _WINDOW_PRIOR, _PROPOSED_SLACK = 0.7, -3.0, 0.15
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,8 @@ class DenseHead:
 @dataclass(frozen=True)
 class Candidates:
     boxes: Tensor  # (N, 4), in the photo's pixels
-    grids: Tensor  # (N, SCORE_MAPS, GRID_BINS, GRID_BINS): the score maps in and around each box
-    sides: Tensor  # (N, SIDE_FEATURES, 4): for the left, top, right and bottom, positive outwards
-    scalars: Tensor  # (N, F)
+    inputs: Tensor  # (N, F): `SIDE_FEATURES` times left, top, right and bottom; scalars; the class's facts
+    priors: Tensor  # (N,), the logits that the rescorer corrects
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,12 @@ class PhotoMaps:
 
 
 def candidates_of(
-    photo: PhotoMaps, column: int, head: DenseHead, scores: ProposalScores, settings: DenseSettings
+    photo: PhotoMaps,
+    column: int,
+    head: DenseHead,
+    scores: ProposalScores,
+    settings: DenseSettings,
+    shaping: ScoreSettings,
 ) -> Candidates:
     planes, size, parts = photo.of_class(column, head), photo.size, head.parts
     scale, side = torch.tensor(size * 2), math.sqrt(math.prod(size))
@@ -105,18 +110,43 @@ def candidates_of(
         bins = pooled(fine, boxes, settings.bins, settings.context).flatten(1)
         return bins, bins @ parts["window_weights"] + parts["window_bias"]
 
+    def cosines(bins: Tensor) -> Tensor:
+        return normalize(bins) @ normalize(parts["pattern"], dim=0)
+
+    def checked(windows: Tensor) -> tuple[Tensor, Tensor]:
+        windows = (
+            windows + filtered(windows)[1][:, 1:].clamp(-0.4, 0.4) * _sides(windows).repeat(1, 2)
+        ).clamp(0, 1)
+        return windows, cosines(filtered(windows)[0])
+
     proposals, chances = photo.features.boxes / scale, scores.logits.sigmoid()
     ranks = scores.logits.argsort(descending=True).argsort()
     boxes = proposals[(ranks < settings.proposals) | (scores.logits > settings.likely_logit)]
     is_window = torch.zeros_like(boxes[:, 0])
     if head.anchors:
-        windows = _windows(planes, head, size, settings)
-        windows = windows + filtered(windows)[1][:, 1:].clamp(-0.4, 0.4) * _sides(windows).repeat(1, 2)
-        boxes = torch.cat([boxes, windows.clamp(0, 1)])
-        is_window = torch.cat([is_window, torch.ones_like(windows[:, 0])])
+        peaks, likely = (
+            _windows(planes, head, size, settings),
+            (settings.likely_window * parts["agreement"]).clamp(min=_LEAST_COSINE),
+        )
+        windows, alike = checked(peaks[_places(peaks) < settings.first_windows])
+        # Most photos have few objects, so the other peaks are looked at only where the first ones are likely.
+        many = (alike > likely).float().mean() > _MANY_LIKELY
+        windows, alike = map(
+            torch.cat,
+            zip(
+                (windows, alike),
+                checked(peaks[many & (_places(peaks) >= settings.first_windows)]),
+                strict=True,
+            ),
+        )
+        best = nms(windows, alike + 0.4 * pooled(maps, windows, 1, 0.7)[:, 2, 0, 0], settings.window_iou)
+        unproposed = ((settings.proposed_iou - parts["proposed"]) / _PROPOSED_SLACK).clamp(0, 1)
+        count = settings.windows + unproposed * settings.first_windows
+        windows = windows[best[(_places(best) < count) | (alike[best] > likely)]]
+        boxes, is_window = torch.cat([boxes, windows]), torch.cat([is_window, torch.ones_like(windows[:, 0])])
 
     bins, outputs = filtered(boxes)
-    grids, areas = pooled(maps, boxes, GRID_BINS, _GRID_CONTEXT), box_area(boxes).clamp(min=1e-9)[:, None]
+    grids, areas = pooled(maps, boxes, _GRID_BINS, _GRID_CONTEXT), box_area(boxes).clamp(min=1e-9)[:, None]
     shared, theirs = intersections(boxes, proposals), box_area(proposals).clamp(min=1e-9)
     overlaps = shared / (areas + theirs - shared)
     overlap, nearest = overlaps.max(1)
@@ -125,7 +155,11 @@ def candidates_of(
     voted = (votes @ proposals + 1e-4 * boxes) / (votes.sum(1, keepdim=True) + 1e-4)
     shapes, inner = shapes_of(boxes * scale, side), grids[..., 1:-1, 1:-1].mean((2, 3))
     deviation, spread = shapes - parts["anchors"][0], parts["shape_spread"] + 0.1
-    strength, likeness = bins.norm(dim=1) * parts["pattern"].norm(), bins @ parts["pattern"]
+    strength, likeness = bins.norm(dim=1) * parts["pattern"].norm(), cosines(bins)
+    shaped = shape_logits(shapes, parts["usual_shape"][None], parts["shape_precision"][None], shaping)[:, 0]
+    # Along each side, from outside the box to its middle: (N, K, 4, B / 2).
+    across, down = grids[:, :_SCORE_MAPS, 1:-1].mean(2), grids[:, :_SCORE_MAPS, :, 1:-1].mean(3)
+    profiles = torch.stack([across, down, across.flip(2), down.flip(2)], 2)[..., : _GRID_BINS // 2]
     logits, objectness = scores.logits[nearest], photo.features.objectness[nearest].logit(1e-6)
     scalars = [
         is_window,
@@ -143,10 +177,14 @@ def candidates_of(
         outputs[:, 0],
         outputs[:, 0] - outputs[:, 0].max(),
         (strength + 0.05).log(),
-        likeness / (strength + 1e-6),
+        likeness,
+        likeness - parts["agreement"],
+        shaped,
+        *inner[:, :_SCORE_MAPS].T,
+        *(inner[:, :_SCORE_MAPS] - profiles[..., 0].mean(2)).T,
         inner[:, 1] - inner[:, 1].max(),
         inner[:, 2] - inner[:, 2].max(),
-        inner[:, 1] - inner[:, SCORE_MAPS],
+        inner[:, 1] - inner[:, _SCORE_MAPS],
         deviation[:, 0],
         *deviation.abs().T,
         *(deviation.abs() / spread).log1p().T,
@@ -159,14 +197,19 @@ def candidates_of(
         ((voted - boxes) / _sides(boxes).repeat(1, 2)).clamp(-0.5, 0.5) * outwards,
         parts["margins"].clamp(-0.5, 0.5) * outwards * (1 - is_window[:, None]),
         ((boxes - 0.5) * outwards > 0.495).float(),
+        *(profiles[:, ::3, :, :2] - inner[:, :_SCORE_MAPS:3, None, None])
+        .movedim(3, 1)
+        .flatten(1, 2)
+        .unbind(1),
     ]
     facts = parts["facts"] * torch.ones_like(is_window)[:, None]
-    return Candidates(
-        boxes * scale,
-        grids[:, :SCORE_MAPS],
-        torch.stack(sides, 1),
-        torch.cat([torch.stack(scalars, 1), facts], 1),
-    )
+    inputs = torch.cat([*sides, torch.stack(scalars, 1), facts], 1)
+    priors = _WINDOW_PRIOR + overlap * (_PRIOR_WEIGHT * (logits + shaped).clamp(-8, 6) - _WINDOW_PRIOR)
+    return Candidates(boxes * scale, inputs, priors)
+
+
+def _places(rows: Tensor) -> Tensor:
+    return torch.arange(rows.shape[0])
 
 
 def _sides(boxes: Tensor) -> Tensor:
@@ -174,9 +217,11 @@ def _sides(boxes: Tensor) -> Tensor:
 
 
 def _windows(planes: Tensor, head: DenseHead, size: tuple[int, int], settings: DenseSettings) -> Tensor:
-    """(N, 4) in [0, 1]: for each anchor, the peaks of the window filter plus the token classifier."""
+    """(N, 4) in [0, 1], best first: each anchor's peaks of the pattern, the filter and the token classifier."""
     bins, (_, height, width) = settings.bins, planes.shape
-    weights = head.parts["window_weights"][:, 0].view(-1, bins * bins)
+    weights = (head.parts["pattern"] + settings.filter_weight * head.parts["window_weights"][:, 0]).view(
+        -1, bins * bins
+    )
     inner = torch.nn.functional.pad(torch.ones(bins - 2, bins - 2), (1, 1, 1, 1)).flatten() / (bins - 2) ** 2
     weights = torch.cat([weights, torch.zeros(1, bins * bins), settings.token_weight * inner[None]])
     # One map for each bin, so that a window's score is two matrix products.
@@ -190,9 +235,9 @@ def _windows(planes: Tensor, head: DenseHead, size: tuple[int, int], settings: D
             _bin_weights(across, width, settings),
             _bin_weights(down, height, settings),
         )
-        scores = rows @ maps @ columns.T + head.parts["window_bias"][0]
+        scores = rows @ maps @ columns.T
         peaks = scores.where(scores == max_pool2d(scores[None], 3, 1, 1)[0], -9.0).flatten()
-        best, places = peaks.topk(min(settings.most_windows, len(peaks)))
+        best, places = peaks.topk(min(settings.most_windows // 2, len(peaks) // 4 + 1))
         centres, reach = (
             torch.stack([xs[places % len(xs)], ys[places // len(xs)]], 1),
             torch.tensor([across, down]) / 2,
@@ -200,11 +245,8 @@ def _windows(planes: Tensor, head: DenseHead, size: tuple[int, int], settings: D
         unusual = sum(math.log(own / usual) ** 2 for own, usual in zip(anchor, head.anchors[0], strict=True))
         found.append(torch.column_stack([centres - reach, centres + reach, best - 0.2 * min(unusual, 1)]))
     joined = torch.cat(found)
-    joined = joined[joined[:, 4] > -1]
-    joined = joined[nms(joined[:, :4], joined[:, 4], settings.window_iou)]
-    ranks = torch.ones_like(joined[:, 4]).cumsum(0)
-    likely = (joined[:, 4] > settings.likely_window) & (ranks <= settings.most_windows)
-    return joined[(ranks <= settings.windows) | likely, :4]
+    joined = joined[joined[:, 4].topk(min(settings.most_windows, len(joined))).indices]
+    return joined[joined[:, 4] > -1, :4]
 
 
 def _bin_weights(side: float, cells: int, settings: DenseSettings) -> tuple[Tensor, Tensor]:

@@ -20,7 +20,7 @@ from vocal.detectors.fewshot.settings import DenseSettings
 _MOST_ROWS = 96  # of a class's own examples, of the others' and of its negatives
 _TOKEN_PENALTY, _SHRINKAGE = 0.1, 2.0
 _LONE_SCORE, _LONE_COSINE = 0.4, 0.55  # of a further object, where a lone example cannot tell
-_WINDOW_PENALTY, _REGRESSED_IOU = 0.2, 0.35
+_WINDOW_PENALTY, _REGRESSED_IOU, _BESIDE_IOU, _LONE_AGREEMENT = 0.2, 0.35, 0.3, 0.3
 _ANCHOR_STEP, _ANCHOR_IOU = 1.5, 0.65
 
 
@@ -79,7 +79,10 @@ def token_classifier(
 
 
 def window_filter(examples: list[BoxedExample], settings: DenseSettings) -> dict[str, Tensor]:
-    """Ridge regression from a window's bins to its overlap and its offsets."""
+    """Ridge regression from a window's bins to its overlap and its offsets, and the examples' mean `pattern`.
+
+    `agreement` is a held-out example's cosine to that pattern.
+    """
     boxes: defaultdict[str, list[Tensor]] = defaultdict(list)
     for one in examples:
         boxes[one.photo].append(one.box)
@@ -101,14 +104,19 @@ def window_filter(examples: list[BoxedExample], settings: DenseSettings) -> dict
     inside = own[..., 1:-1, 1:-1].mean((0, 2, 3))
     spread = basis.T @ covariance @ basis
     texture = torch.linalg.solve(spread + 0.01 * torch.eye(len(spread)), inside)
-    patterns = normalize(own.flatten(1))
-    agreement = (patterns * normalize(patterns.sum(0) - patterns)).sum(1).mean()
+    # Less the windows beside an example, so that it peaks on an object's centre and not anywhere on its texture.
+    windows, beside = (
+        normalize(described.flatten(2), dim=2),
+        (overlaps < _BESIDE_IOU).view(len(kept), 1, -1).float(),
+    )
+    patterns = windows[:, 0] - (beside @ windows)[:, 0] / beside.sum(2).clamp(min=1)
+    alike = (windows[:, 0] * normalize(patterns.sum(0) - patterns)).sum(1).mean()
     return {
         "fine_basis": torch.column_stack([basis, basis @ texture / (texture @ inside).clamp(min=1e-3)]),
         "window_weights": weights[:-1],
         "window_bias": 5.0 * weights[-1],
         "pattern": normalize(patterns.mean(0), dim=0) / own.flatten(1).norm(dim=1).mean().clamp(min=1e-3),
-        "agreement": agreement,
+        "agreement": alike if len(kept) > 1 else torch.tensor(_LONE_AGREEMENT),
     }
 
 

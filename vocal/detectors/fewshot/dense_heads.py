@@ -50,10 +50,15 @@ class DenseFitter:
         facts = [
             math.log(min(len(examples), _MOST_COUNTED)),
             *held_out,
-            windows.pop("agreement"),
+            windows["agreement"],
             overlaps.mean(),
             *on_examples.mean(0),
             *spread,
         ]
-        own = {"anchors": anchors, "shape_spread": spread, "facts": torch.tensor(list(map(float, facts)))}
+        own = {
+            "anchors": anchors,
+            "proposed": overlaps.mean(),
+            "shape_spread": spread,
+            "facts": torch.tensor(list(map(float, facts))),
+        }
         return tokens | windows | own | {"dense_examples": torch.tensor(float(len(examples)))}

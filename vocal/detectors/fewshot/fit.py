@@ -20,12 +20,12 @@ from vocal.detectors.fewshot.scoring import (
 from vocal.detectors.fewshot.settings import Settings
 from vocal.detectors.frozen.scorer import CosineScorer
 
-_OWL_WEIGHT, _APPEARANCE_WEIGHT = 1.2, 1.2  # beside the encoder's 1
-_PENALTY, _STEPS = 0.004, 40
+_OWL_WEIGHT, _APPEARANCE_WEIGHT = 1.2, 1.0  # beside the encoder's 1
+_PENALTY, _STEPS = 0.008, 40
 _OTHER_OBJECT_IOU = 0.4
 # Each group's total weight, beside the examples' 1. The rest of a photo may hold unmarked objects of the
 # class, so it counts as one group however large it is.
-_REST, _OTHER_CLASSES, _NEAR_MISSES, _NEGATIVES, _FOREIGN = 1.0, 1.0, 1.5, 1.0, 0.3
+_REST, _OTHER_CLASSES, _NEAR_MISSES, _NEGATIVES, _FOREIGN = 1.0, 1.0, 1.0, 1.0, 0.3
 _REFUSED = 0.6
 _LIKELY_LOGIT = -1.0  # a foreign box that starts above it may well show the class
 _LONE_EXAMPLE_LIFT, _USUAL_EXAMPLES = 1.25, 5

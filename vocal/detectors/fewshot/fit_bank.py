@@ -66,8 +66,7 @@ class HeadFitter:
             bank,
             classifiers=bank.classifiers | {"multimodal": replace(fused, vision=vision, extras=extras)},
             input_weights=weights,
-            rescorer={k: v for k, v in shipped_rescorer().items() if k == "names" or "facts" in extras}
-            | bank.rescorer,
+            rescorer=bank.rescorer or (shipped_rescorer() if "facts" in extras else {}),
             networks=self.scorer.networks,
             tiles=self.groups[0][1].tiles,
             doubts=doubts,

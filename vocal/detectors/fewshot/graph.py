@@ -16,7 +16,7 @@ from vocal.detectors.fewshot.region_encoder import RegionEncoder
 from vocal.detectors.fewshot.scoring import shapes_of
 from vocal.detectors.fewshot.views import picture_of, windows_of
 from vocal.detectors.model import Head, Instances
-from vocal.detectors.selection import with_margins
+from vocal.detectors.selection import with_margins, without_nested
 from vocal.encoders.appearance import WithAppearance
 from vocal.encoders.dense import DenseEncoder
 from vocal.encoders.resize import resized
@@ -71,6 +71,7 @@ class DetectorGraph(nn.Module):
         used += [encoder.dino] if isinstance(encoder, WithAppearance) and head.plan.appearance else []
         for network in used:
             network.processor = _Processor(network.processor, self._parts)
+        used += [networks.fine] if len(used) == 3 else []  # it takes DINOv2's processor
         self.networks = nn.ModuleList([scorer, *(network.model for network in used)])
         self.eval()
 
@@ -98,6 +99,10 @@ class DetectorGraph(nn.Module):
         # As `select`, whose `batched_nms` branches on the count and cannot be traced.
         best = nms(found.boxes / max(usual) + 2 * found.labels[:, None], scores, self._head.nms_iou)
         best = best[nms(found.boxes[best], scores[best], self._head.object_iou)]
-        boxes = with_margins(found.boxes[best], found.labels[best], found.margins, usual)
-        kept = scores[best] > LEAST_SCORE
-        return (boxes * stretch).minimum(size.repeat(2))[kept], scores[best][kept], found.labels[best][kept]
+        best = best[scores[best] > LEAST_SCORE]
+        boxes, scores, labels = found.boxes[best], scores[best], found.labels[best]
+        if self._head.nesting:
+            scores, order = without_nested(boxes, scores, labels, self._head.nesting).sort(descending=True)
+            boxes, labels = boxes[order], labels[order]
+        boxes, kept = with_margins(boxes, labels, found.margins, usual), scores > LEAST_SCORE
+        return (boxes * stretch).minimum(size.repeat(2))[kept], scores[kept], labels[kept]

@@ -11,12 +11,10 @@ from torch.nn.functional import pad
 from vocal.bank.bank import Bank, Template
 from vocal.bank.build import EmbeddingSpace
 from vocal.bank.extend import bank_of
-from vocal.detectors.fewshot.by_name import correction
 from vocal.detectors.fewshot.candidates import Candidates, DenseHead
 from vocal.detectors.fewshot.fit_bank import HeadFitter
 from vocal.detectors.fewshot.graph import DetectorGraph
 from vocal.detectors.fewshot.region_encoder import RegionEncoder, RegionFeatures
-from vocal.detectors.fewshot.rescorer import Rescorer
 from vocal.detectors.fewshot.rescoring import class_candidates, rescored
 from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits, labels_of, shapes_of
 from vocal.detectors.fewshot.settings import THRESHOLD, Settings
@@ -40,8 +38,7 @@ _matches = MemoryCache(10**6)
 class Weights:
     classes: ClassWeights
     dense: dict[int, DenseHead]  # by class
-    rescorer: Rescorer
-    names: dict[str, Tensor] | None  # its network for names, if some class has no example
+    rescorer: dict[str, Tensor]
     templates: dict[int, Template]  # of a bank of version 2
     settings: Settings
 
@@ -76,7 +73,7 @@ class FewShotModel(Model[RegionFeatures]):
         samples = training_set(support, self.networks, tiles)
         fitter = HeadFitter(self.scorer, settings, [(list(range(len(given.classes))), samples)])
         bank = bank_of(support, base, self.info.space(), fitter)
-        return replace(bank, rescorer=bank.rescorer | base.rescorer) if base else bank
+        return replace(bank, rescorer=base.rescorer) if base and base.rescorer else bank
 
     def prepare(self, bank: Bank) -> Head:
         bank.require_encoder(self.info.identity)
@@ -93,13 +90,13 @@ class FewShotModel(Model[RegionFeatures]):
         ids = classifier.extras.get("dense_examples", torch.empty(0)).nonzero()[:, 0].tolist()
         dense = {i: DenseHead.of(classifier.extras, i, settings.dense) for i in ids}
         classes = ClassWeights.of(self.scorer, classifier, settings.score)
-        by_name = settings.score.calibrated_names and not classifier.vision.any(1).all()
-        names = bank.rescorer.get("names") if by_name else None
-        weights = Weights(classes, dense, bank.rescorer, names, bank.templates, settings)
+        weights = Weights(classes, dense, bank.rescorer, bank.templates, settings)
         plan = SearchPlan(
             bool(classifier.vision.any()) or "weights" in classifier.extras, bank.tiles, settings.views
         )
-        return Head(weights, plan, settings.nms_iou, settings.object_iou, partial(self._graph, bank))
+        return Head(
+            weights, plan, settings.nms_iou, settings.object_iou, partial(self._graph, bank), settings.nesting
+        )
 
     def predict(self, features: RegionFeatures, head: Head) -> Instances:
         weights: Weights = head.weights
@@ -147,10 +144,8 @@ def instances_of(
 ) -> Instances:
     """The proposals, then the boxes that count for one class alone: rescored ones, and templates' matches."""
     classes, settings = weights.classes, weights.settings.dense
-    logits, size = fitted_logits(regions, shapes, classes), torch.tensor(windows[0][2:], dtype=torch.float32)
-    if weights.names:
-        logits = logits + correction(features.boxes, size, regions, classes, weights.names)
-    scores, margins = logits.sigmoid(), classes.extras.get("margins")
+    size = torch.tensor(windows[0][2:], dtype=torch.float32)
+    scores, margins = fitted_logits(regions, shapes, classes).sigmoid(), classes.extras.get("margins")
     labels, count = labels_of(scores, classes), scores.shape[1]
     shown = classes.aligned.vision.any(1)  # a classifier without examples has no use for templates
     own = {i: torch.column_stack([found[:, :4], found[:, 4] * shown[i]]) for i, found in matches.items()}

@@ -7,9 +7,8 @@ from torch import Tensor
 from torchvision.ops import box_iou, nms
 
 from vocal.detectors.fewshot.candidates import Candidates, DenseHead, PhotoMaps, ProposalScores, candidates_of
-from vocal.detectors.fewshot.duplicates import relations_of
 from vocal.detectors.fewshot.region_encoder import RegionFeatures
-from vocal.detectors.fewshot.rescorer import Rescorer, forward, inputs_of, moved
+from vocal.detectors.fewshot.rescorer import Weights, forward, moved
 from vocal.detectors.fewshot.scoring import ClassWeights, Regions, head_logits, name_logits, starting_logits
 from vocal.detectors.fewshot.settings import DenseSettings
 from vocal.detectors.tiles import Window
@@ -36,15 +35,14 @@ def class_candidates(
     for column, (i, head) in enumerate(heads.items()):
         rivals = second.where(logits[:, i] >= best, best)
         scores = ProposalScores(logits[:, i], starting[:, i], named[:, i], rivals)
-        yield i, candidates_of(photo, column, head, scores, settings)
+        yield i, candidates_of(photo, column, head, scores, settings, classes.settings)
 
 
-def rescored(candidates: Candidates, rescorer: Rescorer, size: Tensor, settings: DenseSettings) -> Tensor:
-    """(N, 5): corners, then the chance that the box is the one for an object. `size` (2,) is the photo's."""
-    outputs = forward(rescorer["candidates"], inputs_of(candidates))
+def rescored(candidates: Candidates, rescorer: Weights, size: Tensor, settings: DenseSettings) -> Tensor:
+    """(N, 5): corners, then the score. `size` (2,) is the photo's."""
+    outputs = forward(rescorer, candidates.inputs, candidates.priors)
     boxes, logits = merged(candidates.boxes, outputs, size, settings)
-    logits = logits + forward(rescorer["duplicates"], relations_of(boxes, logits, size))[:, 0]
-    return torch.column_stack([boxes, logits.sigmoid()])
+    return torch.column_stack([boxes, (logits + settings.bias).sigmoid()])
 
 
 def merged(boxes: Tensor, outputs: Tensor, size: Tensor, settings: DenseSettings) -> tuple[Tensor, Tensor]:

@@ -15,6 +15,7 @@ from vocal.encoders.owl import query_logits
 from vocal.language.common_nouns import common_nouns
 from vocal.params import EncoderParams, RegionParams
 
+_FRAME_SHARPNESS = 16  # a box with 0.9 of a photo's area counts as 0.4 of a whole frame
 _STARTING_CALIBRATION = (
     (40.0, -40.0, 0.0, 0.0, 2.0),
     (0.0, 0.0, 14.7, -7.0, -1.8),
@@ -99,6 +100,8 @@ def head_logits(regions: Regions, weights: ClassWeights) -> Tensor:
 def fitted_logits(regions: Regions, shapes: Tensor, weights: ClassWeights) -> Tensor:
     """(N, C), for regions of these `shapes` (N, 2)."""
     logits, fitted = starting_logits(regions, weights), weights.extras
+    whole_frame = (_FRAME_SHARPNESS * shapes[:, :1].clamp(max=0)).exp() * ~weights.aligned.vision.any(1)
+    logits = logits - weights.settings.whole_frame_penalty * whole_frame
     if "weights" not in fitted:
         return logits
     shaped = shape_logits(shapes, fitted["usual_shape"], fitted["shape_precision"], weights.settings)

@@ -3,6 +3,7 @@
 They were chosen for OWL-ViT B/32, SigLIP and DINOv2. docs/method.md explains the terms.
 """
 
+from vocal.detectors.model import Nesting
 from vocal.params import Section
 
 THRESHOLD = 0.25
@@ -28,7 +29,9 @@ class ScoreSettings(Section):
     most_dissent: float = 2.0  # by which SigLIP may overrule OWL-ViT
     shape_weight: float = 1.5
     shape_tails: float = 6.0
-    calibrated_names: bool = True
+    whole_frame_penalty: float = (
+        3.0  # for a class without examples: OWL-ViT names a scene after what is in it
+    )
 
 
 class TemplateSettings(Section):
@@ -52,17 +55,21 @@ class DenseSettings(Section):
     exemplars: int = 16
     anchors: int = 6
     largest_in_tiles: float = 1 / 12  # of the photo's side
-    token_weight: float = 0.5  # beside the window filter's 1, in choosing windows
+    filter_weight: float = 0.5  # beside the pattern's 1, in choosing windows
+    token_weight: float = 0.2  # likewise
     window_iou: float = 0.5
-    windows: int = 50  # that a class always keeps, and
-    likely_window: float = 0.7  # the score above which it keeps more, up to
-    most_windows: int = 1500
+    first_windows: int = 200  # that are compared with the pattern, and
+    most_windows: int = 3000  # if many of those are likely
+    likely_window: float = 0.75  # its cosine, as a share of a held-out example's
+    windows: int = 40  # that a class keeps besides the likely ones
+    proposed_iou: float = 0.5  # if proposals fit its examples worse, it keeps up to `first_windows` more
     proposals: int = 40  # that a class always keeps, and
     likely_logit: float = -2.0  # the logit above which it keeps all
     most_classes: int = 12  # that get candidates in one photo
     passed_over: float = 0.1  # the factor on the scores of the others
+    bias: float = 0.0  # on the rescorer's logit, so that the default threshold suits it
     least_logit: float = -5.0  # of a rescored candidate
-    merged_iou: float = 0.5
+    merged_iou: float = 0.45
     voting_iou: float = 0.55
 
 
@@ -71,5 +78,6 @@ class Settings(Section):
     score: ScoreSettings = ScoreSettings()
     dense: DenseSettings = DenseSettings()
     templates: TemplateSettings = TemplateSettings()
+    nesting: Nesting | None = Nesting()
     nms_iou: float = 0.4
     object_iou: float = 0.7  # far above that of a part with its whole, such as a wheel with a car

@@ -1,0 +1,59 @@
+"""AP50 in one field's episodes of three to ten boxes a class, with and without a rescorer."""
+
+from collections.abc import Callable
+from statistics import fmean
+from typing import Any
+
+import polars as pl
+import torch
+from torch.nn.functional import one_hot
+
+from benchmarks.rescorer.episodes import Episode
+from vocal.detectors.fewshot.rescorer import Weights, forward
+from vocal.detectors.fewshot.rescoring import merged
+from vocal.detectors.fewshot.settings import Settings
+from vocal.detectors.model import Head, Instances, SearchPlan
+from vocal.detectors.selection import select, with_margins
+from vocal.evaluation.average_precision import Scorer
+from vocal.formats.datasets.tables import BOXES, DETECTIONS, IMAGES
+
+_SETTINGS = Settings()
+_HEAD = Head(None, SearchPlan(), _SETTINGS.nms_iou, _SETTINGS.object_iou, None, _SETTINGS.nesting)
+
+
+def held_out_figures(episodes: list[Episode], weights: Weights) -> list[float]:
+    def head_alone(episode: Episode, photo: dict[str, Any]) -> Instances:
+        boxes, logits = photo["proposals"]
+        return Instances(boxes, logits.sigmoid(), logits.argmax(1), episode["margins"])
+
+    def rescored(_: Episode, photo: dict[str, Any]) -> Instances:
+        size, parts = torch.tensor(photo["size"]).float(), []
+        for column, (boxes, inputs, priors) in photo["candidates"].items():
+            boxes, logits = merged(boxes, forward(weights, inputs.float(), priors), size, _SETTINGS.dense)
+            parts.append((boxes, logits.sigmoid(), torch.full((len(boxes),), column)))
+        boxes, scores, labels = map(torch.cat, zip(*parts, strict=True))
+        return Instances(boxes, scores[:, None] * one_hot(labels, len(photo["objects"])), labels)
+
+    few = [episode for episode in episodes if episode["plain"] and 3 <= episode["shots"] <= 10]
+    return [
+        fmean(figure for one in few for figure in _ap50(one, predict)) for predict in (head_alone, rescored)
+    ]
+
+
+def _ap50(episode: Episode, predict: Callable[[Episode, dict[str, Any]], Instances]) -> list[float]:
+    """Empty if its photos have no object."""
+    images, truth, found = [], [], []
+    for image_id, photo in enumerate(photo for photo in episode["photos"] if photo["factor"] == 1):
+        images.append({"image_id": image_id, "width": photo["size"][0], "height": photo["size"][1]})
+        for class_id, objects in enumerate(photo["objects"]):
+            truth += [(image_id, class_id, *box, 1.0, False, None) for box in objects.tolist()]
+        instances = predict(episode, photo)
+        rows, classes, scores = select(instances, _HEAD, 0.001, 1000, False)
+        boxes = with_margins(instances.boxes[rows], classes, instances.margins, photo["size"])
+        cells = zip(classes.tolist(), scores.tolist(), boxes.tolist(), strict=True)
+        found += [(image_id, class_id, score, *box, None) for class_id, score, box in cells]
+    if not truth:
+        return []
+    ids = list(range(len(episode["margins"])))
+    scorer = Scorer(pl.DataFrame(images, IMAGES), pl.DataFrame(truth, BOXES, orient="row"), ids, "box", 300)
+    return [fmean(scorer.score(pl.LazyFrame(found, DETECTIONS, orient="row"))["AP50"])]
