@@ -11,15 +11,15 @@ import torch
 
 from benchmarks.rescorer.fields import Field
 from vocal.bank import support_set
-from vocal.detectors.fewshot.region_encoder import RegionFeatures
-from vocal.detectors.model import Extract
-from vocal.support.memory_cache import MemoryCache
 from vocal.classes import Example, GivenClass
 from vocal.detectors.feature_cache import cached
 from vocal.detectors.fewshot.model import FewShotModel
+from vocal.detectors.fewshot.region_encoder import RegionFeatures
 from vocal.detectors.fewshot.scoring import fitted_logits, shapes_of
+from vocal.detectors.model import Extract
 from vocal.formats.given import Given
 from vocal.formats.lazy_photo import Photo
+from vocal.support.memory_cache import MemoryCache
 
 Episode = dict[str, Any]
 _SHOTS = (5, 1, 5, 30, 2, 5, 10, 5, 3, 100)

@@ -17,7 +17,7 @@ _BATCH, _RATE = 1024, 3e-3
 _SIDES, _FACTS = 4 * SIDE_FEATURES, 9
 _REGRESSED_IOU, _BOX_WEIGHT = 0.3, 2.0
 _POOR_IOU, _GOOD_IOU = 0.35, 0.75  # the target rises from 0 to 1 between them
-_NOISE, _FACT_NOISE = 0.4, 0.6  # facts are constant for a class, so they could tell the network its field
+_NOISE, _FACT_NOISE = 0.6, 0.5  # facts are constant for a class, so they could tell the network its field
 # The eight mirrorings and turns of a box, as orders of its sides.
 _TURNS = [
     [0, 1, 2, 3],

@@ -24,7 +24,7 @@ from vocal.encoders.fine import FINE_GRID
 SIDE_FEATURES = 8
 _SCORE_MAPS, _GRID_BINS, _GRID_CONTEXT = 4, 6, 1.5
 _STEPS_ACROSS, _LEAST_COSINE, _MANY_LIKELY = 4, 0.2, 0.2
-_PRIOR_WEIGHT, _WINDOW_PRIOR, _PROPOSED_SLACK = 0.7, -3.0, 0.15
+_PRIOR_WEIGHT, _WINDOW_PRIOR, _PATTERN_WEIGHT, _PROPOSED_SLACK = 0.7, -3.0, 6.0, 0.15
 
 
 @dataclass(frozen=True)
@@ -123,6 +123,7 @@ def candidates_of(
     ranks = scores.logits.argsort(descending=True).argsort()
     boxes = proposals[(ranks < settings.proposals) | (scores.logits > settings.likely_logit)]
     is_window = torch.zeros_like(boxes[:, 0])
+    unproposed = ((settings.proposed_iou - parts["proposed"]) / _PROPOSED_SLACK).clamp(0, 1)
     if head.anchors:
         peaks, likely = (
             _windows(planes, head, size, settings),
@@ -140,7 +141,6 @@ def candidates_of(
             ),
         )
         best = nms(windows, alike + 0.4 * pooled(maps, windows, 1, 0.7)[:, 2, 0, 0], settings.window_iou)
-        unproposed = ((settings.proposed_iou - parts["proposed"]) / _PROPOSED_SLACK).clamp(0, 1)
         count = settings.windows + unproposed * settings.first_windows
         windows = windows[best[(_places(best) < count) | (alike[best] > likely)]]
         boxes, is_window = torch.cat([boxes, windows]), torch.cat([is_window, torch.ones_like(windows[:, 0])])
@@ -205,7 +205,9 @@ def candidates_of(
     facts = parts["facts"] * torch.ones_like(is_window)[:, None]
     inputs = torch.cat([*sides, torch.stack(scalars, 1), facts], 1)
     priors = _WINDOW_PRIOR + overlap * (_PRIOR_WEIGHT * (logits + shaped).clamp(-8, 6) - _WINDOW_PRIOR)
-    return Candidates(boxes * scale, inputs, priors)
+    # Where OWL-ViT misses the examples, the pattern is the best evidence.
+    matching = likeness.lerp((likeness / parts["agreement"].clamp(min=0.15)).clamp(max=1.3), unproposed)
+    return Candidates(boxes * scale, inputs, priors + _PATTERN_WEIGHT * is_window * matching)
 
 
 def _places(rows: Tensor) -> Tensor:
