@@ -11,16 +11,21 @@ _SIZE = 800, 640
 
 
 def composed_scenes(seed: int, count: int) -> tuple[list[str], list[tuple[Image.Image, torch.Tensor]]]:
-    """Two class names, and scenes in one style with their objects (N, 5): corners, then the class."""
+    """Two class names, and scenes in one style with their objects (N, 5): corners, then the class.
+
+    The first four are sparse, as the photo that a user boxes often is.
+    """
     rng = random.Random(seed)
     names, side = rng.sample(list(_SHAPES), 2), (26, 36, 52)[seed % 3]
     ground, *colours = (tuple(rng.randrange(256) for _ in range(3)) for _ in range(3))
     scenes = []
-    for _ in range(count):
+    for place in range(count):
         image, objects = Image.new("RGB", _SIZE, ground), []
-        step = round(side * rng.uniform(1.25, 1.8))
+        step = round(side * rng.uniform(1.15, 1.7))
         cells = [(x, y) for x in range(0, _SIZE[0] - step, step) for y in range(0, _SIZE[1] - step, step)]
-        for cell in rng.sample(cells, round(len(cells) ** rng.uniform(0.45, 1))):
+        for cell in rng.sample(
+            cells, round(len(cells) ** rng.uniform(*((0.45, 0.75) if place < 4 else (0.85, 1))))
+        ):
             kind, radius = int(rng.random() < 0.25), side / 2 * rng.uniform(0.9, 1.1)
             x, y = (start + rng.uniform(radius, step - radius) for start in cell)
             corners, turn = _SHAPES[names[kind]], rng.random()

@@ -37,7 +37,7 @@ class SearchPlan:
 
 
 class Nesting(Section):
-    """The factors on a box's score where it and a better one of its class are nested, which IoU does not see."""
+    """The factors on a box's score where it and a better one of its class are nested. IoU misses that."""
 
     share: float = 0.75  # of the inner box's area
     inner: float = 0.3

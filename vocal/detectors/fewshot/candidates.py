@@ -9,38 +9,21 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate, max_pool2d, normalize
-from torchvision.ops import box_area, nms
+from torch.nn.functional import interpolate, normalize
+from torchvision.ops import box_area
 
-from vocal.detectors.fewshot.dense_fit import sides_of
-from vocal.detectors.fewshot.pooling import integral_of, planes_of, pooled, stitched
+from vocal.detectors.fewshot.pooling import planes_of, pooled, stitched
 from vocal.detectors.fewshot.region_encoder import RegionFeatures
 from vocal.detectors.fewshot.scoring import shape_logits, shapes_of
 from vocal.detectors.fewshot.settings import DenseSettings, ScoreSettings
+from vocal.detectors.fewshot.windows import DenseHead, WindowSearch, box_sides
 from vocal.detectors.selection import intersections
 from vocal.detectors.tiles import Window
 from vocal.encoders.fine import FINE_GRID
 
 SIDE_FEATURES = 8
 _SCORE_MAPS, _GRID_BINS, _GRID_CONTEXT = 4, 6, 1.5
-_STEPS_ACROSS, _LEAST_COSINE, _MANY_LIKELY = 4, 0.2, 0.2
-_PRIOR_WEIGHT, _WINDOW_PRIOR, _PATTERN_WEIGHT, _PROPOSED_SLACK = 0.7, -3.0, 6.0, 0.15
-
-
-@dataclass(frozen=True)
-class DenseHead:
-    """One class's rows of `Classifier.extras`, with what is settled by them before any photo."""
-
-    parts: dict[str, Tensor]
-    anchors: list[tuple[float, float]]  # as `sides_of` gives them
-    small: bool  # whether it is searched in the tiles, if there are any
-
-    @classmethod
-    def of(cls, extras: dict[str, Tensor], class_id: int, settings: DenseSettings) -> "DenseHead":
-        parts = {name: rows[class_id] for name, rows in extras.items()}
-        anchors = list(dict.fromkeys(map(tuple, sides_of(parts["anchors"]).tolist())))
-        small = math.sqrt(math.prod(anchors[0])) <= settings.largest_in_tiles
-        return cls(parts, anchors if parts["searched"] else [], small)
+_PRIOR_WEIGHT, _WINDOW_PRIOR, _PATTERN_WEIGHT = 0.7, -3.0, 6.0
 
 
 @dataclass(frozen=True)
@@ -104,49 +87,20 @@ def candidates_of(
 ) -> Candidates:
     planes, size, parts = photo.of_class(column, head), photo.size, head.parts
     scale, side = torch.tensor(size * 2), math.sqrt(math.prod(size))
-    fine, maps = integral_of(planes[: settings.channels]), integral_of(planes[settings.channels :])
-
-    def filtered(boxes: Tensor) -> tuple[Tensor, Tensor]:
-        bins = pooled(fine, boxes, settings.bins, settings.context).flatten(1)
-        return bins, bins @ parts["window_weights"] + parts["window_bias"]
-
-    def cosines(bins: Tensor) -> Tensor:
-        return normalize(bins) @ normalize(parts["pattern"], dim=0)
-
-    def checked(windows: Tensor) -> tuple[Tensor, Tensor]:
-        windows = (
-            windows + filtered(windows)[1][:, 1:].clamp(-0.4, 0.4) * _sides(windows).repeat(1, 2)
-        ).clamp(0, 1)
-        return windows, cosines(filtered(windows)[0])
-
+    search = WindowSearch(planes, head, size, settings)
     proposals, chances = photo.features.boxes / scale, scores.logits.sigmoid()
     ranks = scores.logits.argsort(descending=True).argsort()
     boxes = proposals[(ranks < settings.proposals) | (scores.logits > settings.likely_logit)]
     is_window = torch.zeros_like(boxes[:, 0])
-    unproposed = ((settings.proposed_iou - parts["proposed"]) / _PROPOSED_SLACK).clamp(0, 1)
     if head.anchors:
-        peaks, likely = (
-            _windows(planes, head, size, settings),
-            (settings.likely_window * parts["agreement"]).clamp(min=_LEAST_COSINE),
-        )
-        windows, alike = checked(peaks[_places(peaks) < settings.first_windows])
-        # Most photos have few objects, so the other peaks are looked at only where the first ones are likely.
-        many = (alike > likely).float().mean() > _MANY_LIKELY
-        windows, alike = map(
-            torch.cat,
-            zip(
-                (windows, alike),
-                checked(peaks[many & (_places(peaks) >= settings.first_windows)]),
-                strict=True,
-            ),
-        )
-        best = nms(windows, alike + 0.4 * pooled(maps, windows, 1, 0.7)[:, 2, 0, 0], settings.window_iou)
-        count = settings.windows + unproposed * settings.first_windows
-        windows = windows[best[(_places(best) < count) | (alike[best] > likely)]]
+        windows = search.windows()
         boxes, is_window = torch.cat([boxes, windows]), torch.cat([is_window, torch.ones_like(windows[:, 0])])
 
-    bins, outputs = filtered(boxes)
-    grids, areas = pooled(maps, boxes, _GRID_BINS, _GRID_CONTEXT), box_area(boxes).clamp(min=1e-9)[:, None]
+    likeness, strength, outputs = search.read(boxes)
+    grids, areas = (
+        pooled(search.maps, boxes, _GRID_BINS, _GRID_CONTEXT),
+        box_area(boxes).clamp(min=1e-9)[:, None],
+    )
     shared, theirs = intersections(boxes, proposals), box_area(proposals).clamp(min=1e-9)
     overlaps = shared / (areas + theirs - shared)
     overlap, nearest = overlaps.max(1)
@@ -155,7 +109,6 @@ def candidates_of(
     voted = (votes @ proposals + 1e-4 * boxes) / (votes.sum(1, keepdim=True) + 1e-4)
     shapes, inner = shapes_of(boxes * scale, side), grids[..., 1:-1, 1:-1].mean((2, 3))
     deviation, spread = shapes - parts["anchors"][0], parts["shape_spread"] + 0.1
-    strength, likeness = bins.norm(dim=1) * parts["pattern"].norm(), cosines(bins)
     shaped = shape_logits(shapes, parts["usual_shape"][None], parts["shape_precision"][None], shaping)[:, 0]
     # Along each side, from outside the box to its middle: (N, K, 4, B / 2).
     across, down = grids[:, :_SCORE_MAPS, 1:-1].mean(2), grids[:, :_SCORE_MAPS, :, 1:-1].mean(3)
@@ -194,7 +147,7 @@ def candidates_of(
     outwards = torch.tensor([-1.0, -1, 1, 1])
     sides = [
         outputs[:, 1:].clamp(-0.5, 0.5) * outwards,
-        ((voted - boxes) / _sides(boxes).repeat(1, 2)).clamp(-0.5, 0.5) * outwards,
+        ((voted - boxes) / box_sides(boxes).repeat(1, 2)).clamp(-0.5, 0.5) * outwards,
         parts["margins"].clamp(-0.5, 0.5) * outwards * (1 - is_window[:, None]),
         ((boxes - 0.5) * outwards > 0.495).float(),
         *(profiles[:, ::3, :, :2] - inner[:, :_SCORE_MAPS:3, None, None])
@@ -206,56 +159,11 @@ def candidates_of(
     inputs = torch.cat([*sides, torch.stack(scalars, 1), facts], 1)
     priors = _WINDOW_PRIOR + overlap * (_PRIOR_WEIGHT * (logits + shaped).clamp(-8, 6) - _WINDOW_PRIOR)
     # Where OWL-ViT misses the examples, the pattern is the best evidence.
-    matching = likeness.lerp((likeness / parts["agreement"].clamp(min=0.15)).clamp(max=1.3), unproposed)
+    matching = likeness.lerp(
+        (likeness / parts["agreement"].clamp(min=0.15)).clamp(max=1.3), search.unproposed
+    )
     return Candidates(boxes * scale, inputs, priors + _PATTERN_WEIGHT * is_window * matching)
 
 
 def _places(rows: Tensor) -> Tensor:
     return torch.arange(rows.shape[0])
-
-
-def _sides(boxes: Tensor) -> Tensor:
-    return (boxes[:, 2:] - boxes[:, :2]).clamp(min=1e-3)
-
-
-def _windows(planes: Tensor, head: DenseHead, size: tuple[int, int], settings: DenseSettings) -> Tensor:
-    """(N, 4) in [0, 1], best first: each anchor's peaks of the pattern, the filter and the token classifier."""
-    bins, (_, height, width) = settings.bins, planes.shape
-    weights = (head.parts["pattern"] + settings.filter_weight * head.parts["window_weights"][:, 0]).view(
-        -1, bins * bins
-    )
-    inner = torch.nn.functional.pad(torch.ones(bins - 2, bins - 2), (1, 1, 1, 1)).flatten() / (bins - 2) ** 2
-    weights = torch.cat([weights, torch.zeros(1, bins * bins), settings.token_weight * inner[None]])
-    # One map for each bin, so that a window's score is two matrix products.
-    maps = (weights.T @ planes[: len(weights)].flatten(1)).view(bins, bins, height, width)
-    maps, found = maps.permute(0, 2, 1, 3).reshape(bins * height, bins * width), []
-    for anchor in head.anchors:
-        across, down = (
-            side * math.sqrt(math.prod(size)) / own for side, own in zip(anchor, size, strict=True)
-        )
-        (xs, columns), (ys, rows) = (
-            _bin_weights(across, width, settings),
-            _bin_weights(down, height, settings),
-        )
-        scores = rows @ maps @ columns.T
-        peaks = scores.where(scores == max_pool2d(scores[None], 3, 1, 1)[0], -9.0).flatten()
-        best, places = peaks.topk(min(settings.most_windows // 2, len(peaks) // 4 + 1))
-        centres, reach = (
-            torch.stack([xs[places % len(xs)], ys[places // len(xs)]], 1),
-            torch.tensor([across, down]) / 2,
-        )
-        unusual = sum(math.log(own / usual) ** 2 for own, usual in zip(anchor, head.anchors[0], strict=True))
-        found.append(torch.column_stack([centres - reach, centres + reach, best - 0.2 * min(unusual, 1)]))
-    joined = torch.cat(found)
-    joined = joined[joined[:, 4].topk(min(settings.most_windows, len(joined))).indices]
-    return joined[joined[:, 4] > -1, :4]
-
-
-def _bin_weights(side: float, cells: int, settings: DenseSettings) -> tuple[Tensor, Tensor]:
-    """Along one axis: the windows' centres (N,), and each cell's weight (N, bins * cells) in each bin."""
-    centres = torch.linspace(0, 1, min(2 * cells, int(_STEPS_ACROSS / side)) + 2)
-    edges = (
-        centres[:, None] + side * settings.context * torch.linspace(-0.5, 0.5, settings.bins + 1)
-    ) * cells
-    covered = (edges[..., None] - torch.arange(cells)).clamp(0, 1).diff(dim=1)
-    return centres, covered.flatten(1) * (settings.bins / (side * settings.context * cells))

@@ -104,7 +104,7 @@ def window_filter(examples: list[BoxedExample], settings: DenseSettings) -> dict
     inside = own[..., 1:-1, 1:-1].mean((0, 2, 3))
     spread = basis.T @ covariance @ basis
     texture = torch.linalg.solve(spread + 0.01 * torch.eye(len(spread)), inside)
-    # Less the windows beside an example, so that it peaks on an object's centre and not anywhere on its texture.
+    # Less the windows beside an example, so that it peaks on an object's centre and not on its texture.
     windows, beside = (
         normalize(described.flatten(2), dim=2),
         (overlaps < _BESIDE_IOU).view(len(kept), 1, -1).float(),

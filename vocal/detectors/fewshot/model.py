@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 from vocal.bank.bank import Bank, Template
 from vocal.bank.build import EmbeddingSpace
 from vocal.bank.extend import bank_of
-from vocal.detectors.fewshot.candidates import Candidates, DenseHead
+from vocal.detectors.fewshot.candidates import Candidates
 from vocal.detectors.fewshot.fit_bank import HeadFitter
 from vocal.detectors.fewshot.graph import DetectorGraph
 from vocal.detectors.fewshot.region_encoder import RegionEncoder, RegionFeatures
@@ -20,6 +20,7 @@ from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits
 from vocal.detectors.fewshot.settings import THRESHOLD, Settings
 from vocal.detectors.fewshot.support import support_of, training_set
 from vocal.detectors.fewshot.templates import find_windows
+from vocal.detectors.fewshot.windows import DenseHead
 from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.detectors.model import Extract, Head, Instances, Model, ModelInfo, SearchPlan
 from vocal.detectors.tiles import Window

@@ -19,7 +19,7 @@ def shipped_rescorer() -> Weights:
 
 
 def forward(weights: Weights, inputs: Tensor, priors: Tensor) -> Tensor:
-    """(N, F) -> (N, 5): the logit, from `priors` (N,), then how far each side moves outwards, in its sides."""
+    """(N, F) -> (N, 5): the logit, from `priors` (N,), then each side's move outwards, in the box's sides."""
     rows = ((inputs - weights["mean"]) / weights["spread"]).clamp(-6, 6)
     for layer in range(len(weights) // 2 - 1):
         rows = linear(silu(rows) if layer else rows, weights[f"weight{layer}"], weights[f"bias{layer}"])

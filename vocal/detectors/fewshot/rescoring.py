@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 from torchvision.ops import box_iou, nms
 
-from vocal.detectors.fewshot.candidates import Candidates, DenseHead, PhotoMaps, ProposalScores, candidates_of
+from vocal.detectors.fewshot.candidates import Candidates, PhotoMaps, ProposalScores, candidates_of
 from vocal.detectors.fewshot.region_encoder import RegionFeatures
 from vocal.detectors.fewshot.rescorer import Weights, forward, moved
 from vocal.detectors.fewshot.scoring import ClassWeights, Regions, head_logits, name_logits, starting_logits
 from vocal.detectors.fewshot.settings import DenseSettings
+from vocal.detectors.fewshot.windows import DenseHead
 from vocal.detectors.tiles import Window
 
 

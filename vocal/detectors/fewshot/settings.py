@@ -60,7 +60,7 @@ class DenseSettings(Section):
     window_iou: float = 0.5
     first_windows: int = 200  # that are compared with the pattern, and
     most_windows: int = 3000  # if many of those are likely
-    likely_window: float = 0.75  # its cosine, as a share of a held-out example's
+    likely_window: float = 0.65  # its cosine, as a share of a held-out example's or the photo's best
     windows: int = 40  # that a class keeps besides the likely ones
     proposed_iou: float = 0.5  # if proposals fit its examples worse, it keeps up to `first_windows` more
     proposals: int = 40  # that a class always keeps, and
