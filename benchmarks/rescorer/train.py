@@ -18,6 +18,7 @@ _SIDES, _FACTS = 4 * SIDE_FEATURES, 9
 _REGRESSED_IOU, _BOX_WEIGHT = 0.3, 2.0
 _POOR_IOU, _GOOD_IOU = 0.35, 0.75  # the target rises from 0 to 1 between them
 _NOISE, _FACT_NOISE = 0.6, 0.5  # facts are constant for a class, so they could tell the network its field
+_RESCALED = {1 / 3: 1.5, 1 / 2: 1.5, 2: 3.0}  # such photos are few, so they count for more
 # The eight mirrorings and turns of a box, as orders of its sides.
 _TURNS = [
     [0, 1, 2, 3],
@@ -40,7 +41,8 @@ def rows_of(episodes: list[Episode]) -> Rows:
         for column, (boxes, inputs, priors) in photo["candidates"].items():
             objects = pad(photo["objects"][column], (0, 0, 0, 1), value=-9.0)
             nearest = objects[box_iou(boxes, objects).nan_to_num().argmax(1)]
-            rows.append((inputs, priors, boxes, nearest, torch.full_like(priors, 1 / math.sqrt(len(boxes)))))
+            share = _RESCALED.get(photo["factor"], 1.0) / math.sqrt(len(boxes))
+            rows.append((inputs, priors, boxes, nearest, torch.full_like(priors, share)))
     *parts, shares = map(torch.cat, zip(*rows, strict=True))
     return *parts, shares / shares.sum()
 

@@ -24,7 +24,7 @@ SPECKS = [(100, 100, 112, 112), (500, 300, 512, 312)]
 EXAMPLES = {
     "names": None,
     "boxes": {"mug": (pair("red", "blue"), LEFT)},
-    "tiles and a template": {"mug": [(noise(5, (640, 480)), box) for box in SPECKS]},
+    "tiles": {"mug": [(noise(5, (640, 480)), box) for box in SPECKS]},
 }
 PHOTOS = [
     noise(1),

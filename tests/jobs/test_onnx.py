@@ -47,11 +47,11 @@ def float32(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def exported(float32, owl_checkpoint, tmp_path_factory):
-    """A detector with names, fitted heads, tiles and a template, and the folder of its model."""
+    """A detector with names, fitted heads, tiles and windows, and the folder of its model."""
     folder, photo = tmp_path_factory.mktemp("exported"), scene((640, 480))
     examples = {"dot": [(photo, (x, 100, x + 16, 116)) for x in (100, 500)], "b": (photo, (9, 9, 300, 200))}
     detector = vocal.Detector('cat, "café"', examples=examples, checkpoint=owl_checkpoint)
-    assert (detector.tiles, len(detector._bank.templates)) == (2, 1)
+    assert detector.tiles == 2
     detector.save(folder / "bank.pt")
     export(folder, f"--checkpoint={owl_checkpoint}")
     return detector, folder

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import operator
 import os
 import warnings
 from pathlib import Path
@@ -61,6 +62,7 @@ def _traced(graph: torch.nn.Module) -> Any:
             output_names=["boxes", "scores", "labels"],
             dynamic_shapes=({0: "height", 1: "width"},),
             opset_version=_OPSET,
+            custom_translation_table={operator.le: _at_most},
             optimize=False,  # its rewrites take minutes, and runtimes make their own
             verbose=False,
         )
@@ -74,6 +76,13 @@ def _traced(graph: torch.nn.Module) -> Any:
     if sum(tensor.nbytes for tensor in weights if tensor is not None) > _MAX_BYTES:
         raise VocalError("its networks exceed the 2 GB of one ONNX file; build it with a smaller model")
     return program.model_proto
+
+
+def _at_most(size: Any, bound: Any) -> Any:
+    """The tracer's own bounds on sizes can exceed 64 bits, on which the converter fails."""
+    return extra("onnxscript", "onnx").opset18.LessOrEqual(
+        size, min(bound, 2**62) if isinstance(bound, int) else bound
+    )
 
 
 def _seal(content: bytes | memoryview) -> bytes:

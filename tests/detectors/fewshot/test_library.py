@@ -155,14 +155,13 @@ def test_a_wrong_example_is_named_when_it_is_given(detector, tmp_path, capsys):
     assert doubt in capsys.readouterr().err
 
 
-def test_small_examples_that_the_network_misses_bring_tiles_and_a_template(detector, tmp_path):
+def test_small_examples_that_the_network_misses_bring_tiles_and_are_found_in_windows(detector, tmp_path):
     shown, moved = [(100, 100, 112, 112), (500, 300, 512, 312)], [(200, 380, 212, 392), (420, 90, 432, 102)]
     photo = pair("red", "red", (640, 480), shown)
     finder = detector("cat", examples={"dot": [(photo, box) for box in shown]})
     finder.save(tmp_path / "bank.pt")
     bank, other = Bank.load(tmp_path / "bank.pt"), pair("red", "red", (640, 480), moved)
     assert bank.tiles > 1
-    assert list(bank.templates) == [1]
     found = finder.detect(other, 0)
     small = [one for one in found if one.box[2] - one.box[0] < 15]
     assert {one.name for one in small} == {"dot"}

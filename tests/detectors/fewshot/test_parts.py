@@ -4,21 +4,21 @@ import numpy as np
 import pytest
 import torch
 from scipy.optimize import minimize
-from torch.nn.functional import normalize
-from torchvision.ops import box_iou
+from torch.nn.functional import avg_pool2d, normalize
 
 import vocal
 from vocal.bank.bank import Bank, Classifier
-from vocal.detectors.fewshot import fit, templates
+from vocal.detectors import selection
+from vocal.detectors.fewshot import fit
 from vocal.detectors.fewshot.fit_bank import HeadFitter
 from vocal.detectors.fewshot.label_issues import likelier_classes
+from vocal.detectors.fewshot.pooling import integral_of, pooled, stitched
 from vocal.detectors.fewshot.samples import ALL_CLASSES, Samples, TrainingSet
 from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits, labels_of
 from vocal.detectors.fewshot.settings import Settings
-from vocal.detectors.fewshot.templates import find_windows, template_of
 from vocal.detectors.fewshot.views import tiles_for, to_photo, to_shares, windows_of, zoom_of
 from vocal.detectors.frozen.scorer import CosineScorer
-from vocal.detectors.model import Instances
+from vocal.detectors.model import Head, Instances
 from vocal.detectors.selection import select
 
 SETTINGS = Settings()
@@ -57,6 +57,8 @@ def samples_of(shown, classes, rest, negatives=(), **changes):
         "classes": torch.tensor(classes, dtype=torch.long),
         "example_shapes": torch.zeros(count, 2),
         "margins": torch.zeros(count, 4),
+        "best_overlaps": torch.ones(count),
+        "tokens": torch.empty(0, 2 * APPEARANCE),
         "pairs": torch.arange(count)[:, None].repeat(1, 2),
         "overlaps": torch.ones(count),
         "shares": torch.ones(count),
@@ -166,45 +168,22 @@ def test_a_wrong_example_is_named_and_teaches_nothing(scorer):
         for name in NAMES
     ]
     bank = Bank("planted", NAMES, {"multimodal": words()}, weights, 0.5, [None] * 3)
-    training = TrainingSet(samples_of(shown, classes, [BACKGROUND] * 50), 1, {}, None)
+    training = TrainingSet(samples_of(shown, classes, [BACKGROUND] * 50), 1, None)
     taught = HeadFitter(scorer, SETTINGS, [([0, 1, 2], training)])(bank)
     assert taught.doubts == ["bolt: the example bolt7.png looks like nut, and is left out"]
     assert taught.input_weights[0]["examples"][7] == ("bolt7.png", 0)
     assert logits(scorer, taught.classifiers["multimodal"].extras)[1, 0] < -1
 
 
-def plantation(centres):
-    """The views of a photo of 640 x 320, maps with a blob at each cell of `centres`, and the blobs' boxes."""
-    cells = torch.cartesian_prod(*[torch.arange(32.0) + 0.5] * 2).flip(1)
-    centres = torch.tensor(centres, dtype=torch.float32)
-    blobs = (-torch.cdist(cells, centres).square() / 3).exp().sum(1).view(32, 32, 1)
-    tokens = blobs * torch.linspace(-1, 1, 32) + 0.03 * torch.randn(32, 32, 32)
-    boxes = torch.cat([centres - 2.5, centres + 2.5], 1) * torch.tensor([20, 10] * 2)
-    return [(0, 0, 640, 320)], torch.cat([tokens, tokens], 2).view(1, 1024, 64), boxes
-
-
-@pytest.mark.parametrize("examples", [1, 3])
-def test_a_template_finds_each_planted_object_in_another_photo_once(examples):
-    views, maps, boxes = plantation([(6, 8), (20, 10), (14, 24)])
-    template = template_of(
-        [(views, maps, box) for box in boxes[:examples]], torch.tensor([5 / 32] * 2), SETTINGS
+def test_pooling_gives_the_mean_of_each_bin_and_tiles_join_where_they_lie():
+    planes = torch.randn(3, 8, 8)
+    found = pooled(integral_of(planes), torch.tensor([[0.25, 0.5, 0.75, 1.0]]), 2, 1.0)[0]
+    torch.testing.assert_close(found, avg_pool2d(planes[:, 4:, 2:6], 2), atol=1e-5, rtol=0)
+    tiles = windows_of((1800, 900), 2, SETTINGS.views)[1:]
+    places = [torch.linspace(left, right, 21)[:-1].expand(1, 20, 20) for left, _, right, _ in tiles]
+    torch.testing.assert_close(
+        stitched(torch.stack(places), tiles, (1800, 900))[0, 0], torch.linspace(0, 1800, 37)[:-1]
     )
-    views, maps, boxes = plantation([(25, 5), (8, 15), (17, 16), (26, 26)])
-    found = find_windows(views, maps, template, SETTINGS)
-    assert (box_iou(boxes, found[:4, :4]).amax(1) > 0.6).all()
-    assert found[3, 4] > 2 * found[4, 4]
-
-
-def test_a_template_passes_over_blobs_of_another_look_and_needs_a_whole_token():
-    views, maps, boxes = plantation([(6, 8), (20, 10), (14, 24)])
-    template = template_of([(views, maps, box) for box in boxes], torch.tensor([5 / 32] * 2), SETTINGS)
-    last, middle = maps.chunk(2, 2)
-    alike, unlike = (
-        find_windows(views, torch.cat([s * last, middle], 2), template, SETTINGS) for s in (1, -1)
-    )
-    assert unlike[0, 4] < 0.05 < 0.5 < alike[0, 4]
-    speck = views, maps, torch.tensor([50.0, 50, 55, 55])
-    assert template_of([speck], torch.tensor([0.01] * 2), SETTINGS) is None
 
 
 def test_tiles_come_with_small_examples_and_cover_the_photo():
@@ -231,7 +210,7 @@ def test_an_object_gets_one_label_and_a_part_inside_it_survives(owl_checkpoint):
         boxes, own = torch.tensor(boxes).view(-1, 4), scores[: len(boxes)]
         instances = Instances(boxes, own, labels_of(own, head.weights.classes))
         found = select(instances, head, 0.1, limit, all_labels)
-        return torch.stack(found, 1).tolist()
+        return torch.stack(found[:2], 1).tolist()
 
     assert chosen(False) == [[0, 0], [2, 2]]
     assert chosen(True) == [[0, 0], [1, 1], [2, 2]]
@@ -239,11 +218,17 @@ def test_an_object_gets_one_label_and_a_part_inside_it_survives(owl_checkpoint):
     assert chosen(False, ()) == chosen(True, ()) == []
 
 
-def test_confirming_a_templates_best_matches_does_not_hide_the_other_objects():
-    torch.manual_seed(0)
-    objects = normalize(0.6 * normalize(torch.randn(1, 300)) + normalize(torch.randn(2000, 300)))
-    drawn, others = objects[:1], objects[1:]
-    alike = normalize(drawn + 0.5 * others[:6])
-    for examples, marks in ((drawn, [True]), (torch.cat([drawn, alike]), [True] + [False] * 6)):
-        matcher = templates._matcher(examples, torch.tensor(marks), 0.26)
-        assert float((others @ matcher).mean()) == pytest.approx(1, abs=0.25)
+@pytest.mark.parametrize("at_once", [500, 0])
+def test_a_part_and_a_group_go_and_a_small_object_in_front_stays(monkeypatch, at_once):
+    monkeypatch.setattr(selection, "_MOST_AT_ONCE", at_once)
+    fish, part, group, small = [20.0, 20, 120, 80], [20.0, 20, 55, 80], [0.0, 0, 200, 150], [70.0, 40, 90, 50]
+    scores = torch.tensor([[0.9, 0], [0.6, 0], [0.55, 0], [0.5, 0], [0, 0.3]])
+    instances = Instances(
+        torch.tensor([fish, part, group, small, [90.0, 30, 115, 70]]), scores, scores.argmax(1)
+    )
+    for nesting, rows in ((SETTINGS.nesting, [0, 3, 4]), (None, [0, 1, 2, 3, 4])):
+        for all_labels in (False, True):
+            assert (
+                select(instances, Head(None, None, 0.4, nesting=nesting), 0.25, 9, all_labels)[0].tolist()
+                == rows
+            )

@@ -95,6 +95,18 @@ def test_the_bank_and_the_detector_give_what_the_run_found():
     assert len(detections()) > len(one)
 
 
+@pytest.mark.parametrize("fitted", [True, False])
+def test_every_classifier_with_examples_has_a_head_or_none_has(fitted):
+    run({"align.fitted_head": fitted}, "align", "report")
+    classifiers = Bank.load(Path("data/bank.pt")).classifiers
+    with_head = {name for name, one in classifiers.items() if "weights" in one.extras}
+    assert with_head == {name for name, one in classifiers.items() if one.vision.any() and fitted}
+    metrics = json.loads(Path("reports/metrics.json").read_text())
+    aligned, equal = (metrics["tools"][name]["AP50"] for name in ("multimodal", "equal_weights"))
+    assert metrics["alignment"]["gain"]["AP50"] == pytest.approx(aligned - equal, abs=0.011)
+    assert "told from zero" in Path("reports/summary.md").read_text().splitlines()[2]
+
+
 def test_without_a_network_for_appearance():
     run({"encoder.appearance": None}, "embed")
     assert Bank.load(Path("data/bank.pt")).classifiers["multimodal"].vision.shape[1] == 32
@@ -119,6 +131,7 @@ def test_a_transfer_dataset_is_scored_and_leaves_the_first_ones_heads_alone(tmp_
     ("key", "value", "first"),
     [
         ("alpha", 0.1, "align"),
+        ("align.fitted_head", False, "align"),
         ("align.name_weight", 0.2, "align"),
         ("align.text", "elements", "align"),
         ("detector.strategy", "enriched", "train_detector"),
@@ -160,7 +173,8 @@ def test_templates_and_tiles_follow_their_keys():
     for templates, tiles in ((True, None), (False, 1)):
         run({"regions.templates": templates, "regions.tiles": tiles}, "regions", "regions")
         ((_, training),) = HeadFitter.load(Path("data/support.pt")).groups
-        assert bool(training.templates) == (training.tiles > 1) == templates
+        fitter = HeadFitter.load(Path("data/support.pt"))
+        assert fitter.scorer.networks["regions"]["templates"] == (training.tiles > 1) == templates
 
 
 def test_auto_means_detr_where_a_key_needs_it():

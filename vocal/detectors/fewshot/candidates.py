@@ -163,7 +163,3 @@ def candidates_of(
         (likeness / parts["agreement"].clamp(min=0.15)).clamp(max=1.3), search.unproposed
     )
     return Candidates(boxes * scale, inputs, priors + _PATTERN_WEIGHT * is_window * matching)
-
-
-def _places(rows: Tensor) -> Tensor:
-    return torch.arange(rows.shape[0])

@@ -1,4 +1,4 @@
-"""Searching a photo's maps in sliding windows, with a class's dense head. Boxes are in [0, 1] of the photo."""
+"""Sliding windows over a photo's maps, with a class's dense head. Boxes are in [0, 1] of the photo."""
 
 import math
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class WindowSearch:
         self.unproposed = ((settings.proposed_iou - head.parts["proposed"]) / _PROPOSED_SLACK).clamp(0, 1)
 
     def read(self, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each box's cosine to the pattern (N,), its contrast (N,), and the window filter's outputs (N, 5)."""
+        """Each box's cosine to the pattern (N,), its contrast (N,), and the filter's outputs (N, 5)."""
         parts, bins = (
             self._head.parts,
             pooled(self._fine, boxes, self._settings.bins, self._settings.context).flatten(1),
@@ -73,6 +73,10 @@ class WindowSearch:
         offsets = self.read(windows)[2][:, 1:].clamp(-0.4, 0.4)
         windows = (windows + offsets * box_sides(windows).repeat(1, 2)).clamp(0, 1)
         return windows, self.read(windows)[0]
+
+
+def _places(rows: Tensor) -> Tensor:
+    return torch.arange(rows.shape[0])
 
 
 def box_sides(boxes: Tensor) -> Tensor:
