@@ -79,7 +79,7 @@ def _episode(field: Field, model: FewShotModel, extract: Extract, seed: int) -> 
                 "objects": [photo.boxes[photo.classes == i] for i in ids],
                 "proposals": (features.boxes, logits),
                 "candidates": {
-                    column: (found.boxes, found.inputs.half(), found.priors)
+                    column: replace(found, inputs=found.inputs.half())
                     for column, found in model.candidates(features, head.weights)
                 },
             }

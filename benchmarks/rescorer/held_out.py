@@ -9,8 +9,8 @@ import torch
 from torch.nn.functional import one_hot
 
 from benchmarks.rescorer.episodes import Episode
-from vocal.detectors.fewshot.rescorer import Weights, forward
-from vocal.detectors.fewshot.rescoring import merged
+from vocal.detectors.fewshot.rescorer import Weights
+from vocal.detectors.fewshot.rescoring import rescored
 from vocal.detectors.fewshot.settings import Settings
 from vocal.detectors.model import Head, Instances, SearchPlan
 from vocal.detectors.selection import select, with_margins
@@ -26,17 +26,18 @@ def held_out_figures(episodes: list[Episode], weights: Weights) -> list[float]:
         boxes, logits = photo["proposals"]
         return Instances(boxes, logits.sigmoid(), logits.argmax(1), episode["margins"])
 
-    def rescored(_: Episode, photo: dict[str, Any]) -> Instances:
+    def with_rescorer(_: Episode, photo: dict[str, Any]) -> Instances:
         size, parts = torch.tensor(photo["size"]).float(), []
-        for column, (boxes, inputs, priors) in photo["candidates"].items():
-            boxes, logits = merged(boxes, forward(weights, inputs.float(), priors), size, _SETTINGS.dense)
-            parts.append((boxes, logits.sigmoid(), torch.full((len(boxes),), column)))
+        for column, found in photo["candidates"].items():
+            rows = rescored(found, weights, size, _SETTINGS.dense)
+            parts.append((rows[:, :4], rows[:, 4], torch.full((len(rows),), column)))
         boxes, scores, labels = map(torch.cat, zip(*parts, strict=True))
         return Instances(boxes, scores[:, None] * one_hot(labels, len(photo["objects"])), labels)
 
     few = [episode for episode in episodes if episode["plain"] and 3 <= episode["shots"] <= 10]
     return [
-        fmean(figure for one in few for figure in _ap50(one, predict)) for predict in (head_alone, rescored)
+        fmean(figure for one in few for figure in _ap50(one, predict))
+        for predict in (head_alone, with_rescorer)
     ]
 
 

@@ -38,7 +38,8 @@ def rows_of(episodes: list[Episode]) -> Rows:
     """One field's inputs (N, F), priors (N,), boxes (N, 4), nearest objects (N, 4) and shares (N,)."""
     rows = []
     for photo in (photo for episode in episodes for photo in episode["photos"]):
-        for column, (boxes, inputs, priors) in photo["candidates"].items():
+        for column, found in photo["candidates"].items():
+            boxes, inputs, priors = found.boxes, found.inputs, found.priors
             objects = pad(photo["objects"][column], (0, 0, 0, 1), value=-9.0)
             nearest = objects[box_iou(boxes, objects).nan_to_num().argmax(1)]
             share = _RESCALED.get(photo["factor"], 1.0) / math.sqrt(len(boxes))

@@ -31,6 +31,8 @@ class Candidates:
     boxes: Tensor  # (N, 4), in the photo's pixels
     inputs: Tensor  # (N, F): `SIDE_FEATURES` times left, top, right and bottom; scalars; the class's facts
     priors: Tensor  # (N,), the logits that the rescorer corrects
+    is_window: Tensor  # (N,)
+    unproposed: Tensor  # from 0 to 1, as OWL-ViT's proposals miss the class's examples
 
 
 @dataclass(frozen=True)
@@ -162,4 +164,6 @@ def candidates_of(
     matching = likeness.lerp(
         (likeness / parts["agreement"].clamp(min=0.15)).clamp(max=1.3), search.unproposed
     )
-    return Candidates(boxes * scale, inputs, priors + _PATTERN_WEIGHT * is_window * matching)
+    return Candidates(
+        boxes * scale, inputs, priors + _PATTERN_WEIGHT * is_window * matching, is_window, search.unproposed
+    )

@@ -42,13 +42,16 @@ def class_candidates(
 def rescored(candidates: Candidates, rescorer: Weights, size: Tensor, settings: DenseSettings) -> Tensor:
     """(N, 5): corners, then the score. `size` (2,) is the photo's."""
     outputs = forward(rescorer, candidates.inputs, candidates.priors)
-    boxes, logits = merged(candidates.boxes, outputs, size, settings)
+    # On a field that it has not met, the rescorer errs too. So where proposals are good, their head keeps a say.
+    unlearnt = candidates.priors - settings.window_penalty * candidates.is_window
+    logits = outputs[:, 0].lerp(unlearnt, settings.head_share * (1 - candidates.unproposed))
+    boxes = moved(candidates.boxes, outputs[:, 1:]).clamp(min=0).minimum(size.repeat(2))
+    boxes, logits = _merged(boxes, logits, settings)
     return torch.column_stack([boxes, (logits + settings.bias).sigmoid()])
 
 
-def merged(boxes: Tensor, outputs: Tensor, size: Tensor, settings: DenseSettings) -> tuple[Tensor, Tensor]:
-    """The moved boxes (N, 4) after NMS and box voting, with their logits (N,)."""
-    boxes, logits = moved(boxes, outputs[:, 1:]).clamp(min=0).minimum(size.repeat(2)), outputs[:, 0]
+def _merged(boxes: Tensor, logits: Tensor, settings: DenseSettings) -> tuple[Tensor, Tensor]:
+    """After NMS and box voting."""
     likely = logits >= logits.max().clamp(max=settings.least_logit)
     boxes, logits = boxes[likely], logits[likely]
     kept = nms(boxes, logits, settings.merged_iou)

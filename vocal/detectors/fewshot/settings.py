@@ -67,8 +67,10 @@ class DenseSettings(Section):
     likely_logit: float = -2.0  # the logit above which it keeps all
     most_classes: int = 12  # that get candidates in one photo
     passed_over: float = 0.1  # the factor on the scores of the others
+    head_share: float = 0.4  # of a rescored logit
+    window_penalty: float = 1.5  # in that share
     bias: float = -0.3  # on the rescorer's logit, so that the default threshold suits it
-    least_logit: float = -5.0  # of a rescored candidate
+    least_logit: float = -7.0  # of a rescored candidate
     merged_iou: float = 0.45
     voting_iou: float = 0.55
 
