@@ -82,10 +82,10 @@ def _detections(model: DetrModel, bank: Bank, classifier: str, inputs: Inputs, l
             **vars(stored), windows=torch.empty(0, 6), overlaps=torch.empty(0, len(stored.boxes))
         )
         instances = model.predict(features, head)
-        kept, classes = select(instances, head, model.info.score_floor, limit, True)
+        kept, classes, scores = select(instances, head, model.info.score_floor, limit, True)
         found = zip(
             classes.tolist(),
-            instances.scores[kept, classes].tolist(),
+            scores.tolist(),
             instances.boxes[kept].tolist(),
             strict=True,
         )

@@ -15,7 +15,7 @@ from vocal.detectors.fewshot.rescorer import Weights, forward, moved
 
 _BATCH, _RATE = 1024, 3e-3
 _SIDES, _FACTS = 4 * SIDE_FEATURES, 9
-_REGRESSED_IOU, _BOX_WEIGHT = 0.3, 2.0
+_NEAR_IOU, _REGRESSED_IOU, _BOX_WEIGHT, _MOVE_NOISE = 0.3, 0.45, 2.0, 0.25
 _POOR_IOU, _GOOD_IOU = 0.35, 0.75  # the target rises from 0 to 1 between them
 _NOISE, _FACT_NOISE = 0.6, 0.5  # facts are constant for a class, so they could tell the network its field
 _RESCALED = {1 / 3: 1.5, 1 / 2: 1.5, 2: 3.0}  # such photos are few, so they count for more
@@ -48,7 +48,7 @@ def rows_of(episodes: list[Episode]) -> Rows:
     return *parts, shares / shares.sum()
 
 
-def trained(fields: Sequence[Rows], widths: Sequence[int] = (48,), steps: int = 1200) -> Weights:
+def trained(fields: Sequence[Rows], widths: Sequence[int] = (64,), steps: int = 1200) -> Weights:
     """The logit predicts the IoU of the moved box, so that the best framed candidate survives NMS.
 
     Wider networks and longer training fit these fields better, and held-out ones worse.
@@ -56,7 +56,7 @@ def trained(fields: Sequence[Rows], widths: Sequence[int] = (48,), steps: int = 
     torch.manual_seed(0)
     inputs, priors, boxes, objects, shares = map(torch.cat, zip(*fields, strict=True))
     # Candidates near an object are few, so they are drawn more often and count for less.
-    often = 1 + 2 * (_paired_iou(boxes, objects) > _REGRESSED_IOU)
+    often = 1 + 2 * (_paired_iou(boxes, objects) > _NEAR_IOU)
     weights = _untrained(inputs[torch.randint(len(inputs), (50_000,))].float(), [*widths, 5])
     noise = (
         pad(torch.full((_FACTS,), _FACT_NOISE), (inputs.shape[1] - _FACTS, 0), value=_NOISE)
@@ -73,12 +73,18 @@ def trained(fields: Sequence[Rows], widths: Sequence[int] = (48,), steps: int = 
             batch, sides = inputs[rows].float(), torch.tensor(_TURNS[step % len(_TURNS)])
             batch[:, :_SIDES] = batch[:, :_SIDES].unflatten(1, (-1, 4))[..., sides].flatten(1)
             outputs = forward(weights, batch + noise * torch.randn_like(batch), priors[rows])
-            placed, wanted = moved(boxes[rows], outputs[:, 1:][:, sides.argsort()]), objects[rows]
+            # Noise keeps the score general, but it would shrink the moves.
+            moves = forward(weights, batch + _MOVE_NOISE * noise * torch.randn_like(batch), priors[rows])
+            placed, wanted = moved(boxes[rows], moves[:, 1:][:, sides.argsort()]), objects[rows]
             targets = ((_paired_iou(placed.detach(), wanted) - _POOR_IOU) / (_GOOD_IOU - _POOR_IOU)).clamp(
                 0, 1
             )
             scoring = binary_cross_entropy_with_logits(outputs[:, 0], targets, 1 / often[rows])
-            framing = generalized_box_iou_loss(placed, wanted) * (often[rows] > 1) / often[rows]
+            framing = (
+                generalized_box_iou_loss(placed, wanted)
+                * (_paired_iou(boxes[rows], wanted) > _REGRESSED_IOU)
+                / often[rows]
+            )
             optimiser.zero_grad()
             (scoring + _BOX_WEIGHT * framing.mean()).backward()
             optimiser.step()

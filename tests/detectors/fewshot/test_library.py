@@ -36,7 +36,7 @@ def pair(left, right, size=(96, 72), boxes=(LEFT, RIGHT)):
 def score_at(detector, photo, name, box):
     found = [one for one in detector.detect(photo, 0, all_labels=True) if one.name == name]
     overlaps = box_iou(torch.tensor([box]), torch.tensor([one.box for one in found]))[0]
-    return max(one.score for one, overlap in zip(found, overlaps, strict=True) if overlap > 0.3)
+    return max((one.score for one, overlap in zip(found, overlaps, strict=True) if overlap > 0.3), default=0)
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ from vocal.encoders.fine import FINE_GRID
 
 SIDE_FEATURES = 8
 _SCORE_MAPS, _GRID_BINS, _GRID_CONTEXT = 4, 6, 1.5
+_LOOSE_IOU, _CLOSE_IOU = 0.55, 0.8
 _PRIOR_WEIGHT, _WINDOW_PRIOR, _PATTERN_WEIGHT = 0.7, -3.0, 6.0
 
 
@@ -33,6 +34,8 @@ class Candidates:
     priors: Tensor  # (N,), the logits that the rescorer corrects
     is_window: Tensor  # (N,)
     unproposed: Tensor  # from 0 to 1, as OWL-ViT's proposals miss the class's examples
+    well_framed: Tensor  # from 0 to 1, as they fit them closely
+    margins: Tensor  # (4,): from those proposals to the examples, outwards
 
 
 @dataclass(frozen=True)
@@ -147,10 +150,12 @@ def candidates_of(
         shapes[:, 0] + math.log(planes.shape[-1]),
     ]
     outwards = torch.tensor([-1.0, -1, 1, 1])
+    margins = parts["margins"].clamp(-0.5, 0.5) * outwards
+    well_framed = ((parts["proposed"] - _LOOSE_IOU) / (_CLOSE_IOU - _LOOSE_IOU)).clamp(0, 1)
     sides = [
         outputs[:, 1:].clamp(-0.5, 0.5) * outwards,
         ((voted - boxes) / box_sides(boxes).repeat(1, 2)).clamp(-0.5, 0.5) * outwards,
-        parts["margins"].clamp(-0.5, 0.5) * outwards * (1 - is_window[:, None]),
+        margins * (1 - is_window[:, None]),
         ((boxes - 0.5) * outwards > 0.495).float(),
         *(profiles[:, ::3, :, :2] - inner[:, :_SCORE_MAPS:3, None, None])
         .movedim(3, 1)
@@ -165,5 +170,11 @@ def candidates_of(
         (likeness / parts["agreement"].clamp(min=0.15)).clamp(max=1.3), search.unproposed
     )
     return Candidates(
-        boxes * scale, inputs, priors + _PATTERN_WEIGHT * is_window * matching, is_window, search.unproposed
+        boxes * scale,
+        inputs,
+        priors + _PATTERN_WEIGHT * is_window * matching,
+        is_window,
+        search.unproposed,
+        well_framed,
+        margins,
     )

@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -47,7 +48,7 @@ class DenseFitter:
 
         logits = torch.stack([samples.objectness.logit(1e-6), named], 1)
         on_examples, overlaps = samples.by_example(logits + 10)[ids] - 10, samples.best_overlaps[ids]
-        facts = [
+        facts: list[Any] = [
             math.log(min(len(examples), _MOST_COUNTED)),
             *held_out,
             windows["agreement"],

@@ -88,7 +88,7 @@ class HeadFitter:
             checked.labels.where(checked.trust > _DISTRUSTED**0.5, -1),
             checked.classifier.examples,
         )
-        searched = torch.tensor(float(self.scorer.networks["regions"]["templates"]))
+        searched = torch.tensor(float(self.scorer.networks.get("regions", {}).get("templates", True)))
         for column, class_id in enumerate(ids):
             stored = 0 if counts is None else counts[column] - (checked.given == column).sum()
             if (labels == column).sum() >= stored and (head := dense.fit(column, labels, named[:, column])):

@@ -42,10 +42,15 @@ def class_candidates(
 def rescored(candidates: Candidates, rescorer: Weights, size: Tensor, settings: DenseSettings) -> Tensor:
     """(N, 5): corners, then the score. `size` (2,) is the photo's."""
     outputs = forward(rescorer, candidates.inputs, candidates.priors)
-    # On a field that it has not met, the rescorer errs too. So where proposals are good, their head keeps a say.
+    # The rescorer errs too on a new field, so where proposals are good, their head keeps a share.
     unlearnt = candidates.priors - settings.window_penalty * candidates.is_window
     logits = outputs[:, 0].lerp(unlearnt, settings.head_share * (1 - candidates.unproposed))
-    boxes = moved(candidates.boxes, outputs[:, 1:]).clamp(min=0).minimum(size.repeat(2))
+    kept = settings.margin_share * candidates.well_framed * (1 - candidates.is_window[:, None])
+    boxes = (
+        moved(candidates.boxes, outputs[:, 1:].lerp(candidates.margins, kept))
+        .clamp(min=0)
+        .minimum(size.repeat(2))
+    )
     boxes, logits = _merged(boxes, logits, settings)
     return torch.column_stack([boxes, (logits + settings.bias).sigmoid()])
 
@@ -56,5 +61,7 @@ def _merged(boxes: Tensor, logits: Tensor, settings: DenseSettings) -> tuple[Ten
     boxes, logits = boxes[likely], logits[likely]
     kept = nms(boxes, logits, settings.merged_iou)
     torch._check(kept.shape[0] > 0)
-    votes = ~(box_iou(boxes[kept], boxes) <= settings.voting_iou) * logits.sigmoid().square().clamp(min=1e-12)
+    votes = ~(box_iou(boxes[kept], boxes) <= settings.voting_iou) * (
+        logits.sigmoid() ** settings.voting_power
+    ).clamp(min=1e-20)
     return votes @ boxes / votes.sum(1, keepdim=True), logits[kept]

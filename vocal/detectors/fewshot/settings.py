@@ -69,10 +69,12 @@ class DenseSettings(Section):
     passed_over: float = 0.1  # the factor on the scores of the others
     head_share: float = 0.4  # of a rescored logit
     window_penalty: float = 1.5  # in that share
+    margin_share: float = 0.5  # of a proposal's move, which the examples' mean margins decide
     bias: float = -0.3  # on the rescorer's logit, so that the default threshold suits it
     least_logit: float = -7.0  # of a rescored candidate
     merged_iou: float = 0.45
     voting_iou: float = 0.55
+    voting_power: float = 4.0  # of a box's score
 
 
 class Settings(Section):
