@@ -80,3 +80,7 @@ class CachedEncoder:
             return embed(photo, boxes, tokens, *more)
         key = digest(self.key, photo_digest(photo), boxes.tolist(), sorted(tokens), more)
         return cached_tensor(key, lambda: embed(photo, boxes, tokens, *more))
+
+
+def uncached(encoder: Encoder) -> Encoder:
+    return encoder.inner if isinstance(encoder, CachedEncoder) else encoder

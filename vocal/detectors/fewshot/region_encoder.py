@@ -22,6 +22,7 @@ from vocal.detectors.tiles import Window, uncut
 from vocal.encoders import fine
 from vocal.encoders.appearance import WithAppearance
 from vocal.encoders.build import build_encoder, encoder_key
+from vocal.encoders.cached import uncached
 from vocal.encoders.dense import DenseEncoder
 from vocal.encoders.owl import Owl
 from vocal.encoders.protocol import Encoder, Tokens
@@ -112,17 +113,20 @@ class RegionEncoder:
         self, windows: list[Window], pictures: list[Image.Image], counts: Iterable[int], plan: SearchPlan
     ) -> list[View]:
         """For the views of some photos, of which each has one of `counts`."""
-        encoder, run, whole = self.encoder, self.runtime.in_batches, [not i for n in counts for i in range(n)]
+        encoder, run = uncached(self.encoder), self.runtime.in_batches
         paired = encoder.paired if isinstance(encoder, WithAppearance) else encoder
-        wanted = [
-            first or plan.settings.encoder_on_tiles or not isinstance(paired, DenseEncoder) for first in whole
-        ]
-        encoded = iter(paired.encode(list(compress(pictures, wanted))))
-        tokens = [next(encoded) if one else {} for one in wanted]
+        on_tiles = plan.settings.encoder_on_tiles or not isinstance(paired, DenseEncoder)
+        wanted = [on_tiles or not place for count in counts for place in range(count)]
+        encoded = iter(self.encoder.encode(list(compress(pictures, wanted)), plan.appearance))
+        tokens = [dict(next(encoded)) if one else {} for one in wanted]
         if plan.appearance and isinstance(encoder, WithAppearance):
-            maps = run(encoder.dino, pictures), run(partial(self.fine, encoder.dino.processor), pictures)
-            for own, *parts in zip(tokens, *maps, strict=True):
-                own["appearance"], own["fine"] = parts
+            rest = iter(
+                run(encoder.dino, [picture for picture, one in zip(pictures, wanted, strict=True) if not one])
+            )
+            for own, fine_map in zip(
+                tokens, run(partial(self.fine, encoder.dino.processor), pictures), strict=True
+            ):
+                own |= {"fine": fine_map} | ({} if "appearance" in own else {"appearance": next(rest)})
         return list(zip(windows, pictures, run(self.owl, pictures), tokens, strict=True))
 
     def pooled(self, views: list[View], settings: ViewSettings) -> RegionFeatures:
@@ -151,7 +155,7 @@ class RegionEncoder:
         if "paired" in tokens or "paired" not in whole_tokens:
             return self.encoder.embed_regions(picture, shares * torch.tensor(picture.size * 2), tokens)
         boxes = to_shares(to_photo(shares, window), all_of_it) * torch.tensor(whole.size * 2)
-        encoder = self.encoder
+        encoder = uncached(self.encoder)
         if not isinstance(encoder, WithAppearance):
             return encoder.embed_regions(whole, boxes, whole_tokens)
         own = encoder.embed_appearance(picture, shares * torch.tensor(picture.size * 2), tokens)
