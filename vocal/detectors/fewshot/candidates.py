@@ -33,6 +33,8 @@ class Candidates:
     inputs: Tensor  # (N, F): `SIDE_FEATURES` times left, top, right and bottom; scalars; the class's facts
     priors: Tensor  # (N,), the logits that the rescorer corrects
     is_window: Tensor  # (N,)
+    outranked: Tensor  # (N,): by how much another class's head beats this one's on the box
+    unusual: Tensor  # (N,): what the prior on shapes takes from its logit
     unproposed: Tensor  # from 0 to 1, as OWL-ViT's proposals miss the class's examples
     well_framed: Tensor  # from 0 to 1, as they fit them closely
     margins: Tensor  # (4,): from those proposals to the examples, outwards
@@ -119,12 +121,13 @@ def candidates_of(
     across, down = grids[:, :_SCORE_MAPS, 1:-1].mean(2), grids[:, :_SCORE_MAPS, :, 1:-1].mean(3)
     profiles = torch.stack([across, down, across.flip(2), down.flip(2)], 2)[..., : _GRID_BINS // 2]
     logits, objectness = scores.logits[nearest], photo.features.objectness[nearest].logit(1e-6)
+    lead = (logits - scores.rivals[nearest]).clamp(-4, 4)
     scalars = [
         is_window,
         overlap,
         logits,
         logits * overlap,
-        (logits - scores.rivals[nearest]).clamp(-4, 4),
+        lead,
         (logits - scores.logits.max()).clamp(min=-8),
         scores.starting[nearest],
         scores.named[nearest],
@@ -174,6 +177,8 @@ def candidates_of(
         inputs,
         priors + _PATTERN_WEIGHT * is_window * matching,
         is_window,
+        overlap * (-lead).clamp(min=0),
+        -overlap * shaped,
         search.unproposed,
         well_framed,
         margins,

@@ -35,7 +35,7 @@ from vocal.support.runtime import Runtime
 _matches = MemoryCache(10**6)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Weights:
     classes: ClassWeights
     dense: dict[int, DenseHead]  # by class
@@ -55,6 +55,7 @@ class FewShotModel(Model[RegionFeatures]):
         self.scorer, self.networks = scorer.requires_grad_(False), RegionEncoder(params, regions, runtime)
         # The pipeline scores a photo with many banks.
         self.regions_of = lru_cache(1)(lambda found: Regions.of(scorer, found.embeddings, found.objectness))
+        self._latest = lru_cache(1)(self._predict)  # an evaluation selects from a photo twice
         self.info = ModelInfo(
             runtime,
             identity_of(params),
@@ -100,7 +101,9 @@ class FewShotModel(Model[RegionFeatures]):
         )
 
     def predict(self, features: RegionFeatures, head: Head) -> Instances:
-        weights: Weights = head.weights
+        return self._latest(features, head.weights)
+
+    def _predict(self, features: RegionFeatures, weights: Weights) -> Instances:
         matches = {
             column: _matches(
                 (features, template.key),

@@ -45,6 +45,8 @@ def rescored(candidates: Candidates, rescorer: Weights, size: Tensor, settings: 
     # The rescorer errs too on a new field, so where proposals are good, their head keeps a share.
     unlearnt = candidates.priors - settings.window_penalty * candidates.is_window
     logits = outputs[:, 0].lerp(unlearnt, settings.head_share * (1 - candidates.unproposed))
+    logits = logits - settings.rival_weight * candidates.outranked
+    logits = logits + settings.shape_refund * candidates.unusual * (1 - candidates.unproposed)
     kept = settings.margin_share * candidates.well_framed * (1 - candidates.is_window[:, None])
     boxes = (
         moved(candidates.boxes, outputs[:, 1:].lerp(candidates.margins, kept))

@@ -69,8 +69,10 @@ class DenseSettings(Section):
     passed_over: float = 0.1  # the factor on the scores of the others
     head_share: float = 0.4  # of a rescored logit
     window_penalty: float = 1.5  # in that share
+    rival_weight: float = 1.5  # the heads tell look-alikes apart better than the rescorer does
+    shape_refund: float = 0.5  # objects in users' photos vary more in size than those of one dataset
     margin_share: float = 0.5  # of a proposal's move, which the examples' mean margins decide
-    bias: float = -0.3  # on the rescorer's logit, so that the default threshold suits it
+    bias: float = -0.7  # on the rescorer's logit, so that the default threshold suits it
     least_logit: float = -7.0  # of a rescored candidate
     merged_iou: float = 0.45
     voting_iou: float = 0.55
@@ -84,4 +86,4 @@ class Settings(Section):
     templates: TemplateSettings = TemplateSettings()
     nesting: Nesting | None = Nesting()
     nms_iou: float = 0.4
-    object_iou: float = 0.7  # far above that of a part with its whole, such as a wheel with a car
+    object_iou: float = 0.6  # far above that of a part with its whole, such as a wheel with a car

@@ -41,6 +41,7 @@ _BACKGROUND_BOXES, _NEAR_BOXES, _TOKENS = 2000, 30_000, 4000  # in all, so that 
 _TOKENS_A_PHOTO = 1024
 _TOUCHING_IOU, _MEASURED_IOU = 0.1, 0.4
 _ROWS = "boxes", "objectness", "embeddings"
+_COPY_WEIGHT = 0.1  # of a box in a smaller copy, where look-alikes are hard to tell apart
 _SHARPNESS = 4  # a box stands for an example by this power of their IoU
 _EXAMPLES_MEASURED = 100
 _EDGE_PIXELS = 2
@@ -77,12 +78,15 @@ def support_of(
 
     def features(photo: Photo, framed: bool) -> Features:
         found = extract([photo], SearchPlan(True, 1, settings.views))[0] if framed else extracted(photo)
-        rows = {name: getattr(found, name) for name in _ROWS}
+        rows = {name: getattr(found, name) for name in _ROWS} | {"copied": torch.zeros(len(found.boxes))}
         if settings.views.smaller_copies and tiles == 1 and not framed:
             (more,) = extract([copies := with_copies(photo, settings.views)], plan)
             kept, boxes = in_original(more.boxes, copies.size, photo.size)
-            added = {name: getattr(more, name)[kept] for name in _ROWS} | {"boxes": boxes}
-            rows = {name: torch.cat([rows[name], added[name]]) for name in _ROWS}
+            added = {name: getattr(more, name)[kept] for name in _ROWS} | {
+                "boxes": boxes,
+                "copied": torch.ones(len(boxes)),
+            }
+            rows = {name: torch.cat([rows[name], added[name]]) for name in rows}
         return _shuffled(rows, found, framed)
 
     def box_features(photo: Photo, box: Tensor, detailed: bool) -> Features:
@@ -112,7 +116,7 @@ def _thinned(features: Features, boxes: Tensor, photos: int, examples: int) -> F
     values, rows = box_iou(features["boxes"], boxes).topk(near, dim=0)
     kept[rows[values >= _TOUCHING_IOU]] = True
     tokens = features["tokens"][: math.ceil(_TOKENS / photos)].clone()
-    return features | {name: features[name][kept] for name in _ROWS} | {"tokens": tokens}
+    return features | {name: features[name][kept] for name in (*_ROWS, "copied")} | {"tokens": tokens}
 
 
 def training_set(support: SupportSet, networks: RegionEncoder, tiles: int) -> TrainingSet:
@@ -202,6 +206,7 @@ class _Sampler:
 
         best = overlaps.amax(0) if len(found) else torch.zeros(len(ids))
         shares = (overlaps >= best.clamp(_TOUCHING_IOU, SAME_OBJECT_IOU)) * overlaps**_SHARPNESS
+        shares *= _COPY_WEIGHT ** features["copied"][:, None]
         shares /= shares.sum(0).clamp(min=1e-12)
         if not framed:
             theirs = shares.T @ found
