@@ -28,7 +28,7 @@ from vocal.report.markdown import markdown_table
 from vocal.support.runtime import Runtime
 
 Find = Callable[[Image.Image], list[tuple[Any, ...]]]  # (class, score, x1, y1, x2, y2)
-_HEADER = "set", "photos", "tiles", "templates", "library AP50", "ONNX AP50", "time ratio", "export, CPU s"
+_HEADER = "set", "photos", "tiles", "library AP50", "ONNX AP50", "time ratio", "export, CPU s"
 
 
 def scored(find: Find, dataset: Dataset) -> tuple[float, float]:
@@ -73,7 +73,6 @@ def compared(dataset: Dataset, shots: int, views: int | None, float32: bool, fol
     return [
         len(images),
         bank.tiles**2 * (bank.tiles > 1),
-        len(bank.templates),
         library,
         exported,
         ratio,

@@ -13,8 +13,11 @@ def browser():
 
 
 @pytest.fixture
-def photos(tmp_path):
-    return folder_of_pairs(tmp_path / "photos")
+def photos(tmp_path, request):
+    """A test of Review gets enough photos for two pages of questions."""
+    return folder_of_pairs(
+        tmp_path / "photos", 16 if "review" in (request.node.name + " ".join(request.fixturenames)) else 6
+    )
 
 
 @pytest.fixture

@@ -17,12 +17,12 @@ from vocal.teach.labels import take_labels
 def test_a_dataset_gets_no_precision_and_gives_a_trainer_nothing_until_it_is_complete(
     tmp_path, owl_checkpoint, tabs
 ):
-    content = scenes.scenes(root := tmp_path / "set", range(1, 9), "{}.png")
+    content = scenes.scenes(root := tmp_path / "set", range(1, 26), "{}.png")
     content["categories"] = content["categories"][:1]
     content["annotations"] = [row | {"category_id": 1} for row in content["annotations"]]
     scenes.write_json(root / "labels.json", content)
     with serving(root, owl_checkpoint, prepare=lambda project: take_labels(project, None)) as api:
-        api("PUT", "threshold", {"threshold": 0.02})
+        api("PUT", "threshold", {"threshold": 0})
         page = tabs(api)
         rating = page.locator("#classes .known")
         expect(rating).to_contain_text("too few complete photos to tell its mistakes")
@@ -33,12 +33,12 @@ def test_a_dataset_gets_no_precision_and_gives_a_trainer_nothing_until_it_is_com
 
         page.get_by_role("button", name="Mark them complete").click()
         expect(page.locator("#offer")).to_be_hidden()
-        precision = api.settled(estimated=True)["classes"][0]["estimate"][2]["precision"]
+        precision = api.settled(estimated=True)["classes"][0]["estimate"][0]["precision"]
         expect(rating).to_contain_text(f"{int(precision + 0.5)}% right")
         page.get_by_role("button", name="Export").click()
         for name in ("YOLO dataset", "For Roboflow"):
             page.get_by_role("button", name=name).click()
-            expect(page.locator("#exported")).to_contain_text("6 photos to train on and 2 to validate on")
+            expect(page.locator("#exported")).to_contain_text("20 photos to train on and 5 to validate on")
         for name in ("Label Studio", "CVAT"):
             page.get_by_role("button", name=f"For {name}").click()
             expect(page.locator("#exported code")).to_contain_text(name.lower().replace(" ", "-"))
@@ -46,7 +46,7 @@ def test_a_dataset_gets_no_precision_and_gives_a_trainer_nothing_until_it_is_com
 
 def test_review_asks_about_no_part_of_a_confirmed_object(api, tabs):
     with_suggestions(api)
-    for photo in range(1, 6):
+    for photo in range(1, 16):
         api.say(photo, 1, LEFT)
     api.settled()
     page = tabs(api)

@@ -64,7 +64,7 @@ def test_undo_after_the_last_card_returns_to_it(api, review, patient):
 def test_undo_in_review_of_an_answer_without_a_card_opens_its_photo(api, review):
     api.say(3, 1, LEFT)
     press(review, "z")
-    expect(review.locator("#photo-name")).to_have_text("4 of 6 · 4.png")
+    expect(review.locator("#photo-name")).to_have_text("4 of 16 · 4.png")
     expect(review.locator("#boxes .stepped")).to_be_visible()
 
 
