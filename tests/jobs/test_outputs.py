@@ -20,6 +20,7 @@ from tests.detectors.test_library import noise
 from vocal.jobs.resume_file import RESUME_FILE, resume_file
 from vocal.jobs.search import Search
 from vocal.project.studies import run as studies
+from vocal.project.studies.plans import Study
 from vocal.support.errors import VocalError
 from vocal.support.files import scratch_path, write_table
 from vocal.support.outputs import OutputFolder, keeping_earlier, output_folder
@@ -372,7 +373,7 @@ def test_a_study_keeps_an_earlier_or_edited_report(tmp_path, monkeypatch):
         start=lambda name, *_: finished.update({name: "done"}),
         waiting=str,
     )
-    study = SimpleNamespace(rows=lambda _: {("a",): {}}, repeats=1, tables=lambda results, _: str(results))
+    study = Study(rows=lambda _: {("a",): {}}, repeats=1, tables=lambda results, _: str(results))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(studies, "STUDIES", {"x": study})
     monkeypatch.setattr(studies, "load_params", dict)
