@@ -15,9 +15,11 @@ from vocal.bank.align import BankBuilder
 from vocal.bank.episodes import Loaders, draw_episode
 from vocal.bank.folder_instances import FolderInstances
 from vocal.encoders.build import build_encoder
+from vocal.evaluation.bootstrap import RESAMPLED
 from vocal.formats.datasets.prepare import prepare_data
 from vocal.params import DataParams, EncoderParams, VisionParams
 from vocal.project.params_file import parse_params, read_yaml
+from vocal.report.intervals import add_intervals, alignment_gain
 from vocal.report.summary import summary
 from vocal.support.errors import VocalError
 from vocal.support.runtime import Runtime
@@ -127,4 +129,6 @@ def test_a_released_detector_stands_beside_the_row_with_its_training_data(values
     }
     images = pl.DataFrame({"scored": [True], "dataset": ["lvis"]})
     params = profile("lvis-released", centernet2=values)
-    assert row in summary({"lvis": {"text": figures}}, {}, {"before": None}, images, params)
+    add_intervals(accuracy := {"lvis": {"text": figures | {"AP50": 1.0}}}, RESAMPLED.to_frame())
+    alignment = {"alpha": 0.5, "gain": alignment_gain(accuracy["lvis"])}
+    assert row in summary(accuracy, alignment, {}, {"before": None}, images, params)
