@@ -32,8 +32,8 @@ def exported(tmp_path, tool, complete=True, names=NAMES):
         Image.new("RGB", (width, 50)).save(path)
         result = PhotoResult(file, width, 50, [Detection(name, 0.5, box)])
         photos.append(ExportedPhoto(path, result, int(complete), complete, split))
-    write_for_tool(tool, photos, names, OutputFolder(tmp_path / "out", "detect"))
-    return tmp_path / "out"
+    write_for_tool(tool, photos, names, OutputFolder(tmp_path / "out", "detect"), tool)
+    return tmp_path / "out" / tool
 
 
 def width_of(path):

@@ -105,6 +105,7 @@ def test_a_trainer_gets_only_complete_photos_but_vocal_learns_from_the_others_to
         "train/1.png",
         "valid/2.png",
     ]
+    assert not list(roboflow.rglob("*.jsonl"))  # Roboflow's importer would read it as labels
     classes, negatives = classes_shown(told["path"])
     assert [len(entry.examples) for entry in classes] == [4, 1, 0] and not negatives
 

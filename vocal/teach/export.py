@@ -74,12 +74,13 @@ def dataset(project: Project, form: DatasetForm, ready: Ready | None) -> dict[st
         raise VocalError("no photo is complete yet, and a trainer takes every unmarked object for background")
     if not photos:
         raise VocalError("there is no box to export yet")
+    folder = "dataset" if form == "roboflow" else ""  # its importer fails on the output record, a JSONL file
     with _writing:  # the project's lock keeps other processes out
         out = OutputFolder(project.folder / form, "teach")
         # The answers are no part of the run, or each export would leave another copy of the photos.
         out.begin(digest(names, threshold, sorted(project.photo_set.names)))
         if form in TOOL_FILES:
-            write_for_tool(form, list(photos.values()), names, out)
+            write_for_tool(form, list(photos.values()), names, out, folder)
         else:
             files = (_coco if form == "coco" else _yolo)(list(photos.values()), names)
             _write(out, files | {RECORD_FILE: _record(photos, said)}, list(photos.values()))
@@ -90,7 +91,7 @@ def dataset(project: Project, form: DatasetForm, ready: Ready | None) -> dict[st
     if form == "roboflow" and splits["val"] == splits["train"]:  # a lone photo is in one folder
         splits["val"] = []
     return {
-        "path": str(out.root),
+        "path": str(out.root / folder),
         "moved": moved,
         "confirmed": sum(photo.confirmed for photo in photos.values()),
         "suggested": sum(len(photo.result.detections) - photo.confirmed for photo in photos.values()),
