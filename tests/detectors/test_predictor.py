@@ -49,12 +49,9 @@ def detector(request, batched):
 
 
 def test_a_batch_gives_what_each_photo_gives_alone(detector, monkeypatch):
-    photos = (
-        PHOTOS if detector.tiles == 1 else [PHOTOS[2], noise(6, (640, 480))]
-    )  # windows within a token tie
-    together = list(detector.detect_many(photos, 0.005, cache=False))
+    together = list(detector.detect_many(PHOTOS, 0, cache=False))
     monkeypatch.setattr(Runtime, "batch_size", 1)
-    for found, alone in zip(together, detector.detect_many(photos, 0.005, cache=False), strict=True):
+    for found, alone in zip(together, detector.detect_many(PHOTOS, 0, cache=False), strict=True):
         assert_same(rows(found), rows(alone), rel=0.01)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
+from torchvision.ops import box_area
 
 from vocal.distill.pool import Labelled
 
@@ -72,7 +73,7 @@ class Crops:
         objects = photo.objects.clone()
         whole = objects[:, :4] * torch.tensor(size * 2) - torch.tensor([left, top] * 2)
         objects[:, :4] = whole.clamp(0, crop)
-        visible = _areas(objects) / _areas(whole).clamp(min=1e-6)
+        visible = box_area(objects[:, :4]) / box_area(whole).clamp(min=1e-6)
         objects[:, 5] *= (visible / (2 * _VISIBLE)).clamp(max=1)
         objects = objects[visible > _VISIBLE / 2]
         if len(self._photos) < _FEW_PHOTOS:
@@ -103,10 +104,6 @@ class Crops:
         added = photo.objects.clone()
         whole = added[:, :4].clone()
         added[:, :4] = whole.maximum(patch[:2].repeat(2)).minimum(patch[2:].repeat(2))
-        added = added[_areas(added) > _VISIBLE * _areas(whole)]
+        added = added[box_area(added[:, :4]) > _VISIBLE * box_area(whole)]
         added[:, :4] = (added[:, :4] - patch[:2].repeat(2)) * size + place[:2].repeat(2)
         return torch.cat([objects, added])
-
-
-def _areas(rows: Tensor) -> Tensor:
-    return (rows[:, 2:4] - rows[:, :2]).prod(1)

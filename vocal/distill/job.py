@@ -52,7 +52,8 @@ def distill(
         if len(photos) < _FEWEST_PHOTOS:
             _check_count(len(photos))
         training, held_out = _split(photos)
-        names, side = teacher.names, side_for(_checked_objects(training, teacher.names))
+        _check_objects(training, teacher.names)
+        names, side = teacher.names, side_for(training)
         network, state = trained(training, len(names), side, steps, runtime)
         result = student_bank(network, names, side, sorted(photo.size for photo in photos)[len(photos) // 2])
         with tempfile.TemporaryDirectory() as temporary:
@@ -121,7 +122,7 @@ def _split(photos: list[Labelled]) -> tuple[list[Labelled], list[Labelled]]:
     return [one for i, one in enumerate(photos) if i not in held], [photos[i] for i in sorted(held)]
 
 
-def _checked_objects(photos: list[Labelled], names: list[str]) -> list[Labelled]:
+def _check_objects(photos: list[Labelled], names: list[str]) -> None:
     counts = torch.cat([one.sure[:, 4] for one in photos]).long().bincount(minlength=len(names)).tolist()
     if not any(counts):
         raise VocalError("the teacher finds no object in these photos; teach it more, or lower its threshold")
@@ -131,4 +132,3 @@ def _checked_objects(photos: list[Labelled], names: list[str]) -> list[Labelled]
         warn(
             f"the teacher finds few objects of {abridge(rare, 20)}, so the student will learn little of them"
         )
-    return photos
