@@ -70,6 +70,7 @@ SWITCHES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "no-head": _without_heads,
     "no-tiles": lambda: patch.object(support, "tiles_for", lambda *_: 1),
     "no-rescorer": _without_dense_heads,
+    "no-crops": lambda: patch.object(fit_bank.DenseFitter, "crop_heads", lambda *_: ()),
     "no-nesting": lambda: _with_settings(nesting=None),
     "no-copies": lambda: _with_settings(views=ViewSettings(smaller_copies=False)),
     "no-siglip": lambda: _blanked(slice(0, 768), "text"),

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 import torch
+from PIL import Image
 
 from benchmarks.findings.inputs import Inputs
 from vocal.bank.align import BankBuilder
@@ -20,6 +21,7 @@ from vocal.detectors.frozen.train import train_scorer
 from vocal.detectors.selection import select
 from vocal.evaluation.average_precision import Scorer
 from vocal.formats.datasets.tables import DETECTIONS
+from vocal.formats.lazy_photo import Photo
 from vocal.language.mentions import find_mentions, synonym_shares
 from vocal.language.synonyms import HELD_OUT, NAMES, synonym_wordings
 from vocal.params import Params
@@ -81,7 +83,7 @@ def _detections(model: DetrModel, bank: Bank, classifier: str, inputs: Inputs, l
         features = DetrFeatures(
             **vars(stored), windows=torch.empty(0, 6), overlaps=torch.empty(0, len(stored.boxes))
         )
-        instances = model.predict(features, head)
+        instances = model.predict(features, head, Photo(Image.Image))  # DETR's scores need no pixels
         kept, classes, scores = select(instances, head, model.info.score_floor, limit, True)
         found = zip(
             classes.tolist(),

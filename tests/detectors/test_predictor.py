@@ -119,7 +119,7 @@ class ChannelModel(Model):
     def prepare(self, bank):
         return Head(torch.eye(3)[:, ["RGB".index(name) for name in bank.names]], SearchPlan())
 
-    def predict(self, features, head):
+    def predict(self, features, head, photo):
         return Instances(features, head.weights * torch.tensor([[0.875], [0.75], [0.25]]))
 
 

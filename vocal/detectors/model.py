@@ -100,8 +100,8 @@ class Model(ABC, Generic[Features]):
         """The costly step, for a batch."""
 
     @abstractmethod
-    def predict(self, features: Features, head: Head) -> Instances:
-        """The cheap step."""
+    def predict(self, features: Features, head: Head, photo: Photo) -> Instances:
+        """The cheap step. The photo is decoded only if its `image` is read."""
 
     def fit(self, given: Given, base: Bank | None, extract: Extract) -> Bank:
         """With a `base`, `given` starts with `given_in(base)`."""

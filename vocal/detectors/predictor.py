@@ -78,7 +78,10 @@ class Predictor:
     ) -> Found:
         size = extracted.photo.size
         with self.model.info.runtime.exclusive():
-            parts = {window: self.model.predict(part, self.head) for window, part in extracted.parts.items()}
+            parts = {
+                window: self.model.predict(part, self.head, extracted.photo.crop(window))
+                for window, part in extracted.parts.items()
+            }
             instances = _joined(parts, size)
             rows, classes, scores = select(
                 instances, self.head, threshold, limit or instances.scores.numel(), all_labels

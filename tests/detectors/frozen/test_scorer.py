@@ -44,7 +44,7 @@ def detr_scores(scorer, classifier, boxes, objectness, embeddings, extras=0, win
     overlaps = nested(boxes[firm:], boxes[:firm])
     features = DetrFeatures(boxes, objectness, embeddings, torch.tensor(windows).view(-1, 6), overlaps)
     model = DetrModel(scorer, Runtime("float32", torch.device("cpu")))
-    return model.predict(features, Head(scorer.prepare_classifier(classifier), SearchPlan())).scores
+    return model.predict(features, Head(scorer.prepare_classifier(classifier), SearchPlan()), None).scores
 
 
 def test_each_strategy_and_a_paraphrase_change_the_weights_and_a_rerun_does_not():

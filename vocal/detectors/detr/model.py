@@ -86,7 +86,7 @@ class DetrModel(Model[DetrFeatures]):
         head = super().prepare(bank)
         return replace(head, weights=self._scorer.prepare_classifier(head.weights))
 
-    def predict(self, features: DetrFeatures, head: Head) -> Instances:
+    def predict(self, features: DetrFeatures, head: Head, photo: Photo) -> Instances:
         """A window counts for its own class alone, and only where the classifier uses examples."""
         classifier, windows = head.weights, features.windows
         own = (windows[:, 5:] == torch.arange(len(classifier.vision))) & classifier.vision.any(1).cpu()

@@ -1,15 +1,24 @@
-"""A dense head for each class that has boxed examples, as rows for `Classifier.extras`."""
+"""A dense head and a crop head for each class that has boxed examples, as rows for `Classifier.extras`."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from vocal.detectors.fewshot.dense_fit import TokenSpace, anchors_of, token_classifier, window_filter
+from vocal.detectors.fewshot.crop_fit import CLASSES_AT_ONCE, crop_heads
+from vocal.detectors.fewshot.dense_fit import (
+    BoxedExample,
+    TokenSpace,
+    anchors_of,
+    token_classifier,
+    window_filter,
+)
 from vocal.detectors.fewshot.samples import ALL_CLASSES, Samples, TrainingSet
 from vocal.detectors.fewshot.settings import DenseSettings
+from vocal.support.cache import digest
 from vocal.support.memory_cache import remembered
 
 _MOST_COUNTED = 30  # the rescorer has met no more examples than this
@@ -23,6 +32,29 @@ class DenseFitter:
     def _space(self) -> TokenSpace:
         return TokenSpace(self._samples.tokens.float())
 
+    def crop_heads(self, class_ids: list[int], labels: Tensor) -> Iterator[tuple[int, dict[str, Tensor]]]:
+        """For those classes' rows. A large vocabulary is fitted in groups."""
+        listed = {i: self._examples(i, labels)[1] for i in class_ids}
+        listed = {i: own for i, own in listed.items() if any("crops" in one.features for one in own)}
+        count = math.ceil(len(listed) / CLASSES_AT_ONCE)
+        for group in (list(listed)[first::count] for first in range(count)):
+            classes = [[one for one in listed[i] if "crop" in one.features] for i in group]
+            barred = (own for i, own in self._training.refused if i in (*group, ALL_CLASSES))
+            refused = sorted(
+                (own["crop"] for own in barred if "crop" in own), key=lambda row: row.numpy().tobytes()
+            )
+            key = tuple(map(_key_of, classes)), digest(*(row.numpy().tobytes() for row in refused))
+            heads = remembered(key, crop_heads, classes, refused)
+            yield from (
+                (i, {name: rows[place] for name, rows in heads.items()}) for place, i in enumerate(group)
+            )
+
+    def _examples(self, class_id: int, labels: Tensor) -> tuple[list[int], list[BoxedExample]]:
+        """Their places, and they themselves in an order that does not depend on how they were given."""
+        boxed = self._training.boxed
+        ids = [index for index in torch.nonzero(labels == class_id)[:, 0].tolist() if index in boxed]
+        return ids, sorted((boxed[index] for index in ids), key=lambda one: (one.photo, one.box.tolist()))
+
     def fit(self, class_id: int, labels: Tensor, named: Tensor) -> dict[str, Tensor] | None:
         """`labels` (M,) are the examples' classes, or -1. `named` (N,) is OWL-ViT's logit for its name.
 
@@ -34,16 +66,14 @@ class DenseFitter:
             self._settings,
             labels.tolist(),
         )
-        ids = [index for index in boxed if classes[index] == class_id]
-        examples = sorted((boxed[index] for index in ids), key=lambda one: (one.photo, one.box.tolist()))
+        ids, examples = self._examples(class_id, labels)
         if not any("bins" in one.features for one in examples):
             return None
         negatives = [one.features["tokens"] for i, one in boxed.items() if classes[i] not in (class_id, -1)]
-        negatives += [tokens for i, tokens in self._training.refused if i in (class_id, ALL_CLASSES)]
+        negatives += [own["tokens"] for i, own in self._training.refused if i in (class_id, ALL_CLASSES)]
         rows = torch.stack([self._space.mean.half(), *negatives])
         tokens, held_out = token_classifier(examples, rows, self._space, settings)
-        key = settings, tuple((one.photo, *one.box.tolist(), len(one.features)) for one in examples)
-        windows = dict(remembered(key, window_filter, examples, settings))
+        windows = dict(remembered((settings, _key_of(examples)), window_filter, examples, settings))
         anchors, spread = anchors_of(examples, settings)
 
         logits = torch.stack([samples.objectness.logit(1e-6), named], 1)
@@ -63,3 +93,7 @@ class DenseFitter:
             "facts": torch.tensor(list(map(float, facts))),
         }
         return tokens | windows | own | {"dense_examples": torch.tensor(float(len(examples)))}
+
+
+def _key_of(examples: list[BoxedExample]) -> tuple[Any, ...]:
+    return tuple((one.photo, *one.box.tolist(), len(one.features)) for one in examples)

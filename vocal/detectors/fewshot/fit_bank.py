@@ -89,11 +89,16 @@ class HeadFitter:
             checked.classifier.examples,
         )
         searched = torch.tensor(float(self.scorer.networks.get("regions", {}).get("templates", True)))
-        for column, class_id in enumerate(ids):
+        heads = {}
+        for column in range(len(ids)):
             stored = 0 if counts is None else counts[column] - (checked.given == column).sum()
             if (labels == column).sum() >= stored and (head := dense.fit(column, labels, named[:, column])):
-                for name, part in (head | {"searched": searched}).items():
-                    extras.setdefault(name, part.new_zeros(len(extras["bias"]), *part.shape))[class_id] = part
+                heads[column] = head | {"searched": searched}
+        for column, head in [*heads.items(), *dense.crop_heads(list(heads), labels)]:
+            for name, part in head.items():
+                if name not in extras:
+                    extras[name] = part.new_zeros(len(extras["bias"]), *part.shape)
+                extras[name][ids[column]] = part
 
     def without_samples(self) -> "HeadFitter":
         """It fits no head, and gives a bank all else."""

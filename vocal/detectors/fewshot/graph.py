@@ -10,8 +10,10 @@ from typing import Any
 import torch
 from PIL import Image
 from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d
 from torchvision.ops import nms
 
+from vocal.detectors.fewshot.crop_features import centred, crop_network, crops_of, reduction_for
 from vocal.detectors.fewshot.region_encoder import RegionEncoder
 from vocal.detectors.fewshot.scoring import shapes_of
 from vocal.detectors.fewshot.views import picture_of, windows_of
@@ -73,6 +75,7 @@ class DetectorGraph(nn.Module):
             network.processor = _Processor(network.processor, self._parts)
         used += [networks.fine] if len(used) == 3 else []  # it takes DINOv2's processor
         self.networks = nn.ModuleList([scorer, *(network.model for network in used)])
+        self.crops = crop_network(torch.device("cpu")) if head.weights.cropped else None
         self.eval()
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -90,9 +93,16 @@ class DetectorGraph(nn.Module):
         torch._check(features.boxes.shape[0] > 0)
         size = torch.stack([torch.scalar_tensor(image.shape[axis], dtype=torch.float32) for axis in (1, 0)])
         stretch = (size / torch.tensor(usual)).repeat(2)
+
+        def read(boxes: Tensor) -> Tensor:
+            assert self.crops
+            factor = reduction_for(usual)
+            pixels = avg_pool2d(centred(image), factor) if factor > 1 else centred(image)
+            return self.crops(crops_of(pixels, boxes * stretch / factor))
+
         # Overlaps and margins are the same in the usual photo's pixels. Only a box's shape is not.
         found = self._predict(
-            features, self._windows, shapes_of(features.boxes * stretch, size.prod().sqrt())
+            features, self._windows, shapes_of(features.boxes * stretch, size.prod().sqrt()), read
         )
         assert found.labels is not None
         scores = found.scores.gather(1, found.labels[:, None])[:, 0]

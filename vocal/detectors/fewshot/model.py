@@ -1,10 +1,12 @@
 """The default detector as a `Model`."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import torch
+from cachetools import LRUCache, cached
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -12,8 +14,10 @@ from vocal.bank.bank import Bank, Template
 from vocal.bank.build import EmbeddingSpace
 from vocal.bank.extend import bank_of
 from vocal.detectors.fewshot.candidates import Candidates
+from vocal.detectors.fewshot.crop_features import PhotoCrops
 from vocal.detectors.fewshot.fit_bank import HeadFitter
 from vocal.detectors.fewshot.graph import DetectorGraph
+from vocal.detectors.fewshot.refining import ReadCrops, refined
 from vocal.detectors.fewshot.region_encoder import RegionEncoder, RegionFeatures
 from vocal.detectors.fewshot.rescoring import class_candidates, rescored
 from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits, labels_of, shapes_of
@@ -39,6 +43,7 @@ _matches = MemoryCache(10**6)
 class Weights:
     classes: ClassWeights
     dense: dict[int, DenseHead]  # by class
+    cropped: list[int]  # those of them that have a crop head
     rescorer: dict[str, Tensor]
     templates: dict[int, Template]  # of a bank of version 2
     settings: Settings
@@ -55,7 +60,8 @@ class FewShotModel(Model[RegionFeatures]):
         self.scorer, self.networks = scorer.requires_grad_(False), RegionEncoder(params, regions, runtime)
         # The pipeline scores a photo with many banks.
         self.regions_of = lru_cache(1)(lambda found: Regions.of(scorer, found.embeddings, found.objectness))
-        self._latest = lru_cache(1)(self._predict)  # an evaluation selects from a photo twice
+        # An evaluation selects from a photo twice.
+        self._latest = cached(LRUCache(1), lambda *given: given[:2], threading.Lock())(self._predict)
         self.info = ModelInfo(
             runtime,
             identity_of(params),
@@ -92,7 +98,8 @@ class FewShotModel(Model[RegionFeatures]):
         ids = classifier.extras.get("dense_examples", torch.empty(0)).nonzero()[:, 0].tolist()
         dense = {i: DenseHead.of(classifier.extras, i, settings.dense) for i in ids}
         classes = ClassWeights.of(self.scorer, classifier, settings.score)
-        weights = Weights(classes, dense, bank.rescorer, bank.templates, settings)
+        cropped = classifier.extras.get("crop_usual", torch.empty(0)).nonzero()[:, 0].tolist()
+        weights = Weights(classes, dense, cropped, bank.rescorer, bank.templates, settings)
         plan = SearchPlan(
             bool(classifier.vision.any()) or "weights" in classifier.extras, bank.tiles, settings.views
         )
@@ -100,10 +107,10 @@ class FewShotModel(Model[RegionFeatures]):
             weights, plan, settings.nms_iou, settings.object_iou, partial(self._graph, bank), settings.nesting
         )
 
-    def predict(self, features: RegionFeatures, head: Head) -> Instances:
-        return self._latest(features, head.weights)
+    def predict(self, features: RegionFeatures, head: Head, photo: Photo) -> Instances:
+        return self._latest(features, head.weights, photo)
 
-    def _predict(self, features: RegionFeatures, weights: Weights) -> Instances:
+    def _predict(self, features: RegionFeatures, weights: Weights, photo: Photo) -> Instances:
         matches = {
             column: _matches(
                 (features, template.key),
@@ -116,7 +123,13 @@ class FewShotModel(Model[RegionFeatures]):
             for column, template in weights.templates.items()
         }
         shapes = shapes_of(features.boxes, features.side)
-        return instances_of(features, features.windows, self.regions_of(features), shapes, matches, weights)
+
+        def read(boxes: Tensor) -> Tensor:
+            return PhotoCrops(photo.image, self.info.runtime.device)(boxes)
+
+        return instances_of(
+            features, features.windows, self.regions_of(features), shapes, matches, read, weights
+        )
 
     def candidates(self, features: RegionFeatures, weights: Weights) -> Iterator[tuple[int, Candidates]]:
         regions, settings = self.regions_of(features), weights.settings.dense
@@ -126,14 +139,14 @@ class FewShotModel(Model[RegionFeatures]):
         own = FewShotModel(self.scorer, Runtime("float32", torch.device("cpu")))  # its networks are changed
         head = own.prepare(bank)
 
-        def predict(features: RegionFeatures, windows: list, shapes: Tensor) -> Instances:
+        def predict(features: RegionFeatures, windows: list, shapes: Tensor, read: ReadCrops) -> Instances:
             weights: Weights = head.weights
             matches = {
                 i: find_windows(windows, features.maps, t, weights.settings)
                 for i, t in weights.templates.items()
             }
             regions = Regions.of(own.scorer, features.embeddings, features.objectness)
-            return instances_of(features, windows, regions, shapes, matches, weights)
+            return instances_of(features, windows, regions, shapes, matches, read, weights)
 
         return DetectorGraph(own.networks, own.scorer, head, predict, usual)
 
@@ -144,6 +157,7 @@ def instances_of(
     regions: Regions,
     shapes: Tensor,
     matches: dict[int, Tensor],
+    read: ReadCrops,
     weights: Weights,
 ) -> Instances:
     """The proposals, then the boxes that count for one class alone: rescored ones, and templates' matches."""
@@ -159,6 +173,8 @@ def instances_of(
             factors[i] = settings.passed_over
         for i, found in class_candidates(features, windows, regions, classes, weights.dense, settings):
             own[i], factors[i] = rescored(found, weights.rescorer, size, settings), 0.0
+        if cropped := {i: own[i] for i in weights.cropped if not factors[i]}:
+            own |= refined(cropped, classes.extras, read, size, weights.settings.crops)
         scores, margins = scores * torch.tensor(factors), margins * torch.tensor(factors).ceil()[:, None]
     return Instances(
         torch.cat([features.boxes, *(found[:, :4] for found in own.values())]),

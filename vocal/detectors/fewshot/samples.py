@@ -45,4 +45,4 @@ class TrainingSet:
     tiles: int
     usual_photo: tuple[int, int] | None
     boxed: dict[int, BoxedExample] = field(default_factory=dict)  # by their place among the M examples
-    refused: list[tuple[int, Tensor]] = field(default_factory=list)  # boxed negatives: the class, the tokens
+    refused: list[tuple[int, dict[str, Tensor]]] = field(default_factory=list)  # boxed negatives, by class

@@ -79,10 +79,23 @@ class DenseSettings(Section):
     voting_power: float = 4.0  # of a box's score
 
 
+class CropSettings(Section):
+    """For the crop heads."""
+
+    most: int = 48  # crops a photo
+    least_score: float = 0.03
+    shared_iou: float = 0.6  # boxes that overlap so far share a crop
+    weight: float = 4.5  # on a head's output, in the logit
+    neutral_share: float = 0.55  # of the output on a held-out example; it changes no score
+    share_range: tuple[float, float] = (-0.2, 1.1)
+    move_share: float = 0.7
+
+
 class Settings(Section):
     views: ViewSettings = ViewSettings()
     score: ScoreSettings = ScoreSettings()
     dense: DenseSettings = DenseSettings()
+    crops: CropSettings = CropSettings()
     templates: TemplateSettings = TemplateSettings()
     nesting: Nesting | None = Nesting()
     nms_iou: float = 0.4

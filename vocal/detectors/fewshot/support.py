@@ -19,6 +19,7 @@ from vocal.bank.bank import Bank
 from vocal.bank.embed import embed_example
 from vocal.bank.support_set import EncodedExample, Features, PhotoEncoder, SupportSet, encode_support, encoded
 from vocal.classes import Example
+from vocal.detectors.fewshot.crop_features import PhotoCrops
 from vocal.detectors.fewshot.dense_fit import BoxedExample
 from vocal.detectors.fewshot.example_features import example_features
 from vocal.detectors.fewshot.region_encoder import RegionEncoder, RegionFeatures
@@ -72,6 +73,8 @@ def support_of(
     def whole(photo: Photo) -> Image.Image:
         return picture_of(photo.image, (0, 0, *photo.size), settings.views)
 
+    crops = lru_cache(1)(lambda photo: PhotoCrops(photo.image, networks.runtime.device))
+
     def embed(photo: Photo, box: Tensor, seed: int) -> Tensor:
         scaled = box * whole(photo).width / photo.size[0]
         return embed_example(networks.encoder, whole(photo), scaled, extracted(photo).tokens, seed)
@@ -91,7 +94,9 @@ def support_of(
 
     def box_features(photo: Photo, box: Tensor, detailed: bool) -> Features:
         found = extracted(photo)
-        return example_features(found, box, detailed, settings.dense) if found.maps.numel() else {}
+        if not found.maps.numel():
+            return {}
+        return example_features(found, box, detailed, settings.dense) | crops(photo).of_example(box, detailed)
 
     encoder = PhotoEncoder(
         digest(networks.key, plan.key, settings.dense), embed, features, box_features, _thinned
@@ -142,9 +147,7 @@ def training_set(support: SupportSet, networks: RegionEncoder, tiles: int) -> Tr
         for index, one in enumerate(examples)
         if one.features
     }
-    refused = [
-        (i, one.features["tokens"]) for own in photos.values() for i, one in own.negatives if one.features
-    ]
+    refused = [(i, one.features) for own in photos.values() for i, one in own.negatives if one.features]
     return TrainingSet(sampler.samples(labels), tiles, sampler.usual_photo, boxed, refused)
 
 

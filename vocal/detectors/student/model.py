@@ -88,7 +88,7 @@ class StudentModel(Model[tuple[Tensor, Tensor]]):
         images = (torch.from_numpy(np.array(photo.image)).to(self.info.runtime.device) for photo in photos)
         return [(boxes.cpu(), scores.cpu()) for boxes, scores in map(self._graph.cells, images)]
 
-    def predict(self, features: tuple[Tensor, Tensor], head: Head) -> Instances:
+    def predict(self, features: tuple[Tensor, Tensor], head: Head, photo: Photo) -> Instances:
         boxes, scores = features
         return Instances(boxes, scores, scores.argmax(1))
 

@@ -1,15 +1,14 @@
 """MobileNetV3, a light feature pyramid, and a dense head at one stride."""
 
 import math
-from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from vocal.encoders.fine import mobilenet
+from vocal.encoders.folded import folded
 
 STRIDE, _MULTIPLE = 8, 32
 _WIDTH, _STAGES, _PRIOR = 64, (40, 112, 160), 0.01
@@ -47,7 +46,7 @@ def _block(kernel: int) -> nn.Sequential:
 class StudentNetwork(nn.Module):
     def __init__(self, classes: int, pretrained: bool) -> None:
         super().__init__()
-        whole = _folded(mobilenet(pretrained))
+        whole = folded(mobilenet(pretrained))
         self.frozen = nn.Sequential(whole.conv_stem, whole.bn1, *whole.blocks[:2]).requires_grad_(False)
         self.stages = nn.ModuleList([whole.blocks[2], nn.Sequential(*whole.blocks[3:5]), whole.blocks[5]])
         self.laterals = nn.ModuleList(
@@ -80,13 +79,3 @@ def cell_centres(rows: int, columns: int, device: torch.device) -> Tensor:
     """(rows * columns, 2), as x and y in pixels."""
     ys, xs = ((torch.arange(count, device=device) + 0.5) * STRIDE for count in (rows, columns))
     return torch.stack(torch.broadcast_tensors(xs[None], ys[:, None]), 2).flatten(0, 1)
-
-
-def _folded(backbone: Any) -> Any:
-    """Its batch norms go into the convolutions. Their statistics stay ImageNet's, and it runs faster."""
-    for module in list(backbone.modules()):
-        for (first, conv), (second, norm) in pairwise(list(module.named_children())):
-            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                setattr(module, first, fuse_conv_bn_eval(conv, norm))
-                setattr(module, second, norm.act)
-    return backbone

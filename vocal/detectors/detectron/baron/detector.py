@@ -43,7 +43,7 @@ class BaronModel(Model[BaronRegions]):
     def extract_features(self, photos: Sequence[Photo], plan: SearchPlan) -> list[BaronRegions]:
         return [self._regions(photo.image) for photo in photos]
 
-    def predict(self, features: BaronRegions, head: Head) -> Instances:
+    def predict(self, features: BaronRegions, head: Head, photo: Photo) -> Instances:
         logits = SCALE * features.embeddings @ head.weights.weights.T + self._bias
         return Instances(features.boxes, logits.sigmoid())
 

@@ -78,5 +78,5 @@ class CenterNet2Model(Model[CascadeRegions]):
             CascadeRegions(self._network, fitted(p.image, side).pixels, count, p.size[::-1]) for p in photos
         ]
 
-    def predict(self, features: CascadeRegions, head: Head) -> Instances:
+    def predict(self, features: CascadeRegions, head: Head, photo: Photo) -> Instances:
         return Instances(features.boxes, features.scores(head.weights.weights.T), masks=features.masks)
