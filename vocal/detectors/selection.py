@@ -35,10 +35,25 @@ def select(
     return rows[order], classes[order], scores[order]
 
 
+def traceable_select(boxes: Tensor, scores: Tensor, labels: Tensor, head: Head) -> tuple[Tensor, Tensor]:
+    """As `select` with one label an object and no floor, for `torch.export`: the rows and their scores.
+
+    `boxes` (N, 4) are in [0, 1]. `batched_nms` branches on the count, and cannot be traced.
+    """
+    rows = nms(boxes + 2 * labels[:, None], scores, head.nms_iou)
+    rows = rows[nms(boxes[rows], scores[rows], head.object_iou)]
+    if not head.nesting:
+        return rows, scores[rows]
+    lowered, order = without_nested(boxes[rows], scores[rows], labels[rows], head.nesting).sort(
+        descending=True
+    )
+    return rows[order], lowered
+
+
 def without_nested(boxes: Tensor, scores: Tensor, classes: Tensor, nesting: Nesting) -> Tensor:
     """The lowered scores (N,). Only a better box lowers one, so a threshold changes no score above it."""
     areas, better = (
-        box_area(boxes).clamp(min=1e-6),
+        box_area(boxes).clamp(min=1e-12),
         (scores > scores[:, None]) & (classes == classes[:, None]),
     )
     inside = intersections(boxes, boxes) > nesting.share * areas[:, None]

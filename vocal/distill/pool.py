@@ -80,12 +80,12 @@ def labelled(sources: Sequence[Source], teacher: Search, done: ResumeFile) -> li
     search, photos = Search(teacher.detector, _UNLIKELY * threshold), []
     pictures = ((source, picture) for source in sources for picture in source.pictures())
     for source, picture in progress(pictures, "Labelling", sum(source.count for source in sources)):
-        if not (entry := done.get(key := digest(search.key, photo_digest(picture)))):
-            skipped = source.answers.complete
-            entry = entry_of(picture, [] if skipped else next(search([picture], cache=source.every is None)))
-            if not skipped:
-                done.set(key, entry)
-        objects = _objects(result_of("", entry).detections, source.answers, names, threshold)
+        found = []
+        if not source.answers.complete:
+            if not (entry := done.get(key := digest(search.key, photo_digest(picture)))):
+                done.set(key, entry := entry_of(picture, next(search([picture], cache=source.every is None))))
+            found = result_of("", entry).detections
+        objects = _objects(found, source.answers, names, threshold)
         size = picture.size
         objects[:, :4] /= torch.tensor(size * 2)
         picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))

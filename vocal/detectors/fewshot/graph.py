@@ -11,14 +11,13 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
-from torchvision.ops import nms
 
 from vocal.detectors.fewshot.crop_features import centred, crop_network, crops_of, reduction_for
 from vocal.detectors.fewshot.region_encoder import RegionEncoder
 from vocal.detectors.fewshot.scoring import shapes_of
 from vocal.detectors.fewshot.views import picture_of, windows_of
 from vocal.detectors.model import Head, Instances
-from vocal.detectors.selection import with_margins, without_nested
+from vocal.detectors.selection import traceable_select, with_margins
 from vocal.encoders.appearance import WithAppearance
 from vocal.encoders.dense import DenseEncoder
 from vocal.encoders.resize import resized
@@ -106,13 +105,7 @@ class DetectorGraph(nn.Module):
         )
         assert found.labels is not None
         scores = found.scores.gather(1, found.labels[:, None])[:, 0]
-        # As `select`, whose `batched_nms` branches on the count and cannot be traced.
-        best = nms(found.boxes / max(usual) + 2 * found.labels[:, None], scores, self._head.nms_iou)
-        best = best[nms(found.boxes[best], scores[best], self._head.object_iou)]
-        best = best[scores[best] > LEAST_SCORE]
-        boxes, scores, labels = found.boxes[best], scores[best], found.labels[best]
-        if self._head.nesting:
-            scores, order = without_nested(boxes, scores, labels, self._head.nesting).sort(descending=True)
-            boxes, labels = boxes[order], labels[order]
+        best, scores = traceable_select(found.boxes / max(usual), scores, found.labels, self._head)
+        boxes, labels = found.boxes[best], found.labels[best]
         boxes, kept = with_margins(boxes, labels, found.margins, usual), scores > LEAST_SCORE
         return (boxes * stretch).minimum(size.repeat(2))[kept], scores[kept], labels[kept]

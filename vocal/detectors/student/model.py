@@ -1,15 +1,16 @@
 """A student as a `Model`. Its bank holds the whole network."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torchvision.ops import nms
 
 from vocal.bank.bank import Bank, Classifier, InputWeights
-from vocal.detectors.model import Extract, Head, Instances, Model, ModelInfo, SearchPlan
+from vocal.detectors.model import Extract, Head, Instances, Model, ModelInfo, Nesting, SearchPlan
+from vocal.detectors.selection import traceable_select
 from vocal.detectors.student.network import StudentNetwork, resized
 from vocal.formats.given import Given
 from vocal.formats.lazy_photo import Photo
@@ -18,7 +19,8 @@ from vocal.support.errors import VocalError
 from vocal.support.runtime import Runtime
 
 _IDENTITY = "of a student from `vocal distill`"
-_LEAST_SCORE, _NMS_IOU, _OBJECT_IOU = 0.02, 0.5, 0.7
+_LEAST_SCORE = 0.02
+_HEAD = Head(None, SearchPlan(False), nms_iou=0.45, object_iou=0.6, nesting=Nesting(inner=0.5, outer=0.6))
 
 
 def student_bank(network: StudentNetwork, names: list[str], side: int, usual_photo: tuple[int, int]) -> Bank:
@@ -72,9 +74,8 @@ class StudentGraph(nn.Module):
         boxes, by_class = self.cells(image)
         scores, labels = by_class.max(1)
         longer = torch.scalar_tensor(torch.sym_max(image.shape[0], image.shape[1]), dtype=torch.float32)
-        best = nms(boxes / longer + 2 * labels[:, None], scores, _NMS_IOU)
-        best = best[nms(boxes[best], scores[best], _OBJECT_IOU)]
-        return boxes[best], scores[best], labels[best]
+        best, scores = traceable_select(boxes / longer, scores, labels, _HEAD)
+        return boxes[best], scores, labels[best]
 
 
 class StudentModel(Model[tuple[Tensor, Tensor]]):
@@ -96,4 +97,4 @@ class StudentModel(Model[tuple[Tensor, Tensor]]):
         _refuse()
 
     def prepare(self, bank: Bank) -> Head:
-        return Head(None, SearchPlan(False), _NMS_IOU, _OBJECT_IOU, lambda _: StudentGraph(bank))
+        return replace(_HEAD, traceable=lambda _: StudentGraph(bank))
