@@ -77,9 +77,7 @@ def speed(out: Path, photo: Path) -> None:
     boxes, scores, _ = ours.run(None, {"image": pixels})
     own = np.array([one.box for one in student.detect(picture)]).reshape(-1, 4)
     apart = np.abs(own - boxes[scores > student.threshold]).max(initial=0)
-    print(
-        f"{exported.stat().st_size / 10**6:.1f} MB; its {len(own)} boxes are within {apart:.3f} px of PyTorch's"
-    )
+    print(f"{exported.stat().st_size / 10**6:.1f} MB; {len(own)} boxes, within {apart:.3f} px of PyTorch's")
 
 
 if __name__ == "__main__":

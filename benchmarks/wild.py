@@ -1,7 +1,7 @@
 """The default detector on datasets from other fields, as `vocal evaluate` scores it, beside plain OWL-ViT."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
@@ -40,9 +40,14 @@ def best_f1(evaluation: Evaluation) -> float:
     return float((200 * hits.cumsum() / (np.arange(len(hits)) + 1 + len(evaluation.objects))).max(initial=0))
 
 
-def scored(dataset: Dataset, classes: list[GivenClass], wrong: frozenset[str] = frozenset()) -> Figures:
+def scored(
+    dataset: Dataset,
+    classes: list[GivenClass],
+    wrong: frozenset[str] = frozenset(),
+    unlabelled: Sequence[str] = (),
+) -> Figures:
     """With the percent of the `wrong` examples that are named to the user, and of the others."""
-    detector = Detector(cast(Any, classes))
+    detector = Detector(cast(Any, classes), unlabelled=unlabelled)
     evaluation, doubts = evaluate_detector(detector, dataset), "\n".join(detector.doubts)
     figures = evaluation.figures | {"best_F1": best_f1(evaluation)}
     labels = [f"{given.name}: the example {example.label}" for given in classes for example in given.examples]
@@ -53,6 +58,13 @@ def scored(dataset: Dataset, classes: list[GivenClass], wrong: frozenset[str] = 
 
 def with_boxes(shots: int, dataset: Dataset, seed: int) -> Figures:
     return scored(dataset, classes_of(dataset, shots, seed)[0])
+
+
+def with_unlabelled(dataset: Dataset, seed: int) -> Figures:
+    """By names, with the training photos."""
+    return scored(
+        dataset, classes_of(dataset, 0, seed)[0], unlabelled=dataset.images.filter("train")["path"].to_list()
+    )
 
 
 def with_all_boxes(dataset: Dataset, seed: int) -> Figures:
@@ -99,6 +111,7 @@ def with_plain_owl(shots: int, dataset: Dataset, seed: int) -> Figures:
 
 RUNS: dict[str, Callable[[Dataset, int], Figures]] = {
     "names": partial(with_boxes, 0),
+    "unlabelled": with_unlabelled,
     "one": partial(with_boxes, 1),
     "five": partial(with_boxes, _SHOTS),
     "all": with_all_boxes,
@@ -108,7 +121,7 @@ RUNS: dict[str, Callable[[Dataset, int], Figures]] = {
     "owl-names": partial(with_plain_owl, 0),
     "owl-guided": partial(with_plain_owl, _SHOTS),
 }
-_WITHOUT_DRAWS = ("names", "all", "owl-names")
+_WITHOUT_DRAWS = ("names", "unlabelled", "all", "owl-names")
 
 
 def draws_of(dataset: Dataset, run: str, draws: int, tuning: bool) -> Iterator[tuple[Dataset, int]]:

@@ -27,7 +27,7 @@ from vocal.evaluation.held_out import DetectMany, trials
 from vocal.formats.detections import Detection, MaskedDetection, TrackedDetection
 from vocal.formats.drawing import with_detections
 from vocal.formats.examples import Pictures
-from vocal.formats.given import FilePath, Given
+from vocal.formats.given import FilePath, Given, Photos
 from vocal.formats.lazy_photo import Photo, identity_of
 from vocal.formats.masks import encoded
 from vocal.formats.photos import as_photo, photos_in, require_one_page
@@ -57,7 +57,10 @@ class Detector:
     `negatives` are pictures that show none of the classes, or a dict from a name to pictures that do not
     show that class. There, a picture without a box means all that is in the photo, besides its examples.
 
-    `bank` is a file from `save`, in place of all the above. `model` names the OWL-ViT or OWLv2 that finds
+    `unlabelled` is a folder or a list of photos like those to search. Classes without examples learn from
+    them what they look like there.
+
+    `bank` is a file from `save`, in place of the classes. `model` names the OWL-ViT or OWLv2 that finds
     the boxes, or DETR. `checkpoint` is a trained `frozen` or `centernet2` detector to use instead. `device`
     is "cpu", "cuda", "cuda:N" or "mps"; the default is a GPU if there is one.
 
@@ -73,12 +76,13 @@ class Detector:
         examples: FilePath | Mapping[str, Pictures] | None = None,
         negatives: Pictures | Mapping[str, Pictures] | None = None,
         vocabulary: FilePath | None = None,
+        unlabelled: Photos | None = None,
         bank: FilePath | None = None,
         checkpoint: FilePath | None = None,
         model: FilePath | None = None,
         device: str | torch.device | None = None,
     ) -> None:
-        given = Given().plus(classes, examples, negatives, vocabulary)
+        given = Given().plus(classes, examples, negatives, vocabulary, unlabelled)
         if bool(given.classes) == (bank is not None) or (given.negatives and not given.classes):
             raise VocalError(
                 "give either a bank, or at least one class through classes, examples or vocabulary"
@@ -91,6 +95,8 @@ class Detector:
             warn_of(self.doubts)
         else:
             self._predictor  # noqa: B018, to refuse a bank for other networks now
+            if given.unlabelled:
+                self.add(unlabelled=given.unlabelled)
 
     @staticmethod
     def names_in(bank: FilePath) -> list[str]:
@@ -183,7 +189,7 @@ class Detector:
 
     def detect_many(
         self,
-        photos: FilePath | Iterable[PhotoSource],
+        photos: Photos,
         threshold: float | None = None,
         *,
         all_labels: bool = False,
@@ -250,14 +256,15 @@ class Detector:
         examples: FilePath | Mapping[str, Pictures] | None = None,
         negatives: Pictures | Mapping[str, Pictures] | None = None,
         vocabulary: FilePath | None = None,
+        unlabelled: Photos | None = None,
     ) -> None:
-        """Learn more classes, examples or negatives. After an error, the detector is as it was.
+        """Learn more classes, examples, negatives or photos. After an error, the detector is as it was.
 
         The result is that of giving them all at once. A bank from the pipeline or from an earlier release
         has no support set, so there the stored heads are blended with new ones.
         """
         known = set(self.doubts)
-        self._fit(self._given.plus(classes, examples, negatives, vocabulary))
+        self._fit(self._given.plus(classes, examples, negatives, vocabulary, unlabelled))
         warn_of([doubt for doubt in self.doubts if doubt not in known])
 
     def refit(
@@ -266,6 +273,7 @@ class Detector:
         negatives: Sequence[Example],
         kept: Mapping[str, str],
         on_photo: OnPhoto | None = None,
+        unlabelled: Photos | None = None,
     ) -> "Detector":
         """A new detector on the same networks, for a caller that keeps the examples and may take some back.
 
@@ -280,12 +288,10 @@ class Detector:
             self._device,
         )
         other._model, other._threshold = self._model, self._threshold
-        other._fit(other._given.plus(classes, None, cast(Pictures, negatives), None), on_photo)
+        other._fit(other._given.plus(classes, None, cast(Pictures, negatives), None, unlabelled), on_photo)
         return other
 
-    def questions(
-        self, photos: FilePath | Iterable[PhotoSource], count: int = 12
-    ) -> list[tuple[Any, Detection]]:
+    def questions(self, photos: Photos, count: int = 12) -> list[tuple[Any, Detection]]:
         """The (photo, detection) pairs whose yes or no would teach the most. None is answered yet."""
         predictor, given = self._predictor, self._given
         answers, searched = answers_in(given), map(Photo.of, progress(photos_in(photos), "Searching"))

@@ -25,7 +25,7 @@ def force_float32(monkeypatch):
 
 def command(*arguments):
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as ended:
-        patch.setattr(sys, "argv", ["vocal", *arguments])
+        patch.setattr(sys, "argv", ["vocal", *map(str, arguments)])
         cli.main()
     assert not ended.value.code, ended.value.code
 

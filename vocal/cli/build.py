@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from vocal.cli.options import Checkpoint, Classes, Device, Examples, Model, Negatives, VocabularyFile
+from vocal.cli.options import (
+    Checkpoint,
+    Classes,
+    Device,
+    Examples,
+    Model,
+    Negatives,
+    Unlabelled,
+    VocabularyFile,
+)
 from vocal.support.outputs import keeping_earlier
 
 
@@ -16,6 +25,7 @@ def build(
     out: Annotated[Path, typer.Option(metavar="FILE")] = Path("bank.pt"),
     checkpoint: Checkpoint = None,
     negatives: Negatives = None,
+    unlabelled: Unlabelled = None,
     model: Model = None,
     device: Device = None,
 ) -> None:
@@ -30,6 +40,7 @@ def build(
             examples=examples,
             vocabulary=vocabulary,
             negatives=negatives,
+            unlabelled=unlabelled,
             checkpoint=checkpoint,
             model=model,
             device=device,

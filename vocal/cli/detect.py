@@ -14,6 +14,7 @@ from vocal.cli.options import (
     Examples,
     Model,
     Negatives,
+    Unlabelled,
     VocabularyFile,
 )
 from vocal.support.errors import VocalError
@@ -49,6 +50,7 @@ def detect(
     out: Annotated[Path, typer.Option(metavar="DIR")] = Path("detections"),
     checkpoint: Checkpoint = None,
     negatives: Negatives = None,
+    unlabelled: Unlabelled = None,
     model: Model = None,
     all_labels: Annotated[
         bool, typer.Option("--all-labels", help="Every label that fits an object.")
@@ -88,6 +90,7 @@ def detect(
             examples=examples,
             vocabulary=vocabulary,
             negatives=negatives,
+            unlabelled=unlabelled,
             bank=bank,
             checkpoint=checkpoint,
             model=model,
@@ -104,7 +107,9 @@ def detect(
     with output_folder(out, "detect") as folder:
         if live:
             detect_live(search, live, options, export, folder)
-        elif ray is None:
-            DetectJob(list(map(Path, paths)), folder, export, options).run(search, bool(sam))
+            return
+        job = DetectJob(list(map(Path, paths)), folder, export, options)
+        if ray is None:
+            job.run(search, bool(sam))
         else:
-            DetectJob(list(map(Path, paths)), folder, export, options).run_on_cluster(search, ray, workers)
+            job.run_on_cluster(search, ray, workers)

@@ -11,7 +11,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from vocal.classes import MAX_EXAMPLES
-from vocal.cli.options import BankFile, Checkpoint, Model
+from vocal.cli.options import BankFile, Checkpoint, Model, Unlabelled
 from vocal.support.cache import digest
 from vocal.support.errors import VocalError, recording_warnings, warn_of
 from vocal.support.outputs import output_folder
@@ -47,6 +47,7 @@ def evaluate(
     ] = None,
     checkpoint: Checkpoint = None,
     model: Model = None,
+    unlabelled: Unlabelled = None,
 ) -> None:
     """Build a detector from a dataset's training photos, and score it on the others."""
     if bank and shots is not None:
@@ -66,7 +67,12 @@ def evaluate(
 
         classes, negatives = ([], []) if bank else classes_of(dataset, shots, seed)
         detector = Detector(
-            cast(Any, classes), negatives=cast(Any, negatives), bank=bank, checkpoint=checkpoint, model=model
+            cast(Any, classes),
+            negatives=cast(Any, negatives),
+            unlabelled=unlabelled,
+            bank=bank,
+            checkpoint=checkpoint,
+            model=model,
         )
         evaluation = evaluate_detector(detector, dataset)
         drawn = None if bank else {entry.name: entry.examples for entry in classes}
@@ -82,9 +88,8 @@ def evaluate(
         given = {None: "all training boxes", 0: "names alone"}.get(
             shots, f"up to {shots} boxes a class (seed {seed})"
         )
-        setting = (
-            f"From {f'the bank {bank.name}' if bank else given}, on {evaluation.figures['photos']} photos."
-        )
+        given = (f"the bank {bank.name}" if bank else given) + " and unlabelled photos" * bool(unlabelled)
+        setting = f"From {given}, on {evaluation.figures['photos']} photos."
         figures = {"version": 1, "shots": shots, "seed": seed} | evaluation.figures
         page = evaluation_page(evaluation, dataset, path.absolute().name, setting)
         text = json.dumps(figures, indent=2, ensure_ascii=False) + "\n"

@@ -11,6 +11,10 @@ Examples = Annotated[
     typer.Option(metavar="DIR", help="A labelled dataset, or a folder of cut-outs a class."),
 ]
 Negatives = Annotated[Path | None, typer.Option(metavar="DIR", help="Photos that show none of the classes.")]
+Unlabelled = Annotated[
+    Path | None,
+    typer.Option(metavar="PHOTOS", help="Photos like those to search, for classes without examples."),
+]
 BankFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Classes from `vocal build`.")]
 Model = Annotated[
     str | None, typer.Option(metavar="NAME", help="An OWL-ViT, an OWLv2 or DETR, for the boxes.")

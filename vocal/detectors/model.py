@@ -124,6 +124,10 @@ def fit_vectors(info: ModelInfo, given: Given, base: Bank | None, finish: FitHea
     """The aligned bank, for a model that keeps nothing of the examples' photos."""
     if given.negatives or any(entry.negatives for entry in given.classes):
         raise VocalError("this detector cannot learn from negatives; the default one, on OWL-ViT, can")
+    if given.unlabelled:
+        raise VocalError(
+            "this detector cannot learn from unlabelled photos; the default one, on OWL-ViT, can"
+        )
     space, key = info.space(), digest(info.key(), info.identity)
 
     tokens = lru_cache(1)(lambda photo: space.encoder.encode([photo.image])[0])

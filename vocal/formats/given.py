@@ -9,22 +9,26 @@ from vocal.classes import (
     MAX_EXAMPLES,
     Example,
     GivenClass,
+    PhotoSource,
     merged,
     name_key,
     split_list,
     with_short_names_apart,
 )
 from vocal.formats.examples import Pictures, as_examples, classes_shown
+from vocal.formats.photos import as_photo, photos_in
 from vocal.formats.vocabularies.read import read_vocabulary
 from vocal.support.errors import VocalError, abridge
 
 FilePath = str | PathLike[str]
+Photos = FilePath | Iterable[PhotoSource]  # a folder, or its photos
 
 
 @dataclass(frozen=True)
 class Given:
     classes: list[GivenClass] = field(default_factory=list)
     negatives: list[Example] = field(default_factory=list)  # of them all
+    unlabelled: list[PhotoSource] = field(default_factory=list)
 
     def plus(
         self,
@@ -32,6 +36,7 @@ class Given:
         examples: FilePath | Mapping[str, Pictures] | None,
         negatives: Pictures | Mapping[str, Pictures] | None,
         vocabulary: FilePath | None,
+        unlabelled: Photos | None = None,
     ) -> "Given":
         """The arguments are `Detector`'s."""
         given = self.classes + (read_vocabulary(Path(vocabulary)) if vocabulary is not None else [])
@@ -55,4 +60,7 @@ class Given:
             unwanted += as_examples(negatives, "negatives")
         if len(unwanted) > 2 * MAX_EXAMPLES:
             raise VocalError(f"there are more negatives than the limit of {2 * MAX_EXAMPLES:,}")
-        return Given(merged(given), unwanted)
+        listed = [] if unlabelled is None else photos_in(unlabelled)
+        # An array is copied now, since a camera may fill its buffer again.
+        photos = [one if isinstance(one, str | PathLike) else as_photo(one) for one in listed]
+        return Given(merged(given), unwanted, [*self.unlabelled, *photos])

@@ -22,6 +22,7 @@ from vocal.teach.tally import Tally
 
 _BATCH_SECONDS, _REVIEW_SECONDS = 4.0, 1.0
 _FEWEST_REVIEWED, _MOST_REVIEWED = 12, 200  # photos
+_FEWEST_UNLABELLED, _UNLABELLED = 8, 24
 
 
 @dataclass
@@ -58,6 +59,7 @@ class HeadTrainer:
         self._wanted: deque[str] = deque(maxlen=2)  # photos that a tab waits for
         self._tried: Said | None = None
         self._backlog, self._batch = photos_to_learn(project.answers.said), 2
+        self._unlabelled: dict[int, list[str]] = {}  # by the number of tiles
         self._in_hand = 0  # photos that have left the backlog, for the fit that is under way
 
     @property
@@ -152,6 +154,8 @@ class HeadTrainer:
             job = self._analyse_wanted
         elif self._backlog:
             job = self._learn_more
+        elif self._has_new_unlabelled():
+            job = self._choose_unlabelled
         if job:
             with self.priority.urgent(), self.reporting():
                 job()
@@ -182,11 +186,37 @@ class HeadTrainer:
             given, kept = examples.given, {self._start.names[i]: name for i, name in examples.kept.items()}
             fit = None
             if said.classes:
-                detector = self._start.refit(given.classes, given.negatives, kept, self._counter(photos))
+                unlabelled = (
+                    [] if all(entry.examples for entry in given.classes) else self._unlabelled_photos()
+                )
+                detector = self._start.refit(
+                    given.classes, given.negatives, kept, self._counter(photos), unlabelled
+                )
                 fit = Fit(said, examples, detector, detector.unreadable_names)
             self.fit, self.error = fit, None
         finally:
             self._tried, self.progress = said, None
+
+    def _unlabelled_photos(self) -> list[Path]:
+        photo_set = self.project.photo_set
+        names = list(filter(photo_set.size, self._unlabelled.get(self.detector.tiles, [])))
+        return list(map(photo_set.source, names)) if len(names) >= _FEWEST_UNLABELLED else []
+
+    def _has_new_unlabelled(self) -> bool:
+        """Whether enough photos are analysed by now for the classes without examples to learn from."""
+        fit, photo_set = self.fit, self.project.photo_set
+        if not fit or not fit.detector.learns_from_negatives or fit.detector.tiles in self._unlabelled:
+            return False
+        enough = max(_FEWEST_UNLABELLED, min(_UNLABELLED, len(photo_set.names) - len(photo_set.faults)))
+        return len(self.analysed) >= enough and not all(fit.detector.examples.values())
+
+    def _choose_unlabelled(self) -> None:
+        tiles = self.detector.tiles
+        self._unlabelled[tiles] = sorted(self.analysed.copy())[:_UNLABELLED]
+        try:
+            self._refit()
+        except VocalError:  # they are too alike
+            self._unlabelled[tiles] = []
 
     def _counter(self, photos: set[str]) -> Callable[[object, int], None]:
         """Starts `progress`, which the result moves on."""

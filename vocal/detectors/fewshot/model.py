@@ -24,6 +24,7 @@ from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits
 from vocal.detectors.fewshot.settings import THRESHOLD, Settings
 from vocal.detectors.fewshot.support import support_of, training_set
 from vocal.detectors.fewshot.templates import find_windows
+from vocal.detectors.fewshot.unlabelled import with_cluster_heads
 from vocal.detectors.fewshot.windows import DenseHead
 from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.detectors.model import Extract, Head, Instances, Model, ModelInfo, SearchPlan
@@ -81,6 +82,7 @@ class FewShotModel(Model[RegionFeatures]):
         samples = training_set(support, self.networks, tiles)
         fitter = HeadFitter(self.scorer, settings, [(list(range(len(given.classes))), samples)])
         bank = bank_of(support, base, self.info.space(), fitter)
+        bank = with_cluster_heads(bank, base, given.unlabelled, self.scorer, extract)
         return replace(bank, rescorer=base.rescorer) if base and base.rescorer else bank
 
     def prepare(self, bank: Bank) -> Head:
@@ -100,9 +102,8 @@ class FewShotModel(Model[RegionFeatures]):
         classes = ClassWeights.of(self.scorer, classifier, settings.score)
         cropped = classifier.extras.get("crop_usual", torch.empty(0)).nonzero()[:, 0].tolist()
         weights = Weights(classes, dense, cropped, bank.rescorer, bank.templates, settings)
-        plan = SearchPlan(
-            bool(classifier.vision.any()) or "weights" in classifier.extras, bank.tiles, settings.views
-        )
+        appearance = classifier.vision.any() or classifier.extras.keys() & {"weights", "cluster_weights"}
+        plan = SearchPlan(bool(appearance), bank.tiles, settings.views)
         return Head(
             weights, plan, settings.nms_iou, settings.object_iou, partial(self._graph, bank), settings.nesting
         )

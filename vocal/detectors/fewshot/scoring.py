@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import linear, logsigmoid
 
 from vocal.bank.bank import Classifier
 from vocal.detectors.fewshot.region_encoder import OBJECTNESS_OFFSET
@@ -102,6 +102,11 @@ def fitted_logits(regions: Regions, shapes: Tensor, weights: ClassWeights) -> Te
     logits, fitted = starting_logits(regions, weights), weights.extras
     whole_frame = (_FRAME_SHARPNESS * shapes[:, :1].clamp(max=0)).exp() * ~weights.aligned.vision.any(1)
     logits = logits - weights.settings.whole_frame_penalty * whole_frame
+    if "cluster_weights" in fitted:
+        end, width = weights.aligned.vision.shape[1], fitted["cluster_weights"].shape[1]
+        logits = logits + linear(
+            regions.embeddings[:, end - width : end], fitted["cluster_weights"], fitted["cluster_bias"]
+        )
     if "weights" not in fitted:
         return logits
     shaped = shape_logits(shapes, fitted["usual_shape"], fitted["shape_precision"], weights.settings)

@@ -1,0 +1,71 @@
+"""Adding to a bank what its classes without examples learn from unlabelled photos."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from vocal.bank.bank import Bank
+from vocal.classes import PhotoSource
+from vocal.detectors.fewshot.clusters import cluster_heads
+from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits, shapes_of
+from vocal.detectors.fewshot.settings import Settings
+from vocal.detectors.frozen.scorer import CosineScorer
+from vocal.detectors.model import Extract, SearchPlan
+from vocal.formats.lazy_photo import Photo
+from vocal.support.errors import VocalError, warn_once
+from vocal.support.progress import progress
+
+_KEYS = "cluster_weights", "cluster_bias"
+_MOST_PHOTOS = 64
+
+
+def with_cluster_heads(
+    bank: Bank, base: Bank | None, photos: Sequence[PhotoSource], scorer: CosineScorer, extract: Extract
+) -> Bank:
+    """Without `photos`, the classes of the `base` keep theirs. A class with examples has none."""
+    fused = bank.classifiers["multimodal"]
+    wanted, stored = ~fused.vision.any(1), base.classifiers["multimodal"].extras if base else {}
+    plain = replace(fused, extras={name: part for name, part in fused.extras.items() if name not in _KEYS})
+    parts: Sequence[Tensor] = ()
+    if photos and not wanted.any():
+        warn_once("every class has examples, so the unlabelled photos are not used")
+    elif photos:
+        settings = Settings(**bank.settings)
+        classes = ClassWeights.of(scorer, plain, settings.score)
+        parts = cluster_heads(
+            _scored(photos, SearchPlan(True, bank.tiles, settings.views), classes, scorer, extract)
+        )
+    elif _KEYS[0] in stored and wanted.any():
+        added = len(wanted) - len(stored[_KEYS[0]])
+        parts = [
+            torch.cat([stored[key], stored[key].new_zeros(added, *stored[key].shape[1:])]) for key in _KEYS
+        ]
+    heads = {
+        key: (part.movedim(0, -1) * wanted).movedim(-1, 0) for key, part in zip(_KEYS, parts, strict=False)
+    }
+    return replace(
+        bank, classifiers=bank.classifiers | {"multimodal": replace(plain, extras=plain.extras | heads)}
+    )
+
+
+def _scored(
+    photos: Sequence[PhotoSource],
+    plan: SearchPlan,
+    classes: ClassWeights,
+    scorer: CosineScorer,
+    extract: Extract,
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    count = min(len(photos), _MOST_PHOTOS)
+    for place in progress(range(count), "Encoding the unlabelled photos"):
+        try:
+            (found,) = extract([Photo.of(photos[place * len(photos) // count])], plan)
+        except VocalError as error:
+            warn_once(f"skipped {error}")
+            continue
+        if not (width := found.maps.shape[2] // 2):
+            raise VocalError("unlabelled photos need DINOv2, and this detector has no `encoder.appearance`")
+        regions = Regions.of(scorer, found.embeddings, found.objectness)
+        logits = fitted_logits(regions, shapes_of(found.boxes, found.side), classes)
+        yield found.boxes, logits, regions.embeddings[:, len(scorer.centre) - width : len(scorer.centre)]
