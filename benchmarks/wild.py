@@ -81,8 +81,8 @@ def with_cut_outs(dataset: Dataset, seed: int) -> Figures:
     )
 
 
-def with_wrong_boxes(every_class: bool, dataset: Dataset, seed: int) -> Figures:
-    """Two of five examples are other classes' objects, in every class or in one."""
+def with_two_wrong(dataset: Dataset, seed: int, every_class: bool) -> tuple[list[GivenClass], frozenset[str]]:
+    """Two of five examples are other classes' objects, in every class or in one. With their labels."""
     classes, rng, wrong = classes_of(dataset, _SHOTS, seed)[0], random.Random(seed), set()
     spare = [given.examples[_SHOTS:] for given in classes_of(dataset, None, seed)[0]]
     for index in range(len(classes)) if every_class else [rng.randrange(len(classes))]:
@@ -90,7 +90,11 @@ def with_wrong_boxes(every_class: bool, dataset: Dataset, seed: int) -> Figures:
         if len(others) >= _WRONG and len((given := classes[index]).examples) == _SHOTS:
             given.examples[-_WRONG:] = rng.sample(others, _WRONG)
             wrong |= {f"{given.name}: the example {example.label}" for example in given.examples[-_WRONG:]}
-    return scored(dataset, classes, frozenset(wrong))
+    return classes, frozenset(wrong)
+
+
+def with_wrong_boxes(every_class: bool, dataset: Dataset, seed: int) -> Figures:
+    return scored(dataset, *with_two_wrong(dataset, seed, every_class))
 
 
 def with_plain_owl(shots: int, dataset: Dataset, seed: int) -> Figures:

@@ -304,3 +304,16 @@ def test_networks_that_do_not_load_are_reported_and_answers_still_count(photos, 
         assert "broken.pt: " in until(lambda: api("GET", "state")["error"])
         teach_both(api)
         assert len(api("GET", "photos/0")["boxes"]) == 2
+
+
+def test_a_class_without_examples_learns_from_the_folders_other_photos(tmp_path, owl_checkpoint):
+    with serving(folder := folder_of_pairs(tmp_path / "many", 9), owl_checkpoint) as api:
+        api("POST", "classes", {"names": "mug, cup"})
+        api.settled()
+        learnt, plain = (
+            vocal.Detector("mug, cup", unlabelled=photos, checkpoint=owl_checkpoint).detect(
+                folder / "1.png", 0
+            )
+            for photos in (folder, None)
+        )
+        assert api.session.trainer.detector.detect(folder / "1.png", 0) == learnt != plain
