@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import NamedTuple
+from xml.etree import ElementTree
 
 import msgspec
 
@@ -32,7 +33,9 @@ def _rows(repository: Repository, path: PurePosixPath) -> list[list[str]]:
 
 def _yolo(repository: Repository, photo: PurePosixPath, size: Size) -> list[Box]:
     boxes = []
-    for label, *cells in _rows(repository, photo.parent.with_name("labels") / f"{photo.stem}.txt"):
+    for label, *cells in _rows(
+        repository, PurePosixPath(str(photo).replace("images/", "labels/")).with_suffix(".txt")
+    ):
         values = [float(cell) for cell in cells]
         if len(values) == 4:
             x, y, width, height = values
@@ -55,6 +58,27 @@ def _coco(repository: Repository, photo: PurePosixPath, size: Size) -> list[Box]
     return boxes
 
 
+def _voc(repository: Repository, photo: PurePosixPath, size: Size) -> list[Box]:
+    path = PurePosixPath(repository.source.label_folder or photo.parent, f"{photo.stem}.xml")
+    return [
+        _from_pixels(
+            one.findtext("name", ""),
+            [float(one.findtext(f"bndbox/{side}", "")) for side in ("xmin", "ymin", "xmax", "ymax")],
+            size,
+        )
+        for one in ElementTree.fromstring(repository.read(str(path))).iter("object")
+    ]
+
+
+def within(box: Box, size: Size, window: tuple[int, int, int, int]) -> Box:
+    """As fractions of a window of a photo of this size."""
+    left, top, right, bottom = window
+    corners = [
+        share * side - start for share, side, start in zip(box[1:], size * 2, (left, top) * 2, strict=True)
+    ]
+    return _from_pixels(box.label, corners, (right - left, bottom - top))
+
+
 def _deeppcb(repository: Repository, photo: PurePosixPath, size: Size) -> list[Box]:
     folder = photo.parent.with_name(f"{photo.parent.name}_not")
     rows = _rows(repository, folder / f"{photo.stem.removesuffix('_test')}.txt")
@@ -70,5 +94,6 @@ def _from_pixels(label: str, corners: list[float], size: Size) -> Box:
 _READERS: dict[str, Callable[[Repository, PurePosixPath, Size], list[Box]]] = {
     "yolo": _yolo,
     "coco": _coco,
+    "voc": _voc,
     "deeppcb": _deeppcb,
 }

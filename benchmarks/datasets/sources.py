@@ -22,12 +22,17 @@ class Source(msgspec.Struct, forbid_unknown_fields=True):
     commit: str
     licence: dict[str, str]  # what each file of the repository says of it
     credit: str
-    label_format: Literal["yolo", "coco", "deeppcb"]
+    label_format: Literal["yolo", "coco", "voc", "deeppcb"]
     classes: dict[str, str]  # the name for each of the source's class numbers
     choice: str  # how the photos were chosen
     cautions: str
     train: list[str]
     val: list[str]
+    group: Literal["tuning", "fields"] = "tuning"  # no setting is chosen on the second
+    label_folder: str | None = None  # if VOC's files are not beside the photos
+    window: tuple[int, int, int, int] | None = None  # the part of each photo that is kept
+    size: tuple[int, int] | None = None  # to which that is resized
+    jpeg_quality: int = 90
 
     @property
     def splits(self) -> dict[str, list[str]]:

@@ -9,12 +9,12 @@ from typing import Any
 import polars as pl
 from PIL import Image
 
-from benchmarks.datasets.labels import Box, Size, read_boxes
+from benchmarks.datasets.labels import Box, Size, read_boxes, within
 from benchmarks.datasets.sources import Repository, Source
 from vocal.support.files import write_json, write_text
 from vocal.support.progress import progress
 
-_MAX_SIDE, _JPEG_QUALITY = 1024, 90
+_MAX_SIDE, _LEAST_PIXELS = 1024, 2
 
 Coco = dict[str, list[dict[str, Any]]]
 
@@ -39,21 +39,28 @@ def write_dataset(repository: Repository, folder: Path) -> None:
 
 
 def _write_split(repository: Repository, split: str, folder: Path) -> Coco:
-    classes = repository.source.classes
+    source, classes = repository.source, repository.source.classes
     ids = {label: number for number, label in enumerate(classes, 1)}
     categories = [{"id": ids[label], "name": name} for label, name in classes.items()]
     coco: Coco = {"images": [], "annotations": [], "categories": categories}
     (folder / split).mkdir(parents=True)
-    for image_id, path in enumerate(progress(repository.source.splits[split], f"{folder.name} {split}"), 1):
+    for image_id, path in enumerate(progress(source.splits[split], f"{folder.name} {split}"), 1):
         photo = Image.open(io.BytesIO(repository.read(path))).convert("RGB")
         boxes = read_boxes(repository, path, photo.size)
+        if source.window:
+            boxes, photo = (
+                [within(box, photo.size, source.window) for box in boxes],
+                photo.crop(source.window),
+            )
+        photo = photo.resize(source.size or photo.size, Image.Resampling.LANCZOS)
         photo.thumbnail((_MAX_SIDE, _MAX_SIDE), Image.Resampling.LANCZOS)
         name = f"{split}_{image_id:03}.jpg"
-        photo.save(folder / split / name, quality=_JPEG_QUALITY)
+        photo.save(folder / split / name, quality=source.jpeg_quality)
         width, height = photo.size
         coco["images"].append({"id": image_id, "file_name": name, "width": width, "height": height})
-        for box in boxes:
-            bbox = _bbox(box, photo.size)
+        for box in dict.fromkeys(boxes):
+            if min((bbox := _bbox(box, photo.size))[2:]) < _LEAST_PIXELS:
+                continue
             annotation = {
                 "id": len(coco["annotations"]) + 1,
                 "image_id": image_id,
@@ -100,8 +107,8 @@ def _source_page(name: str, source: Source, splits: dict[str, Coco]) -> str:
 
 - {source.choice}
 - Photos longer than {_MAX_SIDE} px were scaled down to that, with their boxes.
-- All were renamed and saved again as JPEG quality {_JPEG_QUALITY}.
-- Labels were rewritten as COCO boxes clipped to the photo.
+- All were renamed and saved again as JPEG quality {source.jpeg_quality}.
+- Labels were rewritten as COCO boxes clipped to the photo, less repeats and any under {_LEAST_PIXELS} px.
 
 ## Counts
 

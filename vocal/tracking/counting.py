@@ -3,6 +3,7 @@
 A track changes sides only once it is well past the outline, so one that wavers there counts once.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -56,6 +57,9 @@ class Counting:
     zones: Sequence[Zone] = ()
     crossings: list[Crossing] = field(default_factory=list)
     visits: list[Visit] = field(default_factory=list)
+    totals: Counter[tuple[int, str]] = field(
+        default_factory=Counter
+    )  # by number, and direction or `in` or `out`
     _sides: dict[tuple[int, int], _Side] = field(default_factory=dict)  # by place in `regions`, and track
 
     @property
@@ -98,7 +102,9 @@ class Counting:
             return
         if isinstance(region, Line):
             self.crossings.append(Crossing(place + 1, side.passed, track, region.direction(side.settled)))
+            self.totals[place + 1, self.crossings[-1].direction] += 1
         elif side.visit:
+            self.totals[side.visit.zone, "out"] += 1
             side.visit.left, side.visit = side.passed, None
         else:
             self._enter(place, track, side, side.passed)
@@ -106,3 +112,4 @@ class Counting:
     def _enter(self, place: int, track: int, side: _Side, when: Moment) -> None:
         side.visit = Visit(place - len(self.lines) + 1, track, when, when)
         self.visits.append(side.visit)
+        self.totals[side.visit.zone, "in"] += 1

@@ -40,10 +40,12 @@ def summary(objects: Counter[str], counting: Counting) -> list[str]:
     """The objects, then a row for each line and zone."""
     rows = [abridge([f"{count} {name}" for name, count in objects.most_common()], 10) or "no object"]
     for number, line in enumerate(counting.lines, start=1):
-        ways = Counter(one.direction for one in counting.crossings if one.line == number)
-        listed = (f"{ways[way]} {way.replace('_', ' ')}" for way in map(line.direction, (1, -1)))
+        listed = (
+            f"{counting.totals[number, way]} {way.replace('_', ' ')}" for way in map(line.direction, (1, -1))
+        )
         rows.append(f"line {number}: {', '.join(listed)}")
     for number in range(1, len(counting.zones) + 1):
-        visits = [one for one in counting.visits if one.zone == number]
-        rows.append(f"zone {number}: {len(visits)} in, {sum(bool(one.left) for one in visits)} out")
+        rows.append(
+            f"zone {number}: {counting.totals[number, 'in']} in, {counting.totals[number, 'out']} out"
+        )
     return rows

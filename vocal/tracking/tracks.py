@@ -59,6 +59,7 @@ class Tracks:
         self._histories: defaultdict[int, _History] = defaultdict(_History)  # by tracklet
         self._track_of: dict[int, int] = {}  # by tracklet
         self._frames = 0
+        self._counts: Counter[str] = Counter()  # kept up, since a live run asks in each frame
 
     @property
     def names(self) -> dict[int, str]:
@@ -67,7 +68,7 @@ class Tracks:
 
     @property
     def counts(self) -> Counter[str]:
-        return Counter(self.names.values())
+        return +self._counts
 
     def name_of(self, track: int) -> str:
         return max(self._votes[track], key=self._votes[track].__getitem__)
@@ -91,15 +92,21 @@ class Tracks:
             lasting = history.evidence >= self._enough or (ended and 2 * history.frames >= self._frames)
             if tracklet not in self._track_of and lasting:
                 self._track_of[tracklet] = self._hidden(history, step.frame, found) or len(self._votes) + 1
-                self._votes[self._track_of[tracklet]][found.name] += 0
+                self._vote(self._track_of[tracklet], found.name, 0)
         ids = [None if tracklet is None else self._track_of.get(tracklet) for tracklet in step.ids]
         for found, track in zip(step.detections, ids, strict=True):
             if track is not None:
-                self._votes[track][found.name] += found.score
+                self._vote(track, found.name, found.score)
         oldest = step.frame.time - max(_HIDDEN_SECONDS, self._tracklets.patience)
         for tracklet in [one for one, history in self._histories.items() if history.last_seen < oldest]:
             del self._histories[tracklet]
         return replace(step, ids=ids)
+
+    def _vote(self, track: int, name: str, score: float) -> None:
+        if track in self._votes:
+            self._counts[self.name_of(track)] -= 1
+        self._votes[track][name] += score
+        self._counts[self.name_of(track)] += 1
 
     def _hidden(self, new: _History, frame: Frame, found: Detection) -> int | None:
         """The track that was lost on its way to this box, and looks like it. It leaves its old tracklet."""
