@@ -1,6 +1,7 @@
 """The teach page's "% right" on a dataset's training photos, against `vocal evaluate` on its other photos."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -30,9 +31,15 @@ def compared(detector: Detector, dataset: Dataset) -> Iterator[tuple[str, float,
             yield name, threshold, rating["precision"], 100 * hits.sum() / len(hits) if len(hits) else None
 
 
-def main(datasets: Annotated[list[Path], typer.Argument(help="Each with a split.")]) -> None:
+def main(
+    datasets: Annotated[list[Path], typer.Argument(help="Each with a split.")],
+    mixed: Annotated[bool, typer.Option(help="Split its photos anew, at random.")] = False,
+) -> None:
     for path in datasets:
         dataset = read_for_scoring(path, None, None, needs_training=True)
+        if mixed:
+            images = dataset.images.with_columns(pl.col("train").shuffle(0))
+            dataset = replace(dataset, images=images.with_columns(scored=~pl.col("train")))
         classes = classes_of(dataset, None, 0)[0]
         photos = dataset.images.filter("train")["path", "width", "height"].rows()
         for marks in ([], [Example(photo, None, (width, height)) for photo, width, height in photos]):

@@ -40,8 +40,7 @@ def refined(
         moved = cropped + (grids @ moves[:-1] + moves[-1]).clamp(-_LARGEST_MOVE, _LARGEST_MOVE) * sides
         overlaps, nearest = box_iou(rows[:, :4], cropped).max(1)
         seen = overlaps > settings.shared_iou
-        # A box without a crop must not overtake those that have one and were lowered.
-        unseen = ((changes * last).sum() / last.sum()).clamp(max=0)
+        unseen = (changes * last).sum() / last.sum()  # a box without a crop is most like the last with one
         scores = (rows[:, 4].logit(1e-7) + changes[nearest].where(seen, unseen)).sigmoid()
         boxes = rows[:, :4].lerp(moved[nearest], settings.move_share).where(seen[:, None], rows[:, :4])
         result[i] = torch.column_stack([boxes.clamp(min=0).minimum(size.repeat(2)), scores])
