@@ -19,15 +19,16 @@ from vocal.report.markdown import markdown_table
 _ROOT, _EXAMPLE_PHOTOS = Path(__file__).parents[1], 3
 # It runs in either checkout, so it has only what the release's manual shows.
 _PROGRAM = """
-import json, os, sys, time, vocal
+import json, os, sys, tempfile, time, vocal
 results = []
 for job in json.load(sys.stdin):
+    os.environ["VOCAL_CACHE"] = tempfile.mkdtemp(dir=os.path.dirname(job["bank"]))
     if not os.path.exists(job["bank"]):
         vocal.Detector(job["names"], examples=job["examples"] or None).save(job["bank"])
     detector, seconds, found = vocal.Detector(bank=job["bank"]), [], []
     for photo in job["photos"]:
         started = time.perf_counter()
-        found += [[one.name, one.score, *one.box] for one in next(detector.detect_many([photo], cache=False))]
+        found += [[one.name, one.score, *one.box] for one in detector.detect(photo)]
         seconds.append(time.perf_counter() - started)
     results.append({"seconds": seconds, "found": found})
 print(json.dumps(results))
