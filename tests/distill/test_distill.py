@@ -2,6 +2,7 @@
 
 import pickle
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,10 @@ import vocal
 from tests import scenes
 from tests.clips import COLOURS, SIDE, ColourDetector, crossing, squares, write_clip
 from tests.releases.running import command
-from vocal.distill import job, train
+from vocal.distill import crops, job, train
 from vocal.distill.answers import answered_photos, under_names
 from vocal.distill.crops import Crops
+from vocal.distill.mirroring import may_mirror
 from vocal.distill.pool import Source, labelled
 from vocal.formats.answered import Answered
 from vocal.jobs.resume_file import resume_file
@@ -118,6 +120,7 @@ def test_its_onnx_file_is_small_and_gives_the_same_boxes_at_any_size(student):
 
 def test_an_interrupted_run_labels_no_photo_again_and_ends_with_the_same_student(monkeypatch, capsys):
     write_photos(10)
+    monkeypatch.setattr(job, "may_mirror", lambda *_: True)
     distill("--steps=4", "--out=whole.pt")
     assert "Agreement with the teacher, which is not accuracy" in capsys.readouterr().out
     batch, Teacher.searched = Crops.batch, 0
@@ -168,10 +171,12 @@ def test_a_datasets_training_photos_are_answers_under_the_banks_names(tmp_path, 
     assert "the bank lacks" in capsys.readouterr().err
 
 
-def test_a_crops_boxes_lie_on_its_objects(tmp_path):
+def test_a_crops_boxes_lie_on_its_objects(tmp_path, monkeypatch):
+    for name in ("_SATURATION", "_COLOURLESS", "_TINT"):  # the objects are known by their colours
+        monkeypatch.setattr(crops, name, 0)
     with resume_file(tmp_path) as done:
         photos = labelled(list(map(Source, write_photos(6))), Search(Teacher()), done)
-    pixels, objects = Crops(photos, 320, 224, 2).batch(20, 0)
+    pixels, objects = Crops(photos, 320, 224, True).batch(20, 0)
     for crop, rows in zip(pixels, objects, strict=True):
         unexplained = (crop[:2] - crop[2]).amax(0) > 100
         for left, top, right, bottom, class_id in rows[:, :5].round().int().tolist():
@@ -179,3 +184,18 @@ def test_a_crops_boxes_lie_on_its_objects(tmp_path):
             unexplained[max(0, top - 2) : bottom + 2, max(0, left - 2) : right + 2] = False
         assert unexplained.float().mean() < 0.015
     assert sum(map(len, objects)) > 30
+
+
+class SidedTeacher(Teacher):
+    """It names a square by the half of the photo that it is in."""
+
+    def detect(self, photo, *given, **options):
+        found, (left, right, *_) = super().detect(photo, *given, **options), COLOURS
+        return [replace(one, name=left if one.box[0] + one.box[2] < photo.width else right) for one in found]
+
+
+@pytest.mark.parametrize(("teacher", "expected"), [(Teacher, True), (SidedTeacher, False)])
+def test_photos_are_not_mirrored_if_that_swaps_two_classes(tmp_path, teacher, expected):
+    with resume_file(tmp_path) as done:
+        photos = labelled(list(map(Source, write_photos(6))), Search(teacher()), done)
+    assert may_mirror(photos, teacher()) is expected

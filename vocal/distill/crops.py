@@ -12,13 +12,8 @@ from torchvision.ops import box_area
 
 from vocal.distill.pool import Labelled
 
-_ZOOM, _STRETCH, _GAIN, _TINT, _OFFSET = (
-    0.35,
-    0.1,
-    0.3,
-    0.08,
-    20.0,
-)  # the most, each as a logarithm but the last
+_ZOOM, _STRETCH, _GAIN, _TINT = 0.5, 0.2, 0.4, 0.15  # the most, as logarithms
+_OFFSET, _SATURATION, _COLOURLESS = 25.0, 0.5, 0.15
 _ON_AN_OBJECT, _VISIBLE = 0.7, 0.35
 _FEW_PHOTOS, _MOST_PASTED = 100, 3
 _GREY = (124, 116, 104)
@@ -27,9 +22,9 @@ _GREY = (124, 116, 104)
 class Crops:
     """Rare classes and confirmed boxes are drawn more often. With few photos, objects are pasted in."""
 
-    def __init__(self, photos: Sequence[Labelled], side: int, crop: int, classes: int) -> None:
+    def __init__(self, photos: Sequence[Labelled], side: int, crop: int, mirrors: bool) -> None:
         self._photos, self._side, self._crop = photos, side, crop
-        self._mirrors = classes == 1  # among several, a mirror image may be another class
+        self._mirrors = mirrors
         self._objects = [(photo, row) for photo in photos for row in photo.sure]
         rows = torch.stack([row for _, row in self._objects])
         counts = rows[:, 4].long().bincount()
@@ -40,9 +35,11 @@ class Crops:
         rng = random.Random(seed)
         pictures, objects = zip(*(self._drawn(rng) for _ in range(size)), strict=True)
         pixels = torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2).float()
-        noise = torch.rand(size, 5, 1, 1, generator=torch.Generator().manual_seed(seed)) * 2 - 1
+        noise = torch.rand(size, 7, 1, 1, generator=torch.Generator().manual_seed(seed)) * 2 - 1
         gains = (_GAIN * noise[:, :1] + _TINT * noise[:, 1:4]).exp()
-        return pixels.mul_(gains).add_(_OFFSET * noise[:, 4:]).clamp_(0, 255), list(objects)
+        saturation = (1 + _SATURATION * noise[:, 5:6]) * (noise[:, 6:] > 2 * _COLOURLESS - 1)
+        pixels = pixels.mean(1, keepdim=True).lerp(pixels, saturation)
+        return pixels.mul_(gains).add_(_OFFSET * noise[:, 4:5]).clamp_(0, 255), list(objects)
 
     def _object(self, rng: random.Random) -> tuple[Labelled, Tensor]:
         return rng.choices(self._objects, cum_weights=self._odds)[0]

@@ -12,6 +12,7 @@ from vocal.detector import Detector
 from vocal.detectors.student.model import student_bank
 from vocal.distill.agreement import agreement, sheet
 from vocal.distill.answers import answered_photos, under_names
+from vocal.distill.mirroring import may_mirror
 from vocal.distill.pool import MOST_PHOTOS, Labelled, Source, labelled
 from vocal.distill.train import side_for, trained
 from vocal.jobs.photo_list import list_inputs
@@ -54,7 +55,7 @@ def distill(
         training, held_out = _split(photos)
         _check_objects(training, teacher.names)
         names, side = teacher.names, side_for(training)
-        network, state = trained(training, len(names), side, steps, runtime)
+        network, state = trained(training, len(names), side, may_mirror(training, teacher), steps, runtime)
         result = student_bank(network, names, side, sorted(photo.size for photo in photos)[len(photos) // 2])
         with tempfile.TemporaryDirectory() as temporary:
             result.save(Path(temporary, "student.pt"))

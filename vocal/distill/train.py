@@ -28,7 +28,7 @@ def side_for(photos: Sequence[Labelled]) -> int:
 
 
 def trained(
-    photos: Sequence[Labelled], classes: int, side: int, steps: int, runtime: Runtime
+    photos: Sequence[Labelled], classes: int, side: int, mirrors: bool, steps: int, runtime: Runtime
 ) -> tuple[StudentNetwork, Resumable]:
     """With its checkpoint, to discard once the student is saved."""
     torch.manual_seed(0)
@@ -47,11 +47,11 @@ def trained(
     )
     large = 1.5 * side * float(_sizes(photos).quantile(0.8))
     crop = min(side, 32 * round(max(_LEAST_CROP, large) / 32))
-    crops, centres = Crops(photos, side, crop, classes), cell_centres(crop // STRIDE, crop // STRIDE, device)
+    crops, centres = Crops(photos, side, crop, mirrors), cell_centres(crop // STRIDE, crop // STRIDE, device)
     batch = max(4, _PIXELS_A_STEP // crop**2) * (1 if device.type == "cpu" else 3)
     inputs = [(photo.jpeg, photo.objects.numpy().tobytes()) for photo in photos]
     path = checkpoint_path(
-        "student", *(part for pair in inputs for part in pair), classes, side, steps, batch
+        "student", *(part for pair in inputs for part in pair), classes, side, mirrors, steps, batch
     )
     state = Resumable(path, {"network": network, "optimiser": optimiser, "schedule": schedule}, _SAVE_SECONDS)
     for step in progress(range(state.step, steps), "Training"):
