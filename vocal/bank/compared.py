@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
-from vocal.bank.bank import Bank, InputWeights
+import torch
+
+from vocal.bank.bank import Bank, Classifier, InputWeights
 from vocal.bank.extend import FitHeads
 from vocal.params import EQUAL_WEIGHTS, AlignParams
 
@@ -24,11 +26,19 @@ def with_heads(bank: Bank, fit_heads: FitHeads, equal: Bank | None = None) -> Ba
     ]
     others = {name: bank.classifiers[name] for name in _UNALIGNED}
     others |= {EQUAL_WEIGHTS: equal.classifiers["multimodal"]} if equal else {}
-    fitted = {
-        name: fit_heads(replace(bank, classifiers={"multimodal": one}, input_weights=even)).classifiers[
-            "multimodal"
-        ]
-        for name, one in others.items()
-    }
+    fitted: dict[str, Classifier] = {}
+    for name, one in others.items():
+        # An aggregator that training did not improve gives the mean.
+        twin = next((own for other, own in fitted.items() if _alike(others[other], one)), None)
+        alone = replace(bank, classifiers={"multimodal": one}, input_weights=even)
+        fitted[name] = twin or fit_heads(alone).classifiers["multimodal"]
     aligned = fit_heads(bank)
     return replace(aligned, classifiers=aligned.classifiers | fitted)
+
+
+def _alike(one: Classifier, other: Classifier) -> bool:
+    return (
+        one.examples is other.examples
+        and torch.equal(one.text, other.text)
+        and torch.allclose(one.vision, other.vision, atol=1e-6)
+    )

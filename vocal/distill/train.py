@@ -16,7 +16,8 @@ from vocal.support.runtime import Runtime
 
 _LEAST_SIDE, _SMALL_PIXELS, _SMALL_SHARE = 416, 20, 0.2
 _LEAST_CROP, _PIXELS_A_STEP = 224, 10 * 224**2
-_BACKBONE_RATE, _HEAD_RATE, _WARM_UP, _DECAY = 4e-4, 4e-3, 0.05, 0.02
+# A backbone that learns faster memorises the teacher's mistakes.
+_BACKBONE_RATE, _HEAD_RATE, _WARM_UP, _DECAY = 1e-4, 4e-3, 0.05, 0.02
 _SAVE_SECONDS = 30
 
 

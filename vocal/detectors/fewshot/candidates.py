@@ -6,6 +6,7 @@ says which class or field it is, so one rescorer serves all.
 
 import math
 from dataclasses import dataclass
+from weakref import ref
 
 import torch
 from torch import Tensor
@@ -20,11 +21,13 @@ from vocal.detectors.fewshot.windows import DenseHead, WindowSearch, box_sides
 from vocal.detectors.selection import intersections
 from vocal.detectors.tiles import Window
 from vocal.encoders.fine import FINE_GRID
+from vocal.support.memory_cache import MemoryCache
 
 SIDE_FEATURES = 8
 _SCORE_MAPS, _GRID_BINS, _GRID_CONTEXT = 4, 6, 1.5
 _LOOSE_IOU, _CLOSE_IOU = 0.55, 0.8
 _PRIOR_WEIGHT, _WINDOW_PRIOR, _PATTERN_WEIGHT = 0.7, -3.0, 6.0
+_windows = MemoryCache(10**6)
 
 
 @dataclass(frozen=True)
@@ -62,9 +65,16 @@ class PhotoMaps:
         )
         self.foreground = self.tokens @ weights.T - (weights * means).sum(1)  # (V, G * G, C)
         width = self.tokens.shape[2] // 2
-        self.directions = normalize(self.tokens[..., :width] - means[0, :width], dim=-1)
+        self._mean = means[0, :width]
+        self.directions = normalize(self.tokens[..., :width] - self._mean, dim=-1)
         padded = torch.cat([self.foreground, torch.zeros_like(self.foreground[..., :1])], -1)
         self._best, self._second = padded.topk(2).values.unbind(-1)
+
+    def windows_of(self, head: DenseHead, search: WindowSearch) -> Tensor:
+        """They depend on no word, so the pipeline's many banks share them."""
+        if torch.compiler.is_exporting():
+            return search.windows()
+        return _windows((ref(self.features), head.key, self._mean.numpy().tobytes()), search.windows)
 
     def of_class(self, column: int, head: DenseHead) -> Tensor:
         """(K, H, W): the window filter's channels, then the score maps, then the best other class's map."""
@@ -100,7 +110,7 @@ def candidates_of(
     boxes = proposals[(ranks < settings.proposals) | (scores.logits > settings.likely_logit)]
     is_window = torch.zeros_like(boxes[:, 0])
     if head.anchors:
-        windows = search.windows()
+        windows = photo.windows_of(head, search)
         boxes, is_window = torch.cat([boxes, windows]), torch.cat([is_window, torch.ones_like(windows[:, 0])])
 
     likeness, strength, outputs = search.read(boxes)

@@ -11,8 +11,19 @@ from torchvision.ops import nms
 from vocal.detectors.fewshot.dense_fit import sides_of
 from vocal.detectors.fewshot.pooling import integral_of, pooled
 from vocal.detectors.fewshot.settings import DenseSettings
+from vocal.support.cache import digest
 
 _STEPS_ACROSS, _LEAST_COSINE, _MANY_LIKELY, _PROPOSED_SLACK, _EXEMPLAR_WEIGHT = 4, 0.2, 0.2, 0.15, 0.4
+_SEARCHED_WITH = (
+    "token_weights",
+    "token_mean",
+    "exemplars",
+    "fine_basis",
+    "pattern",
+    "window_weights",
+    "anchors",
+    "proposed",
+)
 
 
 @dataclass(frozen=True)
@@ -22,13 +33,15 @@ class DenseHead:
     parts: dict[str, Tensor]
     anchors: list[tuple[float, float]]  # as `sides_of` gives them
     small: bool  # whether it is searched in the tiles, if there are any
+    key: str  # equal for heads that give the same windows
 
     @classmethod
     def of(cls, extras: dict[str, Tensor], class_id: int, settings: DenseSettings) -> "DenseHead":
         parts = {name: rows[class_id] for name, rows in extras.items()}
         anchors = list(dict.fromkeys(map(tuple, sides_of(parts["anchors"]).tolist())))
         small = math.sqrt(math.prod(anchors[0])) <= settings.largest_in_tiles
-        return cls(parts, anchors if parts["searched"] else [], small)
+        key = digest(settings, *(parts[name].numpy().tobytes() for name in _SEARCHED_WITH))
+        return cls(parts, anchors if parts["searched"] else [], small, key)
 
 
 class WindowSearch:

@@ -49,6 +49,7 @@ class StudentNetwork(nn.Module):
         whole = folded(mobilenet(pretrained))
         self.frozen = nn.Sequential(whole.conv_stem, whole.bn1, *whole.blocks[:2]).requires_grad_(False)
         self.stages = nn.ModuleList([whole.blocks[2], nn.Sequential(*whole.blocks[3:5]), whole.blocks[5]])
+        self.stages[0].requires_grad_(False)
         self.laterals = nn.ModuleList(
             nn.Sequential(nn.Conv2d(width, _WIDTH, 1, bias=False), nn.BatchNorm2d(_WIDTH))
             for width in _STAGES
