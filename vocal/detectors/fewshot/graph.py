@@ -96,7 +96,7 @@ class DetectorGraph(nn.Module):
         def read(boxes: Tensor) -> Tensor:
             assert self.crops
             factor = reduction_for(usual)
-            pixels = avg_pool2d(centred(image), factor) if factor > 1 else centred(image)
+            pixels = avg_pool2d(centred(image), factor, ceil_mode=True) if factor > 1 else centred(image)
             return self.crops(crops_of(pixels, boxes * stretch / factor))
 
         # Overlaps and margins are the same in the usual photo's pixels. Only a box's shape is not.
