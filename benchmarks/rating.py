@@ -8,7 +8,7 @@ from typing import Annotated, Any, cast
 import polars as pl
 import typer
 
-from vocal.classes import Example
+from vocal.classes import MAX_EXAMPLES, Example
 from vocal.detector import Detector
 from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import read_for_scoring
@@ -31,6 +31,17 @@ def compared(detector: Detector, dataset: Dataset) -> Iterator[tuple[str, float,
             yield name, threshold, rating["precision"], 100 * hits.sum() / len(hits) if len(hits) else None
 
 
+def within_the_limit(dataset: Dataset) -> Dataset:
+    """Without the training photos past the limit of examples, which the page does not count as complete."""
+    counted = dataset.images.join(
+        dataset.boxes.group_by("image_id").len(), on="image_id", how="left", maintain_order="left"
+    )
+    so_far = (counted["len"].fill_null(0) * counted["train"]).cum_sum()
+    return replace(
+        dataset, images=dataset.images.with_columns(train=pl.col("train") & (so_far <= MAX_EXAMPLES))
+    )
+
+
 def main(
     datasets: Annotated[list[Path], typer.Argument(help="Each with a split.")],
     mixed: Annotated[bool, typer.Option(help="Split its photos anew, at random.")] = False,
@@ -40,9 +51,13 @@ def main(
         if mixed:
             images = dataset.images.with_columns(pl.col("train").shuffle(0))
             dataset = replace(dataset, images=images.with_columns(scored=~pl.col("train")))
-        classes = classes_of(dataset, None, 0)[0]
-        photos = dataset.images.filter("train")["path", "width", "height"].rows()
-        for marks in ([], [Example(photo, None, (width, height)) for photo, width, height in photos]):
+        dataset = within_the_limit(dataset)
+        classes, photos = (
+            classes_of(dataset, None, 0)[0],
+            dataset.images.filter("train")["path", "width", "height"].rows(),
+        )
+        complete = [Example(photo, None, (width, height)) for photo, width, height in photos]
+        for marks in [complete] if mixed else ([], complete):
             rows = list(compared(Detector(cast(Any, classes), negatives=cast(Any, marks)), dataset))
             shown = [row for row in rows if row[2] is not None]
             near = sum(truth is not None and abs(figure - truth) <= _MARGIN for *_, figure, truth in shown)

@@ -31,7 +31,7 @@ def test_boxes_that_nobody_has_judged_leave_no_figure_but_complete_photos_give_o
     assert rated(partial, threshold=0.6)["precision"] == 100  # above all that are unjudged
     for marked in (Answered(OBJECTS, complete=True), Answered(OBJECTS, closed={"cat"})):
         assert rated([*partial, (HITS + STRAYS, marked)])["precision"] is None
-        assert rated(partial + [(HITS + STRAYS, marked)] * 6)["precision"] == 50
+        assert rated(partial + [(HITS + STRAYS, marked)] * 12)["precision"] == 50
 
 
 @pytest.mark.parametrize(
@@ -40,19 +40,19 @@ def test_boxes_that_nobody_has_judged_leave_no_figure_but_complete_photos_give_o
     ids=["a part", "another class", "a no"],
 )
 def test_a_box_that_the_answers_contradict_is_a_mistake(wrong, denied):
-    assert rated([([*HITS, Detection("cat", 0.5, wrong)], Answered(OBJECTS, denied))] * 10)["precision"] == 80
+    assert rated([([*HITS, Detection("cat", 0.5, wrong)], Answered(OBJECTS, denied))] * 16)["precision"] == 80
 
 
 def test_photos_that_disagree_count_as_few_however_many_boxes_they_have():
     good, bad = (HITS, Answered(OBJECTS, complete=True)), (STRAYS, Answered(complete=True))
     assert rated([good, bad] * 8)["precision"] is None
-    assert rated([good, bad] * 25)["precision"] == 50
+    assert rated([good, bad] * 45)["precision"] == 50
 
 
 def test_nine_figures_in_ten_are_within_15_points_of_the_truth():
     rng, errors = random.Random(0), []
     for _ in range(60):
-        truth, count = rng.uniform(0.3, 0.95), rng.randint(2, 30)
+        truth, count = rng.uniform(0.3, 0.95), rng.randint(2, 45)
         drawn = [
             [hit if rng.random() < truth else stray for hit, stray in zip(HITS, STRAYS, strict=True)]
             for _ in range(count)
@@ -60,3 +60,9 @@ def test_nine_figures_in_ten_are_within_15_points_of_the_truth():
         figure = rated([(found, Answered(OBJECTS, complete=True)) for found in drawn])["precision"]
         errors += [] if figure is None else [abs(figure - 100 * truth)]
     assert 20 < len(errors) < 60 and sum(error > 15 for error in errors) < len(errors) / 10
+
+
+def test_one_crowded_photo_among_sparse_ones_gives_no_figure():
+    crowd = [("cat", box(place)) for place in range(300)]
+    crowded = [Detection("cat", 0.9, corners) for _, corners in crowd], Answered(crowd, complete=True)
+    assert rated([crowded] + [(STRAYS, Answered(OBJECTS, complete=True))] * 5)["precision"] is None

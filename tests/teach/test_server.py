@@ -206,6 +206,16 @@ def test_beyond_the_limit_it_learns_from_the_latest_photos_and_says_so(api, monk
     ]
 
 
+def test_a_photo_whose_objects_pass_the_limit_of_examples_does_not_count_as_complete(api, monkeypatch):
+    monkeypatch.setattr(learned, "MAX_EXAMPLES", 2)
+    (red,) = api("POST", "classes", {"names": "red"})["classes"]
+    for photo in range(3):
+        api.say(photo, red, LEFT)
+        api("PUT", f"photos/{photo}/complete", {"complete": True})
+    api.settled()
+    assert [one.photo.name for one in api.session.trainer.fit.examples.given.negatives] == ["1.png", "2.png"]
+
+
 def test_a_bank_is_a_start_that_can_be_renamed_and_extended(photos, owl_checkpoint, tmp_path):
     examples = {"red": [(photos / "1.png", LEFT)], "blue": [(photos / "1.png", RIGHT)]}
     (first := vocal.Detector(examples=examples, checkpoint=owl_checkpoint)).save(

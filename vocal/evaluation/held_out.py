@@ -21,7 +21,8 @@ from vocal.formats.photos import open_photo, pages_of
 
 FEWEST_OBJECTS, _FOLDS, _MOST_PHOTOS, _IOU = 5, 3, 300, 0.5
 _FEWEST_PHOTOS, _MOST_UNJUDGED = 5, 0.05  # for a precision
-_MARGIN, _Z = 0.15, 1.96  # its 95% interval must lie within the margin
+# Its 95% interval must lie within the margin. Other photos vary as much, and both add up to 15 points.
+_MARGIN, _Z = 0.15 / math.sqrt(2), 1.96
 
 DetectMany = Callable[[Iterable[PhotoSource], float], Iterable[list[Detection]]]  # as `Detector`'s
 
@@ -72,14 +73,15 @@ def _share_if_certain(photos: list[tuple[int, int]]) -> float | None:
     """In percent, from each photo's hits and boxes.
 
     The interval is Wilson's. One photo's boxes tend to be right or wrong together, so they count as fewer the
-    more the photos differ (Kish's effective sample size).
+    more the photos differ (Kish's effective sample size, from the jackknife's variance, which a single
+    crowded photo does not fool).
     """
     if len(photos) < _FEWEST_PHOTOS:
         return None
     total = sum(boxes for _, boxes in photos)
     share = sum(hits for hits, _ in photos) / total
-    variance = sum((hits - share * boxes) ** 2 for hits, boxes in photos) / total**2
-    variance *= len(photos) / (len(photos) - 1)
+    variance = sum(((hits - share * boxes) / (total - boxes)) ** 2 for hits, boxes in photos)
+    variance *= (len(photos) - 1) / len(photos)
     size = min(total, share * (1 - share) / variance) if variance else total
     pull = _Z**2 / size
     reach = abs(0.5 - share) * pull + math.sqrt(pull * (share * (1 - share) + pull / 4))

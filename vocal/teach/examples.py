@@ -41,18 +41,20 @@ def examples_of(said: Said, photo_set: PhotoSet, photos: Collection[str]) -> Exa
         classes[class_id] = GivenClass(entry.name, *words, pictures, in_words, declared=True)
     sizes, too_many = {name: photo_set.size(name) for name in photos}, set()
     sources = {name: photo_set.source(name) for name in photos}
+    partly = set()  # photos with an object that is left out, which would count as a mistake
     for box_id, box in said.boxes.items():
         if sizes.get(box.photo) == box.size:
             given = classes[box.class_id]
             if len(listed := given.examples if box.yes else given.negatives) == MAX_EXAMPLES:
                 too_many.add(given.name)
+                partly |= {box.photo} if box.yes else set()
                 continue
             if box.yes:
                 box_ids[order.index(box.class_id), len(listed)] = box_id
             listed.append(Example(sources[box.photo], box.box))
     negatives: list[Example] = []
     for name, mark in said.complete.items():
-        if sizes.get(name) == mark.size:
+        if sizes.get(name) == mark.size and name not in partly:
             whole = said.is_complete(name)
             for listed in [negatives] if whole else [classes[i].negatives for i in said.closed(name)]:
                 listed.append(Example(sources[name]))

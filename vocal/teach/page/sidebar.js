@@ -47,7 +47,7 @@ function advice({ classes }) {
   if (classes.some((entry) => entry.estimate?.[0].recall == null)) {
     return "Answer in Review. A class is rated once it has five confirmed boxes and there are two answered photos.";
   }
-  return "Ratings come from answered photos that were held out of the fit, and hold for photos like those. “% right” is shown once it is certain to 15 points; complete photos tell the most.";
+  return "Ratings come from answered photos that were held out of the fit, and hold for photos like those. “% right” is shown once it is certain to about 10 points; complete photos tell the most.";
 }
 
 function doubt({ text, photo, box }) {
