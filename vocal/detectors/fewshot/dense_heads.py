@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vocal.detectors.fewshot.crop_features import parts_of
 from vocal.detectors.fewshot.crop_fit import CLASSES_AT_ONCE, crop_heads
 from vocal.detectors.fewshot.dense_fit import (
     BoxedExample,
@@ -48,6 +49,14 @@ class DenseFitter:
             yield from (
                 (i, {name: rows[place] for name, rows in heads.items()}) for place, i in enumerate(group)
             )
+
+    def crop_views(self, ids: Tensor) -> list[Tensor]:
+        """Of some examples (M,), as `parts_of` gives them, with zeros for one that has no crop."""
+        boxed = self._training.boxed
+        crops = [boxed[i].features.get("crop") if i in boxed else None for i in ids.tolist()]
+        if (some := next((crop for crop in crops if crop is not None), None)) is None:
+            return []
+        return parts_of(torch.stack([torch.zeros_like(some) if crop is None else crop for crop in crops]))[1]
 
     def _examples(self, class_id: int, labels: Tensor) -> tuple[list[int], list[BoxedExample]]:
         """Their places, and they themselves in an order that does not depend on how they were given."""

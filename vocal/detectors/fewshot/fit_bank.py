@@ -12,7 +12,7 @@ from vocal.bank.bank import Bank, Classifier, InputWeights
 from vocal.detectors.fewshot.dense_fit import BoxedExample
 from vocal.detectors.fewshot.dense_heads import DenseFitter
 from vocal.detectors.fewshot.fit import Fitter, continued
-from vocal.detectors.fewshot.label_issues import likelier_classes
+from vocal.detectors.fewshot.label_issues import joined, likelier_classes
 from vocal.detectors.fewshot.rescorer import shipped_rescorer
 from vocal.detectors.fewshot.samples import Samples, TrainingSet
 from vocal.detectors.fewshot.settings import THRESHOLD, Settings
@@ -51,7 +51,7 @@ class HeadFitter:
         doubts: list[str] = []
         for ids, dense, fitter in self._fitters:
             checked = _CheckedLabels(
-                fitter, fused[ids], [bank.names[i] for i in ids], [weights[i] for i in ids]
+                fitter, dense, fused[ids], [bank.names[i] for i in ids], [weights[i] for i in ids]
             )
             vision[ids], doubts = checked.classifier.vision, doubts + checked.doubts
             for class_id, revised in zip(ids, checked.weights, strict=True):
@@ -132,7 +132,12 @@ class _CheckedLabels:
     """How far each example counts, and for which class: alignment's weight, unless it shows another class."""
 
     def __init__(
-        self, fitter: Fitter, fused: Classifier, names: list[str], weights: list[InputWeights]
+        self,
+        fitter: Fitter,
+        dense: DenseFitter,
+        fused: Classifier,
+        names: list[str],
+        weights: list[InputWeights],
     ) -> None:
         samples, given = fitter.samples, fitter.samples.classes
         shares = torch.tensor(
@@ -144,7 +149,7 @@ class _CheckedLabels:
                 replace(fused, vision=fused.vision * ~fused.text.any(1, keepdim=True))
             )
             features, logits = (
-                samples.by_example(fitter.features)[matched],
+                joined(samples.by_example(fitter.features)[matched], dense.crop_views(matched)),
                 samples.by_example(words)[matched],
             )
             likelier[matched], many, suspected[matched] = likelier_classes(

@@ -9,10 +9,23 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 _WORDS_WEIGHT, _SHAPE_WEIGHT, _SHAPE_SCALE = 0.18, 0.08, 0.1
+_CROP_WEIGHT = 0.8  # crops tell look-alikes apart
 _SUSPECT, _LEAST_MARGIN, _MOST_MARGIN = 0.3, 0.15, 0.7
 _WORTH_TELLING = 0.25
 _MANY_SUSPECTS = 0.2  # of the examples
 _FEWEST_EXAMPLES, _LARGEST_CORE, _ROWS_PER_BATCH = 3, 20, 1024
+
+
+def joined(regions: Tensor, crops: list[Tensor]) -> Tensor:
+    """The examples' features (M, F) and the views (M, ...) of their crops, which are zero for a cut-out."""
+
+    def centred(rows: Tensor) -> Tensor:
+        rows, known = normalize(rows), rows.any(1, keepdim=True)
+        return normalize(rows - rows.sum(0) / known.sum().clamp(min=1)) * known
+
+    return torch.cat(
+        [centred(regions), *(centred(view) * _CROP_WEIGHT / len(crops) ** 0.5 for view in crops)], 1
+    )
 
 
 def likelier_classes(
