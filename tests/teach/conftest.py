@@ -14,10 +14,7 @@ def browser():
 
 @pytest.fixture
 def photos(tmp_path, request):
-    """A test of Review gets enough photos for two pages of questions."""
-    return folder_of_pairs(
-        tmp_path / "photos", 16 if "review" in (request.node.name + " ".join(request.fixturenames)) else 6
-    )
+    return folder_of_pairs(tmp_path / "photos", 16 if request.node.get_closest_marker("many_photos") else 6)
 
 
 @pytest.fixture

@@ -26,6 +26,7 @@ def firefox():
         yield browser
 
 
+@pytest.mark.many_photos
 def test_from_the_first_screen_to_an_exported_detector(api, firefox):
     def find(selector):
         return firefox.find_element("css selector", selector)

@@ -1,5 +1,6 @@
 """The page of `vocal teach` in Chromium, on a stand-in OWL-ViT."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.detectors.fewshot.test_library import LEFT, RIGHT, pair
@@ -91,6 +92,7 @@ def test_a_box_is_moved_resized_relabelled_and_deleted_and_all_is_undone(api, ta
     expect(page.locator("#boxes .confirmed")).to_have_count(1)
 
 
+@pytest.mark.many_photos
 def test_review_takes_keys_and_clicks_and_asks_nothing_twice(api, tabs):
     api("POST", "classes", {"names": "red, blue"})
     api.say(0, 1, LEFT), api.say(0, 2, RIGHT), api.settled()

@@ -1,5 +1,6 @@
 """In Chromium: a key or a drag changes only a box that the user chose."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.detectors.fewshot.test_library import LEFT, RIGHT
@@ -90,6 +91,7 @@ def test_a_suggestion_that_a_key_selects_comes_into_sight(api, tabs):
         expect(page.locator("#boxes .selected .edge")).to_be_in_viewport()
 
 
+@pytest.mark.many_photos
 def test_one_key_too_many_in_review_leaves_the_last_answer_alone(api, tabs):
     with_suggestions(api)
     page = tabs(api)

@@ -82,6 +82,7 @@ def test_examples_to_check_can_be_dismissed_for_good(photos, owl_checkpoint, tab
         assert doubted in [doubt["box"] for doubt in api.settled()["doubts"]]
 
 
+@pytest.mark.many_photos
 def test_review_shows_a_long_name_whole(api, tabs):
     name = "hexagon socket countersunk head screw, " + "M" * 30
     api("POST", "classes", {"names": "red"}), api("PATCH", "classes/1", {"name": name})

@@ -2,6 +2,7 @@
 
 import threading
 
+import pytest
 import torch
 from playwright.sync_api import expect
 from torchvision.ops import box_area
@@ -44,6 +45,7 @@ def test_a_dataset_gets_no_precision_and_gives_a_trainer_nothing_until_it_is_com
             expect(page.locator("#exported code")).to_contain_text(name.lower().replace(" ", "-"))
 
 
+@pytest.mark.many_photos
 def test_review_asks_about_no_part_of_a_confirmed_object(api, tabs):
     with_suggestions(api)
     for photo in range(1, 16):

@@ -25,6 +25,7 @@ def corners_on(card):
     return pytest.approx([float(corner.strip("&")) for corner in corners], abs=0.01)
 
 
+@pytest.mark.many_photos
 def test_a_card_shows_what_is_stored_after_each_undo_and_redo(api, review):
     card = review.locator("#questions li").first
     press(review, "y", "ArrowLeft", "n", "z")
@@ -43,6 +44,7 @@ def test_a_card_shows_what_is_stored_after_each_undo_and_redo(api, review):
 
 
 @pytest.mark.parametrize("patient", [True, False])
+@pytest.mark.many_photos
 def test_undo_after_the_last_card_returns_to_it(api, review, patient):
     cards = review.locator("#questions li")
     crop = corners_on(cards.last)
@@ -61,6 +63,7 @@ def test_undo_after_the_last_card_returns_to_it(api, review, patient):
     assert last.box == crop
 
 
+@pytest.mark.many_photos
 def test_undo_in_review_of_an_answer_without_a_card_opens_its_photo(api, review):
     api.say(3, 1, LEFT)
     press(review, "z")

@@ -40,7 +40,6 @@ def test_few_boxes_lie_within_another(shared):
 
 def test_five_boxes_among_thirty_count_hundreds():
     counts = cases.disc_counts()
-    assert counts.pop(400) == pytest.approx(400, rel=0.15)  # these nearly touch
     assert list(counts.values()) == pytest.approx(list(counts), rel=0.1)
 
 
