@@ -67,7 +67,8 @@ def main(
     datasets = {p.name: read_for_scoring(p, None, None, True) for p in sorted(folder.iterdir()) if p.is_dir()}
     common = [both_without] * bool(both_without)
     for title in inputs.split(","):
-        rows, gains = [], []
+        rows: list[list[Any]] = []
+        gains = []
         for name, dataset in datasets.items():
             if title == "clean" or len(dataset.vocabulary) > 1:
                 given = [INPUTS[title](dataset, seed) for seed in range(draws)]

@@ -18,7 +18,7 @@ def main(
     ] = None,
 ) -> None:
     sources = read_sources()
-    groups = {
+    groups: dict[str, list[str]] = {
         one.group: [name for name in sources if sources[name].group == one.group] for one in sources.values()
     }
     names = [name for given in names or groups for name in groups.get(given, [given])]

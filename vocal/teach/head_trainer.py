@@ -73,7 +73,7 @@ class HeadTrainer:
 
     @property
     def behind(self) -> bool:
-        return self._tried is not self.project.answers.said
+        return self._tried is not self.project.answers.said or self._has_new_unlabelled()
 
     @property
     def backlog(self) -> int:
@@ -148,14 +148,14 @@ class HeadTrainer:
     def step(self) -> bool:
         """Do the most urgent thing. False if there is none."""
         job: Callable[[], None] | None = None
-        if self.behind:
+        if self._has_new_unlabelled():
+            job = self._choose_unlabelled
+        elif self.behind:
             job = self._refit
         elif self._wanted:
             job = self._analyse_wanted
         elif self._backlog:
             job = self._learn_more
-        elif self._has_new_unlabelled():
-            job = self._choose_unlabelled
         if job:
             with self.priority.urgent(), self.reporting():
                 job()
@@ -211,12 +211,12 @@ class HeadTrainer:
         return len(self.analysed) >= enough and not all(fit.detector.examples.values())
 
     def _choose_unlabelled(self) -> None:
-        tiles = self.detector.tiles
+        tiles, self._tried = self.detector.tiles, None
         self._unlabelled[tiles] = sorted(self.analysed.copy())[:_UNLABELLED]
         try:
             self._refit()
         except VocalError:  # they are too alike
-            self._unlabelled[tiles] = []
+            self._unlabelled[tiles], self._tried = [], None
 
     def _counter(self, photos: set[str]) -> Callable[[object, int], None]:
         """Starts `progress`, which the result moves on."""
