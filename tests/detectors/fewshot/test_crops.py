@@ -63,7 +63,8 @@ def heads():
         photo, box = shape(seed, kind)
         return BoxedExample(f"{kind}{seed}", box, 1.0, PhotoCrops(photo, CPU).of_example(box, True))
 
-    return crop_fit.crop_heads([[example(seed, kind) for seed in range(3)] for kind in KINDS], [])
+    classes = [[example(seed, kind) for seed in range(3)] for kind in KINDS]
+    return crop_fit.crop_heads(classes, []) | {"proposed": torch.full((3,), 0.6)}
 
 
 @pytest.mark.parametrize("scale", [1, 12], ids=["small photo", "reduced photo"])
@@ -85,3 +86,10 @@ def test_a_box_without_a_crop_keeps_its_place_and_stays_behind(heads):
     assert torch.equal(result[2:, :4], boxes[2:, :4])
     assert (result[:, 4] < boxes[:, 4]).all()
     assert result[:, 4].argsort(descending=True).tolist() == [0, 1, 2, 3]
+
+
+def test_boxes_stay_where_the_proposals_fit_the_examples_closely(heads):
+    photo, box = shape(9, "disc")
+    found, close = {0: torch.tensor([[*box + 3, 0.3]])}, heads | {"proposed": torch.full((3,), 0.92)}
+    result = refined(found, close, PhotoCrops(photo, CPU), torch.tensor(SIZE).float(), CropSettings())
+    assert torch.equal(result[0][:, :4], found[0][:, :4])

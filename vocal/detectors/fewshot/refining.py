@@ -38,10 +38,12 @@ def refined(
         shares = ((described @ weights[:-1] + weights[-1]) / usual).clamp(*settings.share_range)
         changes = settings.weight * usual * (shares - settings.neutral_share)
         moved = cropped + (grids @ moves[:-1] + moves[-1]).clamp(-_LARGEST_MOVE, _LARGEST_MOVE) * sides
+        loose, close = settings.well_proposed
+        share = settings.move_share * ((close - extras["proposed"][i]) / (close - loose)).clamp(0, 1)
         overlaps, nearest = box_iou(rows[:, :4], cropped).max(1)
         seen = overlaps > settings.shared_iou
         unseen = (changes * last).sum() / last.sum()  # a box without a crop is most like the last with one
         scores = (rows[:, 4].logit(1e-7) + changes[nearest].where(seen, unseen)).sigmoid()
-        boxes = rows[:, :4].lerp(moved[nearest], settings.move_share).where(seen[:, None], rows[:, :4])
+        boxes = rows[:, :4].lerp(moved[nearest], share).where(seen[:, None], rows[:, :4])
         result[i] = torch.column_stack([boxes.clamp(min=0).minimum(size.repeat(2)), scores])
     return result

@@ -89,6 +89,8 @@ class CropSettings(Section):
     neutral_share: float = 0.55  # of the output on a held-out example; it changes no score
     share_range: tuple[float, float] = (-0.2, 1.1)
     move_share: float = 0.7
+    # The IoU of proposals with the examples: over this range, the share falls to 0.
+    well_proposed: tuple[float, float] = (0.78, 0.89)
 
 
 class Settings(Section):
