@@ -163,7 +163,7 @@ def test_a_pickle_is_small_loads_networks_late_and_can_grow(stored, examples, re
     monkeypatch.chdir((path := request.getfixturevalue(stored)).parent)
     built = vocal.Detector("mug", examples=examples, checkpoint=path.name)
     expected, content = built.detect(noise(0), 0), pickle.dumps(built)
-    assert len(content) < (500_000 if examples else 20_000)  # an example brings its features
+    assert len(content) < (650_000 if examples else 20_000)  # an example brings its maps and crops
     monkeypatch.chdir(tmp_path)
     loading._load.cache_clear()
     landed = pickle.loads(content)

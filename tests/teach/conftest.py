@@ -2,8 +2,17 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.teaching import chromium, folder_of_pairs, serving
+from vocal.detectors.fewshot import model
+from vocal.detectors.fewshot.settings import CropSettings, Settings
 
 expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(autouse=True)
+def few_crops(monkeypatch):
+    """MobileNetV3 has no stand-in, and would take most of the time of each search."""
+    quick = {"crops": CropSettings(most=4)}
+    monkeypatch.setattr(model, "Settings", lambda **stored: Settings(**stored or quick))
 
 
 @pytest.fixture(scope="package")

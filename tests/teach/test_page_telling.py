@@ -16,8 +16,9 @@ from vocal.teach.labels import take_labels
 
 
 def test_a_dataset_gets_no_precision_and_gives_a_trainer_nothing_until_it_is_complete(
-    tmp_path, owl_checkpoint, tabs
+    tmp_path, owl_checkpoint, tabs, monkeypatch
 ):
+    monkeypatch.setattr("vocal.evaluation.held_out._MARGIN", 0.2)  # so that 25 photos are enough
     content = scenes.scenes(root := tmp_path / "set", range(1, 26), "{}.png")
     content["categories"] = content["categories"][:1]
     content["annotations"] = [row | {"category_id": 1} for row in content["annotations"]]
