@@ -62,10 +62,8 @@ def main(
     folder: Annotated[Path, typer.Argument(help="It holds one dataset a folder.")],
     inputs: str = ",".join(INPUTS),
     draws: int = 2,
-    both_without: Annotated[str, typer.Option(help="A switch for both sides, such as no-doubts.")] = "",
 ) -> None:
     datasets = {p.name: read_for_scoring(p, None, None, True) for p in sorted(folder.iterdir()) if p.is_dir()}
-    common = [both_without] * bool(both_without)
     for title in inputs.split(","):
         rows: list[list[Any]] = []
         gains = []
@@ -73,8 +71,8 @@ def main(
             if title == "clean" or len(dataset.vocabulary) > 1:
                 given = [INPUTS[title](dataset, seed) for seed in range(draws)]
                 aligned, equal = (
-                    np.mean([ap50(dataset, classes, common + extra) for classes in given], 0)
-                    for extra in ([], ["no-alignment"])
+                    np.mean([ap50(dataset, classes, switches) for classes in given], 0)
+                    for switches in ([], ["no-alignment"])
                 )
                 gains.append(gain := aligned - equal)
                 rows.append([name, aligned[0], equal[0], gain[0], *np.nanpercentile(gain[1:], [2.5, 97.5])])

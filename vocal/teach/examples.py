@@ -47,7 +47,8 @@ def examples_of(said: Said, photo_set: PhotoSet, photos: Collection[str]) -> Exa
             given = classes[box.class_id]
             if len(listed := given.examples if box.yes else given.negatives) == MAX_EXAMPLES:
                 too_many.add(given.name)
-                partly |= {box.photo} if box.yes else set()
+                if box.yes:
+                    partly.add(box.photo)
                 continue
             if box.yes:
                 box_ids[order.index(box.class_id), len(listed)] = box_id

@@ -24,6 +24,11 @@ class Fit:
     def id_of(self) -> dict[str, int]:
         return dict(zip(self.detector.names, self.examples.class_ids, strict=True))
 
+    @cached_property
+    def lacks_examples(self) -> bool:
+        """Whether some class has none."""
+        return not all(self.detector.examples.values())
+
     def undecided(self, photo: str, path: Path, said: Said, floor: float = LOWEST_SCORE) -> list[Detection]:
         """What it finds that `said`, which may be newer than the fit, leaves open."""
         return self.answered(photo, said).open_among(self.detector.detect(path, floor))

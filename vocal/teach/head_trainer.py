@@ -208,7 +208,7 @@ class HeadTrainer:
         if not fit or not fit.detector.learns_from_negatives or fit.detector.tiles in self._unlabelled:
             return False
         enough = max(_FEWEST_UNLABELLED, min(_UNLABELLED, len(photo_set.names) - len(photo_set.faults)))
-        return len(self.analysed) >= enough and not all(fit.detector.examples.values())
+        return len(self.analysed) >= enough and fit.lacks_examples
 
     def _choose_unlabelled(self) -> None:
         tiles, self._tried = self.detector.tiles, None
