@@ -87,3 +87,15 @@ def test_padding_and_neighbours_change_nothing():
 def test_the_ends_of_every_range_give_a_coupling(alpha, penalty, entropy):
     found = solve_batched(problems(0, [(3, 4), (1, 1)]), alpha, penalty, entropy)
     assert found.sum((1, 2)).tolist() == pytest.approx([1, 1])
+
+
+def test_views_of_one_example_beside_a_heavy_name_converge(monkeypatch):
+    """Such problems can circle among several couplings, so that the result depends on the last step."""
+    torch.manual_seed(0)
+    x = normalize(torch.randn(24, 6, 8, dtype=torch.float64) + 1, dim=-1)
+    y = normalize(torch.randn(24, 1, 8) + 0.2 * torch.randn(24, 6, 8), dim=-1).double()
+    a, b = torch.tensor([0.75] + [0.05] * 5).double().expand(24, -1), torch.ones_like(y[..., 0]) / 6
+    batch = Problems(torch.zeros(24, 6, 6).double(), *(2 * torch.cdist(z, z) for z in (x, y)), a, b)
+    found = solve_batched(batch, 0.3, 0.5, 0.05)
+    monkeypatch.setattr("vocal.bank.transport._MAX_STEPS", 501)
+    assert torch.equal(solve_batched(batch, 0.3, 0.5, 0.05), found)

@@ -17,6 +17,7 @@ from torch import Tensor
 
 _TOLERANCE, _KERNEL_TOLERANCE, _MAX_STEPS = 1e-6, 1e-2, 3000
 _FIRST_STEP, _SHRINK, _GROW, _MOMENTUM = 0.5, 0.7, 1.1, 0.4
+_FULL_STEPS = 60
 _WORTH_COPYING = 0.7  # the batch drops its solved problems when fewer than this share are left
 
 
@@ -55,7 +56,8 @@ def solve_batched(problems: Problems, alpha: float, penalty: float, entropy: flo
     """Couplings (B, I, J), by linearising the structure term and taking an unbalanced Sinkhorn step.
 
     Full steps can swing between two couplings for ever, so a problem's step shrinks whenever it turns
-    back. Each result is kept as it converges, and so does not depend on the other problems.
+    back. Some then circle among several, so the largest step falls with time too. Each result is kept as it
+    converges, and so does not depend on the other problems.
     """
     coupling = problems.independent_coupling()
     result, rows = coupling.clone(), torch.arange(len(coupling), device=coupling.device)
@@ -65,7 +67,7 @@ def solve_batched(problems: Problems, alpha: float, penalty: float, entropy: flo
     )
     kernel, velocity, change = (torch.zeros_like(coupling) for _ in range(3))
     target_scaling, damping = torch.zeros_like(coupling[:, :1]), penalty / (penalty + entropy)
-    for _ in range(_MAX_STEPS):
+    for count in range(1, _MAX_STEPS + 1):
         wanted = problems.distortion(coupling).mul_(-2 * (1 - alpha) / entropy)
         wanted.sub_(problems.cost, alpha=alpha / entropy)
         kernel += velocity.mul_(_MOMENTUM).addcmul_(step, wanted.sub_(kernel))
@@ -76,7 +78,7 @@ def solve_batched(problems: Problems, alpha: float, penalty: float, entropy: flo
         moved = logits.add_(log_b + target_scaling).flatten(1).softmax(1).view_as(logits)
         earlier, change, coupling = change, moved - coupling, moved
         turned = (change * earlier).sum((1, 2), keepdim=True) < 0
-        step = (step * torch.where(turned, _SHRINK, _GROW)).clamp(max=1)
+        step = (step * torch.where(turned, _SHRINK, _GROW)).clamp(max=min(1, _FULL_STEPS / count))
         solved = unsolved & (torch.linalg.vector_norm(change, dim=(1, 2)) < _TOLERANCE)
         # A coupling with all its mass in one place stands still while the kernel moves.
         solved &= torch.linalg.vector_norm(velocity, dim=(1, 2)) < _KERNEL_TOLERANCE
