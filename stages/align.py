@@ -7,7 +7,7 @@ from vocal.bank.compared import with_fixed_marginals, with_heads
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import load_vocabulary
 from vocal.detectors.kinds import kind_for
-from vocal.language.synonyms import synonym_wordings
+from vocal.language.synonyms import HELD_OUT, synonym_wordings
 from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error, warn_of
 from vocal.support.files import write_text
@@ -36,7 +36,9 @@ def main() -> None:
     )  # DVC warns of an empty folder
     wordings = synonym_wordings(vocabulary, params.synonyms.sets, params.seed)
     for wording, words in progress(wordings.items(), "Aligning synonym sets"):
-        bank = with_heads(builder.build(params.alpha, params.align, words), fit_heads)
+        bank = builder.build(params.alpha, params.align, words)
+        # Of the classifiers with examples, only the aligned one is scored on held-out synonyms.
+        bank = fit_heads(bank) if wording.startswith(HELD_OUT) else with_heads(bank, fit_heads)
         bank.save(artifacts.SYNONYM_BANKS / f"{wording}.pt")
 
 

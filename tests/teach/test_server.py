@@ -214,6 +214,7 @@ def test_a_photo_whose_objects_pass_the_limit_of_examples_does_not_count_as_comp
         api("PUT", f"photos/{photo}/complete", {"complete": True})
     api.settled()
     assert [one.photo.name for one in api.session.trainer.fit.examples.given.negatives] == ["1.png", "2.png"]
+    assert any("do not count as complete: 1" in notice for notice in api.session.trainer.fit.examples.notices)
 
 
 def test_a_bank_is_a_start_that_can_be_renamed_and_extended(photos, owl_checkpoint, tmp_path):

@@ -60,6 +60,10 @@ def examples_of(said: Said, photo_set: PhotoSet, photos: Collection[str]) -> Exa
             for listed in [negatives] if whole else [classes[i].negatives for i in said.closed(name)]:
                 listed.append(Example(sources[name]))
     notices += [f"{name} learns from its first {MAX_EXAMPLES:,} answers alone" for name in sorted(too_many)]
+    if passed := len(partly & said.complete.keys()):
+        notices.append(
+            f"Complete photos whose answers are past that limit do not count as complete: {passed:,}"
+        )
     if len(said.by_photo) > MAX_PHOTOS_LEARNED:
         notices.append(
             f"The detector learns from the {MAX_PHOTOS_LEARNED} photos answered last; exports hold all"

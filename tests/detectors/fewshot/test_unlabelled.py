@@ -110,3 +110,12 @@ def test_the_three_commands_take_them(detector, folder, owl_checkpoint, tmp_path
     scenes.labelled(tmp_path / "set", "coco", {"train": [1, 2, 3], "valid": [4, 5]})
     command("evaluate", tmp_path / "set", "--shots", 0, "--out", tmp_path / "scored", *options)
     assert "names alone and unlabelled photos" in (tmp_path / "scored/evaluation.html").read_text()
+
+
+def test_a_failing_model_is_an_error_and_no_skipped_photo(detector, folder, monkeypatch):
+    def fail(*_):
+        raise vocal.VocalError("cannot load the model")
+
+    monkeypatch.setattr("vocal.encoders.appearance.Dino.__call__", fail)
+    with pytest.raises(vocal.VocalError, match="cannot load the model"):
+        detector("mug", unlabelled=folder)

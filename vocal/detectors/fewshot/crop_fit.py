@@ -10,6 +10,7 @@ from torchvision.ops import box_iou
 
 from vocal.detectors.fewshot.crop_features import MIRRORED, parts_of
 from vocal.detectors.fewshot.dense_fit import BoxedExample
+from vocal.support.draws import evenly
 
 CLASSES_AT_ONCE = 16
 _AUGMENTED, _FEWEST_AUGMENTED, _PLAIN = 64, 5, 384  # examples, so that a fit's time is bounded
@@ -30,10 +31,10 @@ def crop_heads(classes: Sequence[list[BoxedExample]], refused: Sequence[Tensor])
         for one in examples:
             labelled[one.photo].append(pad(one.box, (0, 1), value=column))
         drawn = [one for one in examples if "crops" in one.features]
-        drawn = _evenly(drawn, max(_FEWEST_AUGMENTED, _AUGMENTED // count))
+        drawn = evenly(drawn, max(_FEWEST_AUGMENTED, _AUGMENTED // count))
         rest = [one for one in examples if not any(one is other for other in drawn)]
         augmented += [(column, one) for one in drawn]
-        plain += [(column, one.features["crop"]) for one in _evenly(rest, _PLAIN // count)]
+        plain += [(column, one.features["crop"]) for one in evenly(rest, _PLAIN // count)]
 
     matches = [
         _matched(one.features["crop_boxes"], torch.stack(labelled[one.photo]), count) for _, one in augmented
@@ -56,11 +57,6 @@ def crop_heads(classes: Sequence[list[BoxedExample]], refused: Sequence[Tensor])
         "crop_moves": moves.half().expand(count, -1, -1),
         "crop_usual": ((totals + 2 * pooled) / (tested + 2)).clamp(_LEAST_OUTPUT, 1),
     }
-
-
-def _evenly(examples: list[BoxedExample], most: int) -> list[BoxedExample]:
-    count = min(most, len(examples))
-    return [examples[place * len(examples) // count] for place in range(count)]
 
 
 def _matched(boxes: Tensor, labelled: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -14,6 +14,7 @@ from vocal.detectors.fewshot.settings import Settings
 from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.detectors.model import Extract, SearchPlan
 from vocal.formats.lazy_photo import Photo
+from vocal.support.draws import evenly
 from vocal.support.errors import VocalError, warn_once
 from vocal.support.progress import progress
 
@@ -57,13 +58,13 @@ def _scored(
     scorer: CosineScorer,
     extract: Extract,
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    count = min(len(photos), _MOST_PHOTOS)
-    for place in progress(range(count), "Encoding the unlabelled photos"):
+    for source in progress(evenly(photos, _MOST_PHOTOS), "Encoding the unlabelled photos"):
         try:
-            (found,) = extract([Photo.of(photos[place * len(photos) // count])], plan)
+            (photo := Photo.of(source)).key  # noqa: B018, which reads it
         except VocalError as error:
             warn_once(f"skipped {error}")
             continue
+        (found,) = extract([photo], plan)
         if not (width := found.maps.shape[2] // 2):
             raise VocalError("unlabelled photos need DINOv2, and this detector has no `encoder.appearance`")
         regions = Regions.of(scorer, found.embeddings, found.objectness)
