@@ -28,9 +28,8 @@ def held_out_figures(episodes: list[Episode], weights: Weights) -> list[float]:
 
     def with_rescorer(_: Episode, photo: dict[str, Any]) -> Instances:
         size, parts = torch.tensor(photo["size"]).float(), []
-        for column, found in photo["candidates"].items():
-            rows = rescored(found, weights, size, _SETTINGS.dense)
-            parts.append((rows[:, :4], rows[:, 4], torch.full((len(rows),), column)))
+        for column, rows in rescored(photo["candidates"], weights, size, _SETTINGS).items():
+            parts.append((rows[:, :4], rows[:, 4].sigmoid(), torch.full((len(rows),), column)))
         boxes, scores, labels = map(torch.cat, zip(*parts, strict=True))
         return Instances(boxes, scores[:, None] * one_hot(labels, len(photo["objects"])), labels)
 

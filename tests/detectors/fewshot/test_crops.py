@@ -12,7 +12,7 @@ from vocal.detectors.fewshot import crop_fit
 from vocal.detectors.fewshot.crop_features import PhotoCrops
 from vocal.detectors.fewshot.dense_fit import BoxedExample
 from vocal.detectors.fewshot.refining import refined
-from vocal.detectors.fewshot.settings import CropSettings
+from vocal.detectors.fewshot.settings import CropSettings, Settings
 
 CPU, SIZE = torch.device("cpu"), (240, 200)
 
@@ -73,7 +73,7 @@ def test_a_loose_box_is_tightened_and_its_class_wins_even_over_its_mirror_image(
     photo, box = shape(9, kind, scale)
     loose = box + (box[2] - box[0]) * torch.tensor([-0.2, 0.1, -0.05, 0.2])
     found = dict.fromkeys(range(3), torch.tensor([[*loose, 0.3]]))
-    result = refined(found, heads, PhotoCrops(photo, CPU), torch.tensor(photo.size).float(), CropSettings())
+    result = refined(found, heads, PhotoCrops(photo, CPU), torch.tensor(photo.size).float(), Settings())
     assert KINDS[max(result, key=lambda i: result[i][0, 4])] == kind
     before, after = box_iou(torch.stack([loose, result[0][0, :4]]), box[None])[:, 0]
     assert after > before + 0.1
@@ -82,7 +82,9 @@ def test_a_loose_box_is_tightened_and_its_class_wins_even_over_its_mirror_image(
 def test_a_box_without_a_crop_keeps_its_place_and_stays_behind(heads):
     boxes = torch.tensor([[10.0 + 40 * i, 10, 45 + 40 * i, 45, 0.6 - 0.1 * i] for i in range(4)])
     blank = PhotoCrops(Image.new("RGB", SIZE, "grey"), CPU)
-    (result,) = refined({0: boxes}, heads, blank, torch.tensor(SIZE).float(), CropSettings(most=2)).values()
+    (result,) = refined(
+        {0: boxes}, heads, blank, torch.tensor(SIZE).float(), Settings(crops=CropSettings(most=2))
+    ).values()
     assert torch.equal(result[2:, :4], boxes[2:, :4])
     assert (result[:, 4] < boxes[:, 4]).all()
     assert result[:, 4].argsort(descending=True).tolist() == [0, 1, 2, 3]
@@ -91,5 +93,5 @@ def test_a_box_without_a_crop_keeps_its_place_and_stays_behind(heads):
 def test_boxes_stay_where_the_proposals_fit_the_examples_closely(heads):
     photo, box = shape(9, "disc")
     found, close = {0: torch.tensor([[*box + 3, 0.3]])}, heads | {"proposed": torch.full((3,), 0.92)}
-    result = refined(found, close, PhotoCrops(photo, CPU), torch.tensor(SIZE).float(), CropSettings())
+    result = refined(found, close, PhotoCrops(photo, CPU), torch.tensor(SIZE).float(), Settings())
     assert torch.equal(result[0][:, :4], found[0][:, :4])

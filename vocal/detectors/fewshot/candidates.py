@@ -17,7 +17,7 @@ from vocal.detectors.fewshot.pooling import planes_of, pooled, stitched
 from vocal.detectors.fewshot.region_encoder import RegionFeatures
 from vocal.detectors.fewshot.scoring import shape_logits, shapes_of
 from vocal.detectors.fewshot.settings import DenseSettings, ScoreSettings
-from vocal.detectors.fewshot.windows import DenseHead, WindowSearch, box_sides
+from vocal.detectors.fewshot.windows import DenseHead, WindowSearch, box_sides, ramp
 from vocal.detectors.selection import intersections
 from vocal.detectors.tiles import Window
 from vocal.encoders.fine import FINE_GRID
@@ -25,8 +25,8 @@ from vocal.support.memory_cache import MemoryCache
 
 SIDE_FEATURES = 8
 _SCORE_MAPS, _GRID_BINS, _GRID_CONTEXT = 4, 6, 1.5
-_LOOSE_IOU, _CLOSE_IOU = 0.55, 0.8
 _PRIOR_WEIGHT, _WINDOW_PRIOR, _PATTERN_WEIGHT = 0.7, -3.0, 6.0
+_SAME_IOU, _NAME_SLACK, _UNPROPOSED_NAME = 0.5, 0.5, -2.5
 _windows = MemoryCache(10**6)
 
 
@@ -37,9 +37,9 @@ class Candidates:
     priors: Tensor  # (N,), the logits that the rescorer corrects
     is_window: Tensor  # (N,)
     outranked: Tensor  # (N,): by how much another class's head beats this one's on the box
+    named: Tensor  # (N,): OWL-ViT's logit for the name, beside that on the examples; 0 if it misses those
     unusual: Tensor  # (N,): what the prior on shapes takes from its logit
-    unproposed: Tensor  # from 0 to 1, as OWL-ViT's proposals miss the class's examples
-    well_framed: Tensor  # from 0 to 1, as they fit them closely
+    proposed: Tensor  # the mean IoU of the class's examples with OWL-ViT's nearest proposals
     margins: Tensor  # (4,): from those proposals to the examples, outwards
 
 
@@ -164,7 +164,6 @@ def candidates_of(
     ]
     outwards = torch.tensor([-1.0, -1, 1, 1])
     margins = parts["margins"].clamp(-0.5, 0.5) * outwards
-    well_framed = ((parts["proposed"] - _LOOSE_IOU) / (_CLOSE_IOU - _LOOSE_IOU)).clamp(0, 1)
     sides = [
         outputs[:, 1:].clamp(-0.5, 0.5) * outwards,
         ((voted - boxes) / box_sides(boxes).repeat(1, 2)).clamp(-0.5, 0.5) * outwards,
@@ -182,14 +181,15 @@ def candidates_of(
     matching = likeness.lerp(
         (likeness / parts["agreement"].clamp(min=0.15)).clamp(max=1.3), search.unproposed
     )
+    named = (scores.named[nearest] - parts["named"] + _NAME_SLACK).clamp(_UNPROPOSED_NAME, -_UNPROPOSED_NAME)
     return Candidates(
         boxes * scale,
         inputs,
         priors + _PATTERN_WEIGHT * is_window * matching,
         is_window,
         overlap * (-lead).clamp(min=0),
+        ramp(parts["named"], *settings.known_name) * named.where(overlap > _SAME_IOU, _UNPROPOSED_NAME),
         -overlap * shaped,
-        search.unproposed,
-        well_framed,
+        parts["proposed"],
         margins,
     )

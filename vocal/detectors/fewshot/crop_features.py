@@ -74,17 +74,17 @@ class PhotoCrops:
 
         Those are the box, close copies that are also mirrored or blurred, jittered ones, and random ones.
         """
-        features = {"crop": _in_bytes(self(box[None]))[0]}
-        if augmented:
-            boxes = _boxes_about(box, self._size)
-            crops = crops_of(self._pixels, boxes / self._factor)
-            crops[MIRRORED] = crops[MIRRORED].flip(3)
-            blurred = interpolate(
-                interpolate(crops[_BLURRED], _BLURRED_SIDE, mode="area"), _SIDE, mode="bilinear"
-            )
-            crops[_BLURRED] = blurred * torch.tensor(_GAINS)[:, None, None, None]
-            features |= {"crop_boxes": boxes, "crops": _in_bytes(self._network(crops))}
-        return features
+        if not augmented:
+            return {"crop": _in_bytes(self(box[None]))[0]}
+        boxes = _boxes_about(box, self._size)
+        crops = crops_of(self._pixels, boxes / self._factor)
+        crops[MIRRORED] = crops[MIRRORED].flip(3)
+        blurred = interpolate(
+            interpolate(crops[_BLURRED], _BLURRED_SIDE, mode="area"), _SIDE, mode="bilinear"
+        )
+        crops[_BLURRED] = blurred * torch.tensor(_GAINS)[:, None, None, None]
+        rows = _in_bytes(self._network(crops))
+        return {"crop": rows[0].clone(), "crop_boxes": boxes, "crops": rows}
 
 
 def parts_of(features: Tensor) -> tuple[Tensor, list[Tensor]]:

@@ -36,14 +36,11 @@ class DenseFitter:
     def crop_heads(self, class_ids: list[int], labels: Tensor) -> Iterator[tuple[int, dict[str, Tensor]]]:
         """For those classes' rows. A large vocabulary is fitted in groups."""
         listed = {i: self._examples(i, labels)[1] for i in class_ids}
-        listed = {i: own for i, own in listed.items() if any("crops" in one.features for one in own)}
         count = math.ceil(len(listed) / CLASSES_AT_ONCE)
         for group in (list(listed)[first::count] for first in range(count)):
-            classes = [[one for one in listed[i] if "crop" in one.features] for i in group]
-            barred = (own for i, own in self._training.refused if i in (*group, ALL_CLASSES))
-            refused = sorted(
-                (own["crop"] for own in barred if "crop" in own), key=lambda row: row.numpy().tobytes()
-            )
+            classes = [listed[i] for i in group]
+            barred = (own["crop"] for i, own in self._training.refused if i in (*group, ALL_CLASSES))
+            refused = sorted(barred, key=lambda row: row.numpy().tobytes())
             key = tuple(map(_key_of, classes)), digest(*(row.numpy().tobytes() for row in refused))
             heads = remembered(key, crop_heads, classes, refused)
             yield from (
@@ -53,7 +50,7 @@ class DenseFitter:
     def crop_views(self, ids: Tensor) -> list[Tensor]:
         """Of some examples (M,), as `parts_of` gives them, with zeros for one that has no crop."""
         boxed = self._training.boxed
-        crops = [boxed[i].features.get("crop") if i in boxed else None for i in ids.tolist()]
+        crops = [boxed[i].features["crop"] if i in boxed else None for i in ids.tolist()]
         if (some := next((crop for crop in crops if crop is not None), None)) is None:
             return []
         return parts_of(torch.stack([torch.zeros_like(some) if crop is None else crop for crop in crops]))[1]
@@ -98,6 +95,7 @@ class DenseFitter:
         own = {
             "anchors": anchors,
             "proposed": overlaps.mean(),
+            "named": on_examples[:, 1].mean(),
             "shape_spread": spread,
             "facts": torch.tensor(list(map(float, facts))),
         }

@@ -14,6 +14,7 @@ from vocal.bank.bank import Bank, Template
 from vocal.bank.build import EmbeddingSpace
 from vocal.bank.extend import bank_of
 from vocal.detectors.fewshot.candidates import Candidates
+from vocal.detectors.fewshot.context import scored
 from vocal.detectors.fewshot.crop_features import PhotoCrops
 from vocal.detectors.fewshot.fit_bank import HeadFitter
 from vocal.detectors.fewshot.graph import DetectorGraph
@@ -61,6 +62,7 @@ class FewShotModel(Model[RegionFeatures]):
         self.scorer, self.networks = scorer.requires_grad_(False), RegionEncoder(params, regions, runtime)
         # The pipeline scores a photo with many banks.
         self.regions_of = lru_cache(1)(lambda found: Regions.of(scorer, found.embeddings, found.objectness))
+        self._crops_of = lru_cache(1)(lambda photo: PhotoCrops(photo.image, runtime.device))
         # An evaluation selects from a photo twice.
         self._latest = cached(LRUCache(1), lambda *given: given[:2], threading.Lock())(self._predict)
         self.info = ModelInfo(
@@ -126,7 +128,7 @@ class FewShotModel(Model[RegionFeatures]):
         shapes = shapes_of(features.boxes, features.side)
 
         def read(boxes: Tensor) -> Tensor:
-            return PhotoCrops(photo.image, self.info.runtime.device)(boxes)
+            return self._crops_of(photo)(boxes)
 
         return instances_of(
             features, features.windows, self.regions_of(features), shapes, matches, read, weights
@@ -162,21 +164,25 @@ def instances_of(
     weights: Weights,
 ) -> Instances:
     """The proposals, then the boxes that count for one class alone: rescored ones, and templates' matches."""
-    classes, settings = weights.classes, weights.settings.dense
+    classes, settings = weights.classes, weights.settings
     size = torch.tensor(windows[0][2:], dtype=torch.float32)
     scores, margins = fitted_logits(regions, shapes, classes).sigmoid(), classes.extras.get("margins")
     labels, count = labels_of(scores, classes), scores.shape[1]
     shown = classes.aligned.vision.any(1)  # a classifier without examples has no use for templates
     own = {i: torch.column_stack([found[:, :4], found[:, 4] * shown[i]]) for i, found in matches.items()}
     if weights.dense and margins is not None:
-        factors = [1.0] * count
-        for i in weights.dense:
-            factors[i] = settings.passed_over
-        for i, found in class_candidates(features, windows, regions, classes, weights.dense, settings):
-            own[i], factors[i] = rescored(found, weights.rescorer, size, settings), 0.0
-        if cropped := {i: own[i] for i in weights.cropped if not factors[i]}:
-            own |= refined(cropped, classes.extras, read, size, weights.settings.crops)
-        scores, margins = scores * torch.tensor(factors), margins * torch.tensor(factors).ceil()[:, None]
+        candidates = dict(
+            class_candidates(features, windows, regions, classes, weights.dense, settings.dense)
+        )
+        boxed = rescored(candidates, weights.rescorer, size, settings)
+        if cropped := {i: boxed[i] for i in weights.cropped if i in boxed}:
+            boxed |= refined(cropped, classes.extras, read, size, settings)
+        own |= scored(boxed, classes.extras["proposed"], settings)
+        passed_over = settings.dense.passed_over
+        factors = torch.tensor(
+            [0 if i in boxed else passed_over if i in weights.dense else 1 for i in range(count)]
+        )
+        scores, margins = scores * factors, margins * (factors > 0)[:, None]
     return Instances(
         torch.cat([features.boxes, *(found[:, :4] for found in own.values())]),
         torch.cat([scores, *(pad(found[:, 4:], (i, count - i - 1)) for i, found in own.items())]),

@@ -7,12 +7,15 @@ from torch import Tensor
 from torchvision.ops import box_iou, nms
 
 from vocal.detectors.fewshot.candidates import Candidates, PhotoMaps, ProposalScores, candidates_of
+from vocal.detectors.fewshot.context import shape_refund, usual_penalty
 from vocal.detectors.fewshot.region_encoder import RegionFeatures
 from vocal.detectors.fewshot.rescorer import Weights, forward, moved
 from vocal.detectors.fewshot.scoring import ClassWeights, Regions, head_logits, name_logits, starting_logits
-from vocal.detectors.fewshot.settings import DenseSettings
-from vocal.detectors.fewshot.windows import DenseHead
+from vocal.detectors.fewshot.settings import DenseSettings, Settings
+from vocal.detectors.fewshot.windows import DenseHead, ramp, unproposed
 from vocal.detectors.tiles import Window
+
+_WELL_FRAMED = 0.55, 0.8  # the IoU of proposals with the examples, over which their margins come to count
 
 
 def class_candidates(
@@ -39,22 +42,51 @@ def class_candidates(
         yield i, candidates_of(photo, column, head, scores, settings, classes.settings)
 
 
-def rescored(candidates: Candidates, rescorer: Weights, size: Tensor, settings: DenseSettings) -> Tensor:
-    """(N, 5): corners, then the score. `size` (2,) is the photo's."""
+def rescored(
+    candidates: dict[int, Candidates], rescorer: Weights, size: Tensor, settings: Settings
+) -> dict[int, Tensor]:
+    """Each class's boxes (N, 5): corners, then the logit. `size` (2,) is the photo's."""
+    dense, listed = settings.dense, list(candidates.values())
+    boxes, logits = zip(*(_corrected(one, rescorer, size, dense) for one in listed), strict=True)
+    penalties = [one.unusual * (1 - unproposed(one.proposed, dense)) for one in listed]
+    usual = usual_penalty(torch.cat(logits), torch.cat(penalties), settings.context)
+    result = {}
+    for (i, one), own, logit, penalty in zip(candidates.items(), boxes, logits, penalties, strict=True):
+        own, logit = _merged(own, logit + shape_refund(penalty, usual, settings.context), dense)
+        result[i] = torch.column_stack([_within(_snapped(own, one, dense), size), logit + dense.bias])
+    return result
+
+
+def _corrected(
+    candidates: Candidates, rescorer: Weights, size: Tensor, settings: DenseSettings
+) -> tuple[Tensor, Tensor]:
+    """The moved boxes (N, 4) and their logits (N,)."""
     outputs = forward(rescorer, candidates.inputs, candidates.priors)
     # The rescorer errs too on a new field, so where proposals are good, their head keeps a share.
     unlearnt = candidates.priors - settings.window_penalty * candidates.is_window
-    logits = outputs[:, 0].lerp(unlearnt, settings.head_share * (1 - candidates.unproposed))
-    logits = logits - settings.rival_weight * candidates.outranked
-    logits = logits + settings.shape_refund * candidates.unusual * (1 - candidates.unproposed)
-    kept = settings.margin_share * candidates.well_framed * (1 - candidates.is_window[:, None])
-    boxes = (
-        moved(candidates.boxes, outputs[:, 1:].lerp(candidates.margins, kept))
-        .clamp(min=0)
-        .minimum(size.repeat(2))
+    logits = outputs[:, 0].lerp(
+        unlearnt, settings.head_share * (1 - unproposed(candidates.proposed, settings))
     )
-    boxes, logits = _merged(boxes, logits, settings)
-    return torch.column_stack([boxes, (logits + settings.bias).sigmoid()])
+    kept = (
+        settings.margin_share * ramp(candidates.proposed, *_WELL_FRAMED) * (1 - candidates.is_window[:, None])
+    )
+    boxes = moved(candidates.boxes, outputs[:, 1:].lerp(candidates.margins, kept))
+    logits = logits + settings.name_weight * candidates.named - settings.rival_weight * candidates.outranked
+    return _within(boxes, size), logits
+
+
+def _snapped(boxes: Tensor, candidates: Candidates, settings: DenseSettings) -> Tensor:
+    """Where OWL-ViT frames the examples closely, its box is better than any vote or move."""
+    proposals = moved(candidates.boxes, candidates.margins)
+    overlaps = box_iou(boxes, proposals)
+    chances = (1 - candidates.is_window) * candidates.priors.sigmoid()
+    best, nearest = (overlaps * chances).where(overlaps > settings.snap_iou, 0).max(1)
+    share = settings.snap_share * ramp(candidates.proposed, *settings.snap_range) * (best > 0)
+    return boxes.lerp(proposals[nearest], share[:, None])
+
+
+def _within(boxes: Tensor, size: Tensor) -> Tensor:
+    return boxes.clamp(min=0).minimum(size.repeat(2))
 
 
 def _merged(boxes: Tensor, logits: Tensor, settings: DenseSettings) -> tuple[Tensor, Tensor]:

@@ -70,13 +70,20 @@ class DenseSettings(Section):
     head_share: float = 0.4  # of a rescored logit
     window_penalty: float = 1.5  # in that share
     rival_weight: float = 1.5  # the heads tell look-alikes apart better than the rescorer does
-    shape_refund: float = 0.5  # objects in users' photos vary more in size than those of one dataset
+    name_weight: float = 0.6  # of OWL-ViT's logit for the name,
+    known_name: tuple[float, float] = (-4.0, -2.0)  # as that logit on the examples rises over this range
     margin_share: float = 0.5  # of a proposal's move, which the examples' mean margins decide
     bias: float = -0.7  # on the rescorer's logit, so that the default threshold suits it
     least_logit: float = -7.0  # of a rescored candidate
     merged_iou: float = 0.45
     voting_iou: float = 0.55
     voting_power: float = 4.0  # of a box's score
+    snap_iou: float = 0.7  # a box returns to a proposal that it overlaps so far,
+    snap_share: float = 0.8  # by up to this share,
+    snap_range: tuple[float, float] = (
+        0.72,
+        0.85,
+    )  # as the IoU of proposals with the examples rises over this
 
 
 class CropSettings(Section):
@@ -93,11 +100,24 @@ class CropSettings(Section):
     well_proposed: tuple[float, float] = (0.78, 0.89)
 
 
+class ContextSettings(Section):
+    """For what a photo's boxes tell of each other."""
+
+    shape_refund: float = 0.15  # objects in users' photos vary more in size than those of one dataset
+    alike_share: float = 0.5
+    alike_cosine: float = 0.3
+    temperature: float = 0.1
+    gap_weight: float = 0.2
+    neutral_gap: float = 1.0
+    widest_gap: float = 5.0
+
+
 class Settings(Section):
     views: ViewSettings = ViewSettings()
     score: ScoreSettings = ScoreSettings()
     dense: DenseSettings = DenseSettings()
     crops: CropSettings = CropSettings()
+    context: ContextSettings = ContextSettings()
     templates: TemplateSettings = TemplateSettings()
     nesting: Nesting | None = Nesting()
     nms_iou: float = 0.4

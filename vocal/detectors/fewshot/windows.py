@@ -52,8 +52,7 @@ class WindowSearch:
     ) -> None:
         self._planes, self._head, self._size, self._settings = planes, head, size, settings
         self._fine, self.maps = map(integral_of, planes.tensor_split([settings.channels]))
-        # From 0 to 1, as OWL-ViT's proposals miss the examples.
-        self.unproposed = ((settings.proposed_iou - head.parts["proposed"]) / _PROPOSED_SLACK).clamp(0, 1)
+        self.unproposed = unproposed(head.parts["proposed"], settings)
 
     def read(self, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each box's cosine to the pattern (N,), its contrast (N,), and the filter's outputs (N, 5)."""
@@ -86,6 +85,16 @@ class WindowSearch:
         offsets = self.read(windows)[2][:, 1:].clamp(-0.4, 0.4)
         windows = (windows + offsets * box_sides(windows).repeat(1, 2)).clamp(0, 1)
         return windows, self.read(windows)[0]
+
+
+def ramp(value: Tensor, start: float, end: float) -> Tensor:
+    """From 0 at `start` to 1 at `end`."""
+    return ((value - start) / (end - start)).clamp(0, 1)
+
+
+def unproposed(proposed: Tensor, settings: DenseSettings) -> Tensor:
+    """From 0 to 1, as OWL-ViT's proposals miss the examples, with which they have this mean IoU."""
+    return ramp(proposed, settings.proposed_iou, settings.proposed_iou - _PROPOSED_SLACK)
 
 
 def _places(rows: Tensor) -> Tensor:
