@@ -10,11 +10,15 @@ SETTINGS = Settings()
 BOXES = 20 * torch.arange(4.0)[:, None] + torch.tensor([0, 0, 10, 10])
 
 
-@pytest.mark.parametrize(("best", "left"), [(3.0, 0), (0.0, 2.55)], ids=["from afar", "as the examples"])
-def test_a_small_box_keeps_its_penalty_only_if_the_best_has_the_usual_size(best, left):
-    logits, penalties = torch.tensor([4.0, -3]), torch.tensor([best, 3])
+@pytest.mark.parametrize(
+    ("best", "own", "left"),
+    [(2.0, 2.0, 0), (0.0, 2.0, 1.7), (10.0, 10.0, 6.5)],
+    ids=["from afar", "as the examples", "of no likely size"],
+)
+def test_a_small_box_keeps_its_penalty_only_if_the_best_has_the_usual_size(best, own, left):
+    logits, penalties = torch.tensor([4.0, -3]), torch.tensor([best, own])
     refund = shape_refund(penalties, usual_penalty(logits, penalties, SETTINGS.context), SETTINGS.context)
-    assert (3 - refund[1]).clamp(min=0) == pytest.approx(left, abs=0.01)
+    assert (own - refund[1]).clamp(min=0) == pytest.approx(left, abs=0.01)
 
 
 def test_a_crop_follows_its_like_elsewhere_and_not_its_own_part():

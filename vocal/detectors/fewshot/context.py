@@ -16,7 +16,8 @@ _APART, _LOGIT_RANGE = 0.2, (-7.0, 1.0)
 
 def usual_penalty(logits: Tensor, penalties: Tensor, settings: ContextSettings) -> Tensor:
     """What the prior on shapes takes from the photo's best boxes, of all its boxes' `penalties` (N,)."""
-    return ((2 * (logits + settings.shape_refund * penalties)).softmax(0) * penalties).sum()
+    best = (2 * (logits + settings.shape_refund * penalties)).softmax(0)
+    return (best * penalties).sum().clamp(max=settings.most_refunded)
 
 
 def shape_refund(penalties: Tensor, usual: Tensor, settings: ContextSettings) -> Tensor:

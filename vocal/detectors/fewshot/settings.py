@@ -104,6 +104,7 @@ class ContextSettings(Section):
     """For what a photo's boxes tell of each other."""
 
     shape_refund: float = 0.15  # objects in users' photos vary more in size than those of one dataset
+    most_refunded: float = 2.0  # or a photo without the objects gets boxes of any shape
     alike_share: float = 0.5
     alike_cosine: float = 0.3
     temperature: float = 0.1
