@@ -10,6 +10,7 @@ from torch import Tensor
 
 from vocal.bank.embeddings import Embeddings
 from vocal.bank.examples import by_photo, placed
+from vocal.bank.nearest_noun import moved_queries
 from vocal.classes import Example, Vocabulary
 from vocal.encoders.protocol import Encoder, TextEncoder, Tokens
 from vocal.language.common_nouns import common_nouns
@@ -51,6 +52,12 @@ def embed_words(
         best[class_id].append(elements[int(relevance.argmax())])
     further = [*best, *(narrower_words([word]) for word in words)]
     phrases = list(dict.fromkeys([*words, *(phrase for listed in further for phrase in listed)]))
+    queries = dict(zip(phrases, wording.queries(phrases), strict=True)) if wording.queries else {}
+    if wording.queries and reference is not None:  # it is for the default encoder
+        said, own = (
+            torch.stack(rows) for rows in ([prompts[w].mean(0) for w in words], [queries[w] for w in words])
+        )
+        queries |= zip(words, moved_queries(said, own, reference, wording.queries), strict=True)
     return Embeddings(
         encoder=encoder.identity,
         names=[entry.name for entry in vocabulary],
@@ -62,7 +69,7 @@ def embed_words(
         element_texts=best,
         example_sources=[[] for _ in vocabulary],
         reference=look_up(nouns) if reference is None else reference,
-        queries=dict(zip(phrases, wording.queries(phrases), strict=True)) if wording.queries else {},
+        queries=queries,
     )
 
 
