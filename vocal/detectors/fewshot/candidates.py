@@ -6,14 +6,14 @@ says which class or field it is, so one rescorer serves all.
 
 import math
 from dataclasses import dataclass
-from weakref import ref
+from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, normalize
 from torchvision.ops import box_area
 
-from vocal.detectors.fewshot.pooling import planes_of, pooled, stitched
+from vocal.detectors.fewshot.pooling import integral_of, planes_of, pooled, stitched
 from vocal.detectors.fewshot.region_encoder import RegionFeatures
 from vocal.detectors.fewshot.scoring import shape_logits, shapes_of
 from vocal.detectors.fewshot.settings import DenseSettings, ScoreSettings
@@ -21,13 +21,12 @@ from vocal.detectors.fewshot.windows import DenseHead, WindowSearch, box_sides, 
 from vocal.detectors.selection import intersections
 from vocal.detectors.tiles import Window
 from vocal.encoders.fine import FINE_GRID
-from vocal.support.memory_cache import MemoryCache
 
 SIDE_FEATURES = 8
-_SCORE_MAPS, _GRID_BINS, _GRID_CONTEXT = 4, 6, 1.5
+_GRID_BINS, _GRID_CONTEXT = 6, 1.5
 _PRIOR_WEIGHT, _WINDOW_PRIOR, _PATTERN_WEIGHT = 0.7, -3.0, 6.0
 _SAME_IOU, _NAME_SLACK, _UNPROPOSED_NAME = 0.5, 0.5, -2.5
-_windows = MemoryCache(10**6)
+_MOST_SEARCHES = 48  # kept for one photo; in tiles, each takes up to 9 MB
 
 
 @dataclass(frozen=True)
@@ -45,73 +44,79 @@ class Candidates:
 
 @dataclass(frozen=True)
 class ProposalScores:
-    """One class's, for the N proposals of a photo."""
+    """One class's, for the N proposals of a photo and for its tokens."""
 
     logits: Tensor  # (N,), from its head, without the prior on shapes
     starting: Tensor  # (N,), before that head
     named: Tensor  # (N,), OWL-ViT's for the name
     rivals: Tensor  # (N,), the best logit of any other class
+    rival_tokens: Tensor  # (V, G * G), the best score of any other class's token classifier
 
 
 class PhotoMaps:
-    """A photo's maps as the dense heads read them, with what all classes share."""
+    """A photo's maps as the dense heads read them. They depend on no word, so many banks can share them."""
 
-    def __init__(self, features: RegionFeatures, windows: list[Window], heads: list[DenseHead]) -> None:
-        self.features, self.windows, self.size = features, windows, windows[0][2:]
-        self.tokens, self.fine = features.maps.float(), features.fine.float()
-        self.fine = self.fine - self.fine.mean(1, keepdim=True)
-        weights, means = (
-            torch.stack([head.parts[key] for head in heads]) for key in ("token_weights", "token_mean")
-        )
-        self.foreground = self.tokens @ weights.T - (weights * means).sum(1)  # (V, G * G, C)
-        width = self.tokens.shape[2] // 2
-        self._mean = means[0, :width]
-        self.directions = normalize(self.tokens[..., :width] - self._mean, dim=-1)
-        padded = torch.cat([self.foreground, torch.zeros_like(self.foreground[..., :1])], -1)
-        self._best, self._second = padded.topk(2).values.unbind(-1)
+    def __init__(self, features: RegionFeatures, windows: list[Window]) -> None:
+        self.features, self._windows, self.size = features, windows, windows[0][2:]
+        self._searches: dict[str, tuple[WindowSearch, Tensor]] = {}
 
-    def windows_of(self, head: DenseHead, search: WindowSearch) -> Tensor:
-        """They depend on no word, so the pipeline's many banks share them."""
-        if torch.compiler.is_exporting():
-            return search.windows()
-        return _windows((ref(self.features), head.key, self._mean.numpy().tobytes()), search.windows)
+    def search(self, head: DenseHead, settings: DenseSettings) -> tuple[WindowSearch, Tensor]:
+        """Also the token classifier's scores (V, G * G)."""
+        if (found := self._searches.get(head.key)) is None:
+            if len(self._searches) >= _MOST_SEARCHES:
+                self._searches.clear()
+            planes, foreground = self._planes(head)
+            found = self._searches[head.key] = WindowSearch(planes, head, self.size, settings), foreground
+        return found
 
-    def of_class(self, column: int, head: DenseHead) -> Tensor:
-        """(K, H, W): the window filter's channels, then the score maps, then the best other class's map."""
-        views = slice(1, None) if head.small and len(self.windows) > 1 else slice(1)
-        own, directions = self.foreground[views, :, column], self.directions[views]
-        best = self._best[views]
+    def rival_map(self, head: DenseHead, scores: Tensor) -> Tensor:
+        """Token scores (V, G * G) -> their integral, on the map in which this head searches."""
+        views = self._views(head)
+        return integral_of(stitched(_on_fine_grid(scores[views, :, None]), self._windows[views], self.size))
+
+    @cached_property
+    def _converted(self) -> tuple[Tensor, Tensor]:
+        fine = self.features.fine.float()
+        return self.features.maps.float(), fine - fine.mean(1, keepdim=True)
+
+    def _views(self, head: DenseHead) -> slice:
+        return slice(1, None) if head.small and len(self._windows) > 1 else slice(1)
+
+    def _planes(self, head: DenseHead) -> tuple[Tensor, Tensor]:
+        """(K, H, W): the window filter's channels, then the score maps. Also as in `search`."""
+        (tokens, fine), views, parts = self._converted, self._views(head), head.parts
+        foreground = tokens @ parts["token_weights"] - parts["token_weights"] @ parts["token_mean"]
+        own, width = foreground[views], tokens.shape[2] // 2
+        directions = normalize(tokens[views, :, :width] - parts["token_mean"][:width], dim=-1)
         # Objects of one photo are more alike than those of two, so the likeliest ones find the others.
         prototype = normalize((8 * own.flatten()).softmax(0) @ directions.flatten(0, 1), dim=0)
-        maps = [
-            own,
-            (directions @ head.parts["exemplars"].T).amax(-1),
-            directions @ prototype,
-            self._second[views].where(own >= best, best),
-        ]
-        coarse = interpolate(planes_of(torch.stack(maps, -1)), FINE_GRID, mode="bilinear")
-        planes = torch.cat([planes_of(self.fine[views] @ head.parts["fine_basis"]), coarse], 1)
-        return stitched(planes, self.windows[views], self.size)
+        maps = torch.stack([own, (directions @ parts["exemplars"].T).amax(-1), directions @ prototype], -1)
+        planes = torch.cat([planes_of(fine[views] @ parts["fine_basis"]), _on_fine_grid(maps)], 1)
+        return stitched(planes, self._windows[views], self.size), foreground
+
+
+def _on_fine_grid(tokens: Tensor) -> Tensor:
+    return interpolate(planes_of(tokens), FINE_GRID, mode="bilinear")
 
 
 def candidates_of(
     photo: PhotoMaps,
-    column: int,
     head: DenseHead,
     scores: ProposalScores,
     settings: DenseSettings,
     shaping: ScoreSettings,
 ) -> Candidates:
-    planes, size, parts = photo.of_class(column, head), photo.size, head.parts
+    (search, _), size, parts = photo.search(head, settings), photo.size, head.parts
     scale, side = torch.tensor(size * 2), math.sqrt(math.prod(size))
-    search = WindowSearch(planes, head, size, settings)
     proposals, chances = photo.features.boxes / scale, scores.logits.sigmoid()
     ranks = scores.logits.argsort(descending=True).argsort()
     boxes = proposals[(ranks < settings.proposals) | (scores.logits > settings.likely_logit)]
     is_window = torch.zeros_like(boxes[:, 0])
     if head.anchors:
-        windows = photo.windows_of(head, search)
-        boxes, is_window = torch.cat([boxes, windows]), torch.cat([is_window, torch.ones_like(windows[:, 0])])
+        boxes, is_window = (
+            torch.cat([boxes, search.windows]),
+            torch.cat([is_window, torch.ones_like(search.windows[:, 0])]),
+        )
 
     likeness, strength, outputs = search.read(boxes)
     grids, areas = (
@@ -128,7 +133,7 @@ def candidates_of(
     deviation, spread = shapes - parts["anchors"][0], parts["shape_spread"] + 0.1
     shaped = shape_logits(shapes, parts["usual_shape"][None], parts["shape_precision"][None], shaping)[:, 0]
     # Along each side, from outside the box to its middle: (N, K, 4, B / 2).
-    across, down = grids[:, :_SCORE_MAPS, 1:-1].mean(2), grids[:, :_SCORE_MAPS, :, 1:-1].mean(3)
+    across, down = grids[:, :, 1:-1].mean(2), grids[..., 1:-1].mean(3)
     profiles = torch.stack([across, down, across.flip(2), down.flip(2)], 2)[..., : _GRID_BINS // 2]
     logits, objectness = scores.logits[nearest], photo.features.objectness[nearest].logit(1e-6)
     lead = (logits - scores.rivals[nearest]).clamp(-4, 4)
@@ -151,16 +156,16 @@ def candidates_of(
         likeness,
         likeness - parts["agreement"],
         shaped,
-        *inner[:, :_SCORE_MAPS].T,
-        *(inner[:, :_SCORE_MAPS] - profiles[..., 0].mean(2)).T,
+        *inner.T,
+        *(inner - profiles[..., 0].mean(2)).T,
         inner[:, 1] - inner[:, 1].max(),
         inner[:, 2] - inner[:, 2].max(),
-        inner[:, 1] - inner[:, _SCORE_MAPS],
+        inner[:, 1] - pooled(photo.rival_map(head, scores.rival_tokens), boxes, 1, 1.0).flatten(),
         deviation[:, 0],
         *deviation.abs().T,
         *(deviation.abs() / spread).log1p().T,
         (shapes[:, None] - parts["anchors"]).norm(dim=2).amin(1),
-        shapes[:, 0] + math.log(planes.shape[-1]),
+        shapes[:, 0] + math.log(search.cells),
     ]
     outwards = torch.tensor([-1.0, -1, 1, 1])
     margins = parts["margins"].clamp(-0.5, 0.5) * outwards
@@ -169,10 +174,7 @@ def candidates_of(
         ((voted - boxes) / box_sides(boxes).repeat(1, 2)).clamp(-0.5, 0.5) * outwards,
         margins * (1 - is_window[:, None]),
         ((boxes - 0.5) * outwards > 0.495).float(),
-        *(profiles[:, ::3, :, :2] - inner[:, :_SCORE_MAPS:3, None, None])
-        .movedim(3, 1)
-        .flatten(1, 2)
-        .unbind(1),
+        *(profiles[:, ::3, :, :2] - inner[:, ::3, None, None]).movedim(3, 1).flatten(1, 2).unbind(1),
     ]
     facts = parts["facts"] * torch.ones_like(is_window)[:, None]
     inputs = torch.cat([*sides, torch.stack(scalars, 1), facts], 1)

@@ -13,7 +13,7 @@ from torch.nn.functional import pad
 from vocal.bank.bank import Bank, Template
 from vocal.bank.build import EmbeddingSpace
 from vocal.bank.extend import bank_of
-from vocal.detectors.fewshot.candidates import Candidates
+from vocal.detectors.fewshot.candidates import Candidates, PhotoMaps
 from vocal.detectors.fewshot.context import scored
 from vocal.detectors.fewshot.crop_features import PhotoCrops
 from vocal.detectors.fewshot.fit_bank import HeadFitter
@@ -29,7 +29,6 @@ from vocal.detectors.fewshot.unlabelled import with_cluster_heads
 from vocal.detectors.fewshot.windows import DenseHead
 from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.detectors.model import Extract, Head, Instances, Model, ModelInfo, SearchPlan
-from vocal.detectors.tiles import Window
 from vocal.encoders.identity import identity_of
 from vocal.formats.given import Given
 from vocal.formats.lazy_photo import Photo
@@ -62,6 +61,7 @@ class FewShotModel(Model[RegionFeatures]):
         self.scorer, self.networks = scorer.requires_grad_(False), RegionEncoder(params, regions, runtime)
         # The pipeline scores a photo with many banks.
         self.regions_of = lru_cache(1)(lambda found: Regions.of(scorer, found.embeddings, found.objectness))
+        self._maps_of = lru_cache(1)(lambda found: PhotoMaps(found, found.windows))
         self._crops_of = lru_cache(1)(lambda photo: PhotoCrops(photo.image, runtime.device))
         # An evaluation selects from a photo twice.
         self._latest = cached(LRUCache(1), lambda *given: given[:2], threading.Lock())(self._predict)
@@ -131,12 +131,12 @@ class FewShotModel(Model[RegionFeatures]):
             return self._crops_of(photo)(boxes)
 
         return instances_of(
-            features, features.windows, self.regions_of(features), shapes, matches, read, weights
+            self._maps_of(features), self.regions_of(features), shapes, matches, read, weights
         )
 
     def candidates(self, features: RegionFeatures, weights: Weights) -> Iterator[tuple[int, Candidates]]:
         regions, settings = self.regions_of(features), weights.settings.dense
-        return class_candidates(features, features.windows, regions, weights.classes, weights.dense, settings)
+        return class_candidates(self._maps_of(features), regions, weights.classes, weights.dense, settings)
 
     def _graph(self, bank: Bank, usual: tuple[int, int]) -> DetectorGraph:
         own = FewShotModel(self.scorer, Runtime("float32", torch.device("cpu")))  # its networks are changed
@@ -149,14 +149,13 @@ class FewShotModel(Model[RegionFeatures]):
                 for i, t in weights.templates.items()
             }
             regions = Regions.of(own.scorer, features.embeddings, features.objectness)
-            return instances_of(features, windows, regions, shapes, matches, read, weights)
+            return instances_of(PhotoMaps(features, windows), regions, shapes, matches, read, weights)
 
         return DetectorGraph(own.networks, own.scorer, head, predict, usual)
 
 
 def instances_of(
-    features: RegionFeatures,
-    windows: list[Window],
+    photo: PhotoMaps,
     regions: Regions,
     shapes: Tensor,
     matches: dict[int, Tensor],
@@ -165,15 +164,13 @@ def instances_of(
 ) -> Instances:
     """The proposals, then the boxes that count for one class alone: rescored ones, and templates' matches."""
     classes, settings = weights.classes, weights.settings
-    size = torch.tensor(windows[0][2:], dtype=torch.float32)
+    size = torch.tensor(photo.size, dtype=torch.float32)
     scores, margins = fitted_logits(regions, shapes, classes).sigmoid(), classes.extras.get("margins")
     labels, count = labels_of(scores, classes), scores.shape[1]
     shown = classes.aligned.vision.any(1)  # a classifier without examples has no use for templates
     own = {i: torch.column_stack([found[:, :4], found[:, 4] * shown[i]]) for i, found in matches.items()}
     if weights.dense and margins is not None:
-        candidates = dict(
-            class_candidates(features, windows, regions, classes, weights.dense, settings.dense)
-        )
+        candidates = dict(class_candidates(photo, regions, classes, weights.dense, settings.dense))
         boxed = rescored(candidates, weights.rescorer, size, settings)
         if cropped := {i: boxed[i] for i in weights.cropped if i in boxed}:
             boxed |= refined(cropped, classes.extras, read, size, settings)
@@ -184,7 +181,7 @@ def instances_of(
         )
         scores, margins = scores * factors, margins * (factors > 0)[:, None]
     return Instances(
-        torch.cat([features.boxes, *(found[:, :4] for found in own.values())]),
+        torch.cat([photo.features.boxes, *(found[:, :4] for found in own.values())]),
         torch.cat([scores, *(pad(found[:, 4:], (i, count - i - 1)) for i, found in own.items())]),
         torch.cat([labels, *(torch.full_like(found[:, 0], i, dtype=torch.long) for i, found in own.items())]),
         margins,

@@ -4,23 +4,21 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from torchvision.ops import box_iou, nms
 
 from vocal.detectors.fewshot.candidates import Candidates, PhotoMaps, ProposalScores, candidates_of
 from vocal.detectors.fewshot.context import shape_refund, usual_penalty
-from vocal.detectors.fewshot.region_encoder import RegionFeatures
 from vocal.detectors.fewshot.rescorer import Weights, forward, moved
 from vocal.detectors.fewshot.scoring import ClassWeights, Regions, head_logits, name_logits, starting_logits
 from vocal.detectors.fewshot.settings import DenseSettings, Settings
 from vocal.detectors.fewshot.windows import DenseHead, ramp, unproposed
-from vocal.detectors.tiles import Window
 
 _WELL_FRAMED = 0.55, 0.8  # the IoU of proposals with the examples, over which their margins come to count
 
 
 def class_candidates(
-    features: RegionFeatures,
-    windows: list[Window],
+    photo: PhotoMaps,
     regions: Regions,
     classes: ClassWeights,
     heads: dict[int, DenseHead],
@@ -34,12 +32,17 @@ def class_candidates(
         heads = {
             i: heads[i] for i in ids[logits[:, ids].amax(0).topk(settings.most_classes).indices].tolist()
         }
-    photo = PhotoMaps(features, windows, list(heads.values()))
-    best, second = torch.cat([logits, torch.full_like(logits[:, :1], -10)], 1).topk(2).values.unbind(1)
+    rivals = _best_of_others(logits, -10)
+    tokens = _best_of_others(torch.stack([photo.search(head, settings)[1] for head in heads.values()], -1), 0)
     for column, (i, head) in enumerate(heads.items()):
-        rivals = second.where(logits[:, i] >= best, best)
-        scores = ProposalScores(logits[:, i], starting[:, i], named[:, i], rivals)
-        yield i, candidates_of(photo, column, head, scores, settings, classes.settings)
+        scores = ProposalScores(logits[:, i], starting[:, i], named[:, i], rivals[:, i], tokens[..., column])
+        yield i, candidates_of(photo, head, scores, settings, classes.settings)
+
+
+def _best_of_others(scores: Tensor, least: float) -> Tensor:
+    """(..., C) -> (..., C)"""
+    best, second = pad(scores, (0, 1), value=least).topk(2).values.split(1, -1)
+    return second.where(scores >= best, best)
 
 
 def rescored(

@@ -21,7 +21,10 @@ _SEARCHED_WITH = (
     "fine_basis",
     "pattern",
     "window_weights",
+    "window_bias",
+    "agreement",
     "anchors",
+    "searched",
     "proposed",
 )
 
@@ -33,7 +36,7 @@ class DenseHead:
     parts: dict[str, Tensor]
     anchors: list[tuple[float, float]]  # as `sides_of` gives them
     small: bool  # whether it is searched in the tiles, if there are any
-    key: str  # equal for heads that give the same windows
+    key: str  # equal for heads that give the same `WindowSearch`
 
     @classmethod
     def of(cls, extras: dict[str, Tensor], class_id: int, settings: DenseSettings) -> "DenseHead":
@@ -45,14 +48,15 @@ class DenseHead:
 
 
 class WindowSearch:
-    """For one class in one photo of this `size`. `planes` (K, H, W) are from `PhotoMaps.of_class`."""
+    """For one class in one photo of this `size`. `planes` (K, H, W) are from `PhotoMaps`."""
 
     def __init__(
         self, planes: Tensor, head: DenseHead, size: tuple[int, int], settings: DenseSettings
     ) -> None:
-        self._planes, self._head, self._size, self._settings = planes, head, size, settings
+        self._head, self._settings, self.cells = head, settings, planes.shape[-1]
         self._fine, self.maps = map(integral_of, planes.tensor_split([settings.channels]))
         self.unproposed = unproposed(head.parts["proposed"], settings)
+        self.windows = self._best(_peaks(planes, head, size, settings)) if head.anchors else torch.empty(0, 4)
 
     def read(self, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each box's cosine to the pattern (N,), its contrast (N,), and the filter's outputs (N, 5)."""
@@ -66,9 +70,9 @@ class WindowSearch:
         )
         return cosines, strength, bins @ parts["window_weights"] + parts["window_bias"]
 
-    def windows(self) -> Tensor:
+    def _best(self, peaks: Tensor) -> Tensor:
         """(N, 4). Most photos have few objects, so the later peaks are read only if the first are likely."""
-        settings, peaks = self._settings, _peaks(self._planes, self._head, self._size, self._settings)
+        settings = self._settings
         first = _places(peaks) < settings.first_windows
         windows, cosines = self._refined(peaks[first])
         # In a crowd, each object has others around it, and all match less than the examples do.
