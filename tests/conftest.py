@@ -5,8 +5,13 @@ import pytest
 
 from tests import tiny_models
 from vocal.support import errors
+from vocal.support.startup import limit_garbage_collection
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+
+def pytest_configure():
+    limit_garbage_collection()
 
 
 @pytest.fixture(scope="session")

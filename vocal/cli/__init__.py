@@ -7,6 +7,7 @@ import typer
 from vocal import __version__
 from vocal.cli import build, check, detect, distill, evaluate, export, init, profile, study, teach
 from vocal.support.errors import exit_on_error
+from vocal.support.startup import limit_garbage_collection
 
 app = typer.Typer(
     help="Open-vocabulary object detection from words, example pictures, or both.",
@@ -46,4 +47,5 @@ def _options(
 
 
 def main() -> None:
+    limit_garbage_collection()
     exit_on_error(app)
