@@ -2,10 +2,13 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any, cast
 
 import numpy as np
+import polars as pl
 import torch
 import typer
 from PIL import Image, ImageDraw
@@ -19,6 +22,7 @@ from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import read_for_scoring
 from vocal.formats.datasets.tables import CORNERS, Dataset, photo_of
 from vocal.formats.video import Video
+from vocal.jobs.evaluate import evaluate_detector
 
 _DISC, _SIDE = 38, 960
 
@@ -104,14 +108,25 @@ def cards(data: Path) -> dict[float, tuple[int, int]]:
     return at_other_sizes(Detector(cast(Any, classes_of(dataset, 5, 0)[0])), scored_photos(dataset, 10))
 
 
+def on_voc(data: Path, shots: int) -> dict[str, float]:
+    """Means over three folds, each with examples from the other photos."""
+    dataset, folds = read_for_scoring(data / "voc100", "voc", None, True), []
+    for fold in range(3):
+        held = pl.int_range(pl.len()) % 3 == fold
+        split = replace(dataset, images=dataset.images.with_columns(train=~held, scored=held))
+        folds.append(evaluate_detector(Detector(cast(Any, classes_of(split, shots, fold)[0])), split).figures)
+    return {key: round(fmean(figures[key] for figures in folds), 1) for key in ("AP50", "AP", "F1")}
+
+
 def main(data: Path) -> None:
-    """`data` holds wild/ and clips/."""
+    """`data` holds wild/, clips/ and voc100/."""
     for word in ("person", "people", "pedestrian"):
         print(f"{word}, found of all:", people(data, word), flush=True)
     print("whole frames, of all boxes:", whole_frames(data), flush=True)
     print("nested pairs, among all boxes:", nested(data), flush=True)
     print("discs counted:", disc_counts(), flush=True)
-    print("cards by size, found of all:", cards(data))
+    print("cards by size, found of all:", cards(data), flush=True)
+    print("Pascal VOC by names, and with five boxes:", on_voc(data, 0), on_voc(data, 5))
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ def finished(tmp_path_factory, siglip, dino, owl, instruct_model, wmt19_ports):
         "regions.model": owl,
         "train_vision.steps": 5,
         "frozen.steps": 10,
+        "synonyms.sets": 2,
     }
     project.configure("coco-mini", values)
     project.first_run = project.run("dvc", "repro")
@@ -55,7 +56,7 @@ def test_metrics_have_the_fixed_keys(finished):
         figures = finished.metrics["coco-mini"][name]
         assert all(0 <= figures[key] <= 100 for key in ("AP", "AP50", "AP75", "AP50_base", "AP50_novel"))
         synonyms = figures["synonyms"]
-        assert synonyms["avg"] == pytest.approx((synonyms["names"] + 5 * synonyms["mean"]) / 6, abs=0.011)
+        assert synonyms["avg"] == pytest.approx((synonyms["names"] + 2 * synonyms["mean"]) / 3, abs=0.011)
     assert (
         "8 photos prove the pipeline and rank nothing" in (finished.root / "reports/summary.md").read_text()
     )
