@@ -11,6 +11,8 @@ backtranslate:
   backend: fairseq
   model: transformer.wmt19.{source}-{target}.single_model
   pivots: [] # the paper has five descriptions a class; each pivot would add five paraphrases
+  share: 1.0
+  limit: null
 encoder:
   backend: open_clip
   model: ViT-B-32-quickgelu

@@ -55,6 +55,10 @@ def test_a_seeded_capped_share_of_captions_is_paraphrased_and_all_originals_stay
 def test_without_captions_the_descriptions_are_paraphrased():
     _, found = backtranslate(CAPTIONS.to_frame(), DESCRIBED, BacktranslateParams(), tagging, 0)
     assert found["elements"].to_list() == [["A cat", "fur"], ["A cat", "fur", "en>de de>en"]]
+    many = pl.concat([DESCRIBED] * 20)
+    for share, limit, count in ((0.2, None, 4), (1, 7, 7), (1, None, 20)):
+        params = BacktranslateParams(share=share, limit=limit)
+        assert backtranslate(CAPTIONS.to_frame(), many, params, tagging, 0)[1]["pivot"].count() == count
 
 
 def test_each_direction_has_its_own_wmt19_model(wmt19_ports):

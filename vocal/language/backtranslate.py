@@ -24,16 +24,13 @@ def backtranslate(
     translate: Translate,
     seed: int,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Add paraphrases to a seeded share of the captions or, without captions, to every description.
+    """Add paraphrases to a seeded share of the captions or, without captions, of the descriptions.
 
     Both tables gain a `pivot` column, which is null for the originals.
     """
     if len(captions):
-        count = math.ceil(params.share * len(captions))
-        draw = pl.Series([seed_for(seed, "backtranslate", text) for text in captions["text"]])
-        chosen = captions.sort(draw, maintain_order=True).head(count)[: params.limit]
-        return _extended(captions, chosen, params.pivots, translate), _originals(descriptions)
-    descriptions = _extended(descriptions, descriptions, params.pivots, translate)
+        return _extended(captions, params, translate, seed), _originals(descriptions)
+    descriptions = _extended(descriptions, params, translate, seed)
     elements = [split_elements(text) for text in descriptions["text"]]
     return _originals(captions), descriptions.with_columns(
         elements=pl.Series(elements, dtype=pl.List(pl.String))
@@ -45,10 +42,12 @@ def _originals(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _extended(
-    table: pl.DataFrame, chosen: pl.DataFrame, pivots: Sequence[str], translate: Translate
+    table: pl.DataFrame, params: BacktranslateParams, translate: Translate, seed: int
 ) -> pl.DataFrame:
+    draw = pl.Series([seed_for(seed, "backtranslate", text) for text in table["text"]])
+    chosen = table.sort(draw, maintain_order=True).head(math.ceil(params.share * len(table)))[: params.limit]
     parts = [_originals(table)]
-    for pivot in dict.fromkeys(pivots):
+    for pivot in dict.fromkeys(params.pivots):
         returned = translate(translate(chosen["text"].to_list(), "en", pivot), pivot, "en")
         text = pl.Series(returned, dtype=pl.String).str.strip_chars()
         parts.append(chosen.with_columns(text=text, pivot=pl.lit(pivot)).filter(pl.col("text") != ""))
