@@ -24,6 +24,7 @@ def used(stage, kind="fewshot"):
 def test_a_fingerprint_holds_the_modules_that_grimp_finds(kind):
     graph = grimp.build_graph("vocal", "stages", exclude_type_checking_imports=True, cache_dir=None)
     graph.add_import(importer="vocal.detectors.kinds", imported=folders()[kind])
+    graph.add_import(importer="stages.artifacts", imported="stages")  # importing it runs `__init__.py`
     for stage in STAGES:
         expected, waiting = set(), {f"stages.{stage}"}
         while waiting:
