@@ -66,6 +66,14 @@ def test_training_learns_what_carries_over_to_held_out_classes():
     model, history = train_aggregator(PooledInstances(pool), "", params, 0)
     assert history["held_out_loss"].min() < 0.7 * history["held_out_loss"][0]
     assert model.blocks[0].linear2.weight.any()
+    assert history["step"][-1] == 45
+
+
+def test_training_stops_early_on_classes_that_the_mean_tells_apart():
+    pool = [row.expand(12, 1, WIDTH) for row in torch.eye(WIDTH)[:8]]
+    model, history = train_aggregator(PooledInstances(pool), "", VisionParams(blocks=1), 0)
+    assert history["step"].to_list() == [0, 10, 20]
+    assert not model.blocks[0].linear2.weight.any()
 
 
 def test_a_folder_tree_is_streamed_without_its_unseen_classes(tmp_path, clip):

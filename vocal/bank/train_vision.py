@@ -22,6 +22,7 @@ from vocal.support.seeds import seed_for
 _CHECKS = 15
 _CHECK_EPISODES = 4
 _CLEAR_GAIN = 0.9  # of the untrained loss. Smaller gains were noise, and cost the detector a point.
+_SOLVED_LOSS, _SOLVED_CHECKS = 1e-3, 3  # a few classes are told apart from the start, and teach nothing
 _SCORER_RATE_FACTOR = 100  # the scorer is tiny and cannot memorise classes
 
 
@@ -74,6 +75,11 @@ def train_aggregator(
             if earlier and held_out_loss < min(_CLEAR_GAIN * earlier[0], *earlier):
                 best.load_state_dict(model.state_dict())
             run.history.append({"step": step, "training_loss": loss.item(), "held_out_loss": held_out_loss})
+            if (
+                sum(row["training_loss"] < _SOLVED_LOSS for row in run.history[-_SOLVED_CHECKS:])
+                == _SOLVED_CHECKS
+            ):
+                break
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
