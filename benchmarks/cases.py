@@ -8,7 +8,6 @@ from statistics import fmean
 from typing import Any, cast
 
 import numpy as np
-import polars as pl
 import torch
 import typer
 from PIL import Image, ImageDraw
@@ -16,13 +15,13 @@ from torch import Tensor
 from torchvision.ops import box_area, box_iou
 
 from benchmarks.rescorer.fields import Labelled, rescaled
+from benchmarks.wild import draws_of, with_boxes
 from vocal.detector import Detection, Detector
 from vocal.formats.answered import corners, share_within
 from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import read_for_scoring
 from vocal.formats.datasets.tables import CORNERS, Dataset, photo_of
 from vocal.formats.video import Video
-from vocal.jobs.evaluate import evaluate_detector
 
 _DISC, _SIDE = 38, 960
 
@@ -110,11 +109,9 @@ def cards(data: Path) -> dict[float, tuple[int, int]]:
 
 def on_voc(data: Path, shots: int) -> dict[str, float]:
     """Means over three folds, each with examples from the other photos."""
-    dataset, folds = read_for_scoring(data / "voc100", "voc", None, True), []
-    for fold in range(3):
-        held = pl.int_range(pl.len()) % 3 == fold
-        split = replace(dataset, images=dataset.images.with_columns(train=~held, scored=held))
-        folds.append(evaluate_detector(Detector(cast(Any, classes_of(split, shots, fold)[0])), split).figures)
+    dataset = read_for_scoring(data / "voc100", "voc", None, True)
+    whole = replace(dataset, images=dataset.images.with_columns(train=True))
+    folds = [with_boxes(shots, *draw) for draw in draws_of(whole, "five", 3, tuning=True)]
     return {key: round(fmean(figures[key] for figures in folds), 1) for key in ("AP50", "AP", "F1")}
 
 

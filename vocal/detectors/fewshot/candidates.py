@@ -111,12 +111,8 @@ def candidates_of(
     proposals, chances = photo.features.boxes / scale, scores.logits.sigmoid()
     ranks = scores.logits.argsort(descending=True).argsort()
     boxes = proposals[(ranks < settings.proposals) | (scores.logits > settings.likely_logit)]
-    is_window = torch.zeros_like(boxes[:, 0])
-    if head.anchors:
-        boxes, is_window = (
-            torch.cat([boxes, search.windows]),
-            torch.cat([is_window, torch.ones_like(search.windows[:, 0])]),
-        )
+    is_window = torch.cat([torch.zeros_like(boxes[:, 0]), torch.ones_like(search.windows[:, 0])])
+    boxes = torch.cat([boxes, search.windows])
 
     likeness, strength, outputs = search.read(boxes)
     grids, areas = (
