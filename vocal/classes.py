@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from vocal.support.errors import VocalError
 from vocal.support.files import write_table
 
 Group = Literal["base", "novel", "other"]
-PhotoSource = str | PathLike[str] | Image.Image | np.ndarray
+PhotoSource = str | PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray
 
 MAX_CLASSES = 5000
 MAX_EXAMPLES, MAX_TEXTS = 2000, 100  # for one class

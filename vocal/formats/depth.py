@@ -9,10 +9,12 @@ _BLOCK = 3  # a median over 3 x 3 passes over hot pixels, up to four together, a
 _SMALLEST_SIDE = 16  # in a smaller picture, one pixel is a detail and no defect
 
 
-def eight_bits(colour: np.ndarray, alpha: np.ndarray | None = None, no_data: float = np.nan) -> np.ndarray:
-    """(H, W, bands) and any (H, W) opacity as one uint8 array. Pixels without data are black."""
+def eight_bits(
+    colour: np.ndarray, alpha: np.ndarray | None = None, no_data: np.ndarray | bool = False
+) -> np.ndarray:
+    """(H, W, bands) and any (H, W) opacity as one uint8 array. Values without data are not scaled for."""
     if colour.dtype != np.uint8:
-        missing = ~np.isfinite(colour) | (colour == no_data)
+        missing = ~np.isfinite(colour) | no_data
         black, white = _levels(colour, missing if alpha is None else missing | (alpha == 0)[..., None])
         colour = _scaled(colour, black, white)
         colour[missing.all(axis=2)] = 0

@@ -14,7 +14,8 @@ from vocal.formats.datasets.own.find import find_dataset
 from vocal.formats.datasets.own.read import read_own_dataset
 from vocal.formats.datasets.own.unpack import unpacked
 from vocal.formats.datasets.own.unread import refuse_unread_labels
-from vocal.formats.photos import example_photos
+from vocal.formats.encoded import content_of, is_encoded
+from vocal.formats.photos import example_photos, pages_of, photos_in
 from vocal.formats.vocabularies.fields import checked_box
 from vocal.support.errors import VocalError, abridge, warn
 
@@ -40,8 +41,8 @@ def classes_shown(
 
 def as_examples(pictures: Pictures, place: str) -> list[Example]:
     """One or a list of: a photo, a folder, a pair of a photo and a box, or a dict of `image` and `box`."""
-    several = isinstance(pictures, Sequence) and not isinstance(pictures, str) and not _is_pair(pictures)
-    examples = []
+    several = isinstance(pictures, Sequence) and not _is_picture(pictures) and not _is_pair(pictures)
+    examples, contents = [], dict[int, bytes]()
     for item in cast(Sequence[Any], pictures if several else [pictures]):
         if isinstance(item, Mapping):
             if "image" not in item or item.keys() - {"image", "box"}:
@@ -50,17 +51,20 @@ def as_examples(pictures: Pictures, place: str) -> list[Example]:
         photo = item[0] if _is_pair(item) else item
         if not _is_picture(photo):
             raise VocalError(f"{place}: a picture is a photo, or a pair of a photo and one box")
+        if is_encoded(photo):  # read now and once: the file may be closed before the next fit, or be a pipe
+            photo = contents[id(photo)] = contents.get(id(photo)) or content_of(photo)
         if _is_pair(item):
             examples.append(Example(photo, checked_box(item[1], place)))
-        elif isinstance(item, str | PathLike) and Path(item).is_dir():
-            examples += map(Example, example_photos(Path(item), place))
+        elif isinstance(photo, Example):
+            examples.append(photo)
         else:
-            examples.append(item if isinstance(item, Example) else Example(item))
+            is_folder = isinstance(photo, str | PathLike) and Path(photo).is_dir()
+            examples += map(Example, photos_in(example_photos(Path(photo), place) if is_folder else [photo]))
     return examples
 
 
 def _is_pair(item: Any) -> bool:
-    if not isinstance(item, tuple | list) or len(item) != 2:
+    if not isinstance(item, tuple | list) or len(item) != 2 or is_encoded(item[1]):
         return False
     box = item[1]
     return getattr(box, "ndim", None) == 1 or (
@@ -72,15 +76,14 @@ def _is_picture(item: Any) -> bool:
     """The boxes (N, 4) of `(photo, boxes)` would otherwise pass for a narrow grey picture."""
     if hasattr(item, "shape"):
         return tuple(item.shape[1:]) != (4,)
-    return isinstance(item, str | PathLike | Image.Image | Example)
+    return isinstance(item, str | PathLike | Image.Image | Example) or is_encoded(item)
 
 
 def _classes_in_folders(root: Path) -> list[GivenClass]:
     pictures: dict[str, list[Example]] = {}
     for path in example_photos(root, "examples"):
-        pictures.setdefault("" if path.parent == root else path.relative_to(root).parts[0], []).append(
-            Example(path)
-        )
+        name = "" if path.parent == root else path.relative_to(root).parts[0]
+        pictures.setdefault(name, []).extend(map(Example, pages_of(path)))
     loose = pictures.pop("", [])
     if not pictures:
         raise VocalError(

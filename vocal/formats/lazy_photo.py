@@ -12,6 +12,7 @@ from cachetools import LRUCache, cached
 from PIL import Image
 
 from vocal.classes import PhotoSource
+from vocal.formats.encoded import content_of, is_encoded
 from vocal.formats.photos import as_photo, open_photo, photo_digest
 from vocal.support.cache import digest
 
@@ -62,7 +63,9 @@ class Photo:
 
 
 def identity_of(source: PhotoSource) -> object:
-    """Equal for the mentions of one file or one object, without reading it."""
+    """Equal for the mentions of one file or one object, without decoding it."""
+    if is_encoded(source):
+        return content_of(source)
     return Path(source).absolute() if isinstance(source, str | PathLike) else id(source)
 
 

@@ -13,13 +13,14 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 from pillow_heif import register_heif_opener
 
 from vocal.classes import PhotoSource
 from vocal.formats import tiff
 from vocal.formats.depth import band_ranges, eight_bits
+from vocal.formats.encoded import Encoded, File, bytes_in, content_of, is_encoded, openable
 from vocal.support.cache import digest
 from vocal.support.errors import VocalError, abridge, warn_once
 from vocal.support.files import files_under
@@ -75,17 +76,21 @@ _TURNS = dict(
 )  # EXIF's orientation -> Pillow's Transpose
 _SIDEWAYS = (5, 6, 7, 8)
 _PAGE = re.compile(r"(.+)#([0-9]{1,9})")
+_NO_DATA = 42113
 _JPEG_END = b"\xff\xd9"
 
 register_heif_opener()
 
 
 @contextmanager
-def _reading(path: str | PathLike[str]) -> Iterator[None]:
+def _reading(path: File) -> Iterator[None]:
     try:
         yield
     except Image.DecompressionBombError:
         raise VocalError(f"{path}: more than the limit of {MAX_PIXELS // 10**6} megapixels") from None
+    except UnidentifiedImageError:
+        cause = "it is in no format that is read" if bytes_in(path, 1) else "it is empty"
+        raise VocalError(f"{path}: cannot read the photo: {cause}") from None
     except _UNREADABLE as error:
         raise VocalError(
             f"{path}: cannot read the photo: {getattr(error, 'strerror', '') or error}"
@@ -93,10 +98,10 @@ def _reading(path: str | PathLike[str]) -> Iterator[None]:
 
 
 @contextmanager
-def _opened(path: str | PathLike[str], ending: bytes = b"") -> Iterator[Image.Image]:
+def _opened(path: File, ending: bytes = b"") -> Iterator[Image.Image]:
     with _reading(path):
         with warnings.catch_warnings(action="ignore"):
-            stored = Image.open(io.BytesIO(Path(path).read_bytes() + ending) if ending else path)
+            stored = Image.open(io.BytesIO(bytes_in(path) + ending) if ending else openable(path))
         with stored:
             _require_size(stored.size, path)
             yield stored
@@ -126,13 +131,15 @@ def pages_of(path: Path) -> list[Path]:
     return [path.with_name(f"{path.name}#{page}") for page in range(1, count + 1)] if count > 1 else [path]
 
 
-def _tiff_page(path: str | PathLike[str]) -> tuple[Path, int] | None:
+def _tiff_page(path: File) -> tuple[File, int] | None:
     """The file and the page's offset in it, or None for another format."""
     with _reading(path):
-        file, page = file_and_page(path)
-        if not file.is_file() or not tiff.is_tiff(file):
+        file, page = (path, None) if isinstance(path, Encoded) else file_and_page(path)
+        if (isinstance(file, Path) and not file.is_file()) or not tiff.is_tiff(file):
             return None
         offsets = tiff.page_offsets(file)
+    if isinstance(path, Encoded) and len(offsets) > 1:
+        raise VocalError(f"{path}: a TIFF of {len(offsets)} pages; give it as a file, whose pages have names")
     if page is None and len(offsets) > 1:  # labelling tools show the first, so boxes refer to it
         warn_once(f"{path}: only the first of its {len(offsets)} pages is used")
     if page is not None and not 1 <= page <= len(offsets):
@@ -140,7 +147,7 @@ def _tiff_page(path: str | PathLike[str]) -> tuple[Path, int] | None:
     return file, offsets[(page or 1) - 1]
 
 
-def open_photo(path: str | PathLike[str], labelled_size: tuple[int, int] | None = None) -> Image.Image:
+def open_photo(path: File, labelled_size: tuple[int, int] | None = None) -> Image.Image:
     """Open a photo, turned as its EXIF tag says.
 
     `labelled_size` is the (width, height) that a dataset's boxes refer to. The photo comes back at that
@@ -157,7 +164,7 @@ def open_photo(path: str | PathLike[str], labelled_size: tuple[int, int] | None 
     return photo.resize(labelled_size) if labelled_size and photo.size != labelled_size else photo
 
 
-def _read_tiff(file: Path, offset: int) -> tuple[Image.Image, object]:
+def _read_tiff(file: File, offset: int) -> tuple[Image.Image, object]:
     """The page in RGB, and the orientation that is still to be applied."""
     with _reading(file), tiff.opened_page(file, offset) as page:
         _require_size((page.imagewidth, page.imagelength), file)
@@ -173,9 +180,9 @@ def _tiff_offset(photo: Image.Image) -> int | None:
     return photo.tag_v2.offset if isinstance(photo, TiffImageFile) else None
 
 
-def _pixels(path: str | PathLike[str], stored: Image.Image) -> Image.Image:
+def _pixels(path: File, stored: Image.Image) -> Image.Image:
     if _is_deep_png(stored):
-        bands = imagecodecs.png_decode(Path(path).read_bytes())
+        bands = imagecodecs.png_decode(bytes_in(path))
         return _from_array(bands[..., [0, 0, 0, 1]] if bands.shape[2] == 2 else bands)
     try:
         stored.load()
@@ -251,13 +258,16 @@ def require_one_page(source: PhotoSource) -> None:
 
 
 def as_photo(source: PhotoSource) -> Image.Image:
-    """A path, a PIL image, or an array (H, W), (H, W, 3) or (H, W, 4) of integers, or floats up to 1."""
+    """A file or its bytes, a PIL image, or an array (H, W), (H, W, 3) or (H, W, 4)."""
+    if is_encoded(source):
+        return open_photo(Encoded(content_of(source)))
     if isinstance(source, str | PathLike):
         require_one_page(source)
         return open_photo(source)
-    # Pillow would lose bits of a deep file that it has not loaded yet.
+    # Pillow would lose bits of a deep file that it has not loaded yet, and knows no no-data value.
     if isinstance(source, TiffImageFile) and source.tile and source.filename:
-        if max(source.tag_v2.get(BITSPERSAMPLE, [1])) > 8 and (offset := _tiff_offset(source)):
+        is_deep = max(source.tag_v2.get(BITSPERSAMPLE, [1])) > 8
+        if (is_deep or _NO_DATA in source.tag_v2) and (offset := _tiff_offset(source)):
             return _turned(*_read_tiff(Path(os.fsdecode(source.filename)), offset))
     elif isinstance(source, Image.Image) and _is_deep_png(source) and (file := vars(source).get("filename")):
         return open_photo(file)
@@ -268,6 +278,8 @@ def as_photo(source: PhotoSource) -> Image.Image:
 
 def photos_in(photos: str | PathLike[str] | Iterable[PhotoSource]) -> Iterable[PhotoSource]:
     """Those of a folder, in name order, or else the ones given. Each page of a TIFF is one."""
+    if is_encoded(photos):  # it is iterable too
+        return [content_of(photos)]
     if not isinstance(photos, str | PathLike):
         each = chain.from_iterable(map(_each_page, photos))
         return list(each) if isinstance(photos, list | tuple) else each  # a stream is not read ahead

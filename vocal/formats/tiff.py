@@ -14,6 +14,7 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from vocal.formats.depth import eight_bits
+from vocal.formats.encoded import Encoded, File, bytes_in, openable
 from vocal.support.errors import VocalError, warn_once
 
 MAX_PAGES = 50_000
@@ -23,24 +24,27 @@ _SLIDES = {"bif", "ndpi", "philips", "qpi", "scn", "svs"}  # scanners leave thei
 _GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _BAND_COLOUR = re.compile(r'sample="(\d+)" role="colorinterp">(\w+)<')  # in GDAL's metadata
+_ROUNDING = 5e-6  # of a number that is written with six digits
+_EXTREME = 1e30  # a no-data value past it stands for the end of a float's range, however it is rounded
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # faults that matter are reported here
 
 
-def is_tiff(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) in _SIGNATURES
+def is_tiff(path: File) -> bool:
+    return bytes_in(path, 4) in _SIGNATURES
 
 
-def page_offsets(path: Path) -> tuple[int, ...]:
+def page_offsets(path: File) -> tuple[int, ...]:
     """Where each page starts. Thumbnails, pyramid levels and masks are no pages."""
-    status = path.stat()
+    if isinstance(path, Encoded):
+        return _page_offsets.__wrapped__(path, None)
+    status = Path(path).stat()
     return _page_offsets(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 @lru_cache(maxsize=16)  # or reading every page would take time by the square of their number
-def _page_offsets(path: Path, _version: object) -> tuple[int, ...]:
-    with TiffFile(path) as tiff:
+def _page_offsets(path: File, _version: object) -> tuple[int, ...]:
+    with TiffFile(openable(path)) as tiff:
         if _SLIDES & tiff.flags:
             return tuple(page.offset for page in tiff.series[0].pages if page is not None)
         stored = _directories(tiff, path)
@@ -51,7 +55,7 @@ def _page_offsets(path: Path, _version: object) -> tuple[int, ...]:
         return tuple(offset for offset, is_page in stored.items() if is_page) or (next(iter(stored)),)
 
 
-def _directories(tiff: TiffFile, path: Path) -> dict[int, bool]:
+def _directories(tiff: TiffFile, path: File) -> dict[int, bool]:
     """Whether each is a page, by offset. tifffile's own list ends without a word where a file is cut off."""
     found: dict[int, bool] = {}
     file, layout = tiff.filehandle, tiff.tiff
@@ -72,7 +76,7 @@ def _directories(tiff: TiffFile, path: Path) -> dict[int, bool]:
     return found
 
 
-def _require_listed_pages(tiff: TiffFile, path: Path) -> None:
+def _require_listed_pages(tiff: TiffFile, path: File) -> None:
     """ImageJ and MetaMorph may store a whole stack behind its first page."""
     if (count := tiff.series[0].size // tiff.pages.first.size) > 1:
         raise VocalError(f"{path}: its {count} pictures are not stored as pages; save them as single files")
@@ -84,12 +88,12 @@ def _page_at(tiff: TiffFile, offset: int) -> TiffPage:
 
 
 @contextmanager
-def opened_page(path: Path, offset: int) -> Iterator[TiffPage]:
-    with TiffFile(path) as tiff:
+def opened_page(path: File, offset: int) -> Iterator[TiffPage]:
+    with TiffFile(openable(path)) as tiff:
         yield _page_at(tiff, offset)
 
 
-def picture_of(page: TiffPage, path: Path) -> Image.Image | None:
+def picture_of(page: TiffPage, path: File) -> Image.Image | None:
     """In 8 bits, and unturned. None for what tifffile does not turn into RGB, such as Lab."""
     is_jpeg = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
     is_rgb = page.photometric == PHOTOMETRIC.RGB or (is_jpeg and page.shaped[0] == 1)
@@ -99,13 +103,15 @@ def picture_of(page: TiffPage, path: Path) -> Image.Image | None:
     first_extra = samples.shape[2] - len(page.extrasamples)
     alphas = [band for band, kind in enumerate(page.extrasamples, first_extra) if kind in _ALPHAS]
     bands = _shown_bands(page, path, [band for band in range(samples.shape[2]) if band not in alphas])
-    colour = _colour(page, samples[..., bands])
+    colour = _colour(page, shown := samples[..., bands])
+    no_data = _no_data(page, shown)
     if page.photometric == PHOTOMETRIC.SEPARATED:
         inks = colour if colour.dtype == np.uint8 else (colour >> page.bitspersample - 8).astype(np.uint8)
-        colour = np.asarray(Image.frombytes("CMYK", inks.shape[1::-1], inks.tobytes()).convert("RGB"))
-    pixels = eight_bits(colour, samples[..., alphas[0]] if alphas else None, _no_data(page))
+        colour = np.array(Image.frombytes("CMYK", inks.shape[1::-1], inks.tobytes()).convert("RGB"))
+    pixels = eight_bits(colour, samples[..., alphas[0]] if alphas else None, no_data)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         pixels[..., : len(bands)] ^= 255
+    pixels[no_data.all(axis=2), : colour.shape[2]] = 0
     mode = "L" if colour.shape[2] == 1 else "RGB"
     if not alphas:
         return Image.frombytes(mode, pixels.shape[1::-1], pixels.tobytes())
@@ -114,7 +120,7 @@ def picture_of(page: TiffPage, path: Path) -> Image.Image | None:
     return stored.convert(mode + "A")
 
 
-def _samples(page: TiffPage, path: Path) -> np.ndarray:
+def _samples(page: TiffPage, path: File) -> np.ndarray:
     """(H, W, bands), whether they are stored pixel by pixel or band after band."""
     if page.imagedepth > 1:
         raise VocalError(f"{path}: its {page.imagedepth} slices are not stored as pages; save them as such")
@@ -131,7 +137,7 @@ def _samples(page: TiffPage, path: Path) -> np.ndarray:
     return np.moveaxis(planes, 0, 2).reshape(page.imagelength, page.imagewidth, -1)
 
 
-def _shown_bands(page: TiffPage, path: Path, bands: list[int]) -> list[int]:
+def _shown_bands(page: TiffPage, path: File, bands: list[int]) -> list[int]:
     """Map programs tag any number of bands as grey, and may say elsewhere which is which."""
     if page.photometric == PHOTOMETRIC.SEPARATED:
         return bands[:4]
@@ -153,9 +159,15 @@ def _colour(page: TiffPage, samples: np.ndarray) -> np.ndarray:
     return samples
 
 
-def _no_data(page: TiffPage) -> float:
-    """`page.nodata` is 0 both where none is declared and where it is spelt as a float among integers."""
+def _no_data(page: TiffPage, samples: np.ndarray) -> np.ndarray:
+    """Which samples have the declared value. `page.nodata` is 0 where there is none, or it does not fit."""
     try:
-        return float(page.tags.valueof("GDAL_NODATA", "nan").replace(",", "."))
-    except ValueError:
-        return math.nan
+        (text,) = set(str(page.tags.valueof("GDAL_NODATA")).replace(",", ".").split())  # or one a band
+        value = float(text)
+    except ValueError:  # none, or a spelling of NaN or infinity, which are never data
+        value = math.nan
+    with np.errstate(over="ignore"):
+        if abs(value) > _EXTREME:
+            return samples > _EXTREME if value > 0 else samples < -_EXTREME
+        slack = _ROUNDING * abs(value)
+        return (samples >= value - slack) & (samples <= value + slack) | ~np.isfinite(samples)
