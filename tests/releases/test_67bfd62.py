@@ -35,15 +35,19 @@ def files_in(folder):
     return {path.relative_to(folder) for path in Path(folder).rglob("[!.]*") if path.is_file()}
 
 
-@pytest.fixture
-def stored(tmp_path, monkeypatch):
-    """In a copy, beside the networks that the stored files name by relative paths."""
-    monkeypatch.chdir(shutil.copytree(TINY, tmp_path / "tiny"))
+def enter_copy(tiny, tmp_path, monkeypatch):
+    """Beside the networks that the stored files name by relative paths."""
+    monkeypatch.chdir(shutil.copytree(tiny, tmp_path / "tiny"))
     for name in ("networks/detr", "dataset"):
         shutil.copytree(RELEASES / "c64dfe8/tiny" / name, name)
     for name in ("networks", "photos"):
         shutil.copytree(RELEASES / "version2" / name, name, dirs_exist_ok=True)
     force_float32(monkeypatch)
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    enter_copy(TINY, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize(
@@ -59,19 +63,26 @@ def test_a_bank_gives_its_detections_also_after_it_is_saved_again(stored, case):
         detector.save(case["detector"]["bank"])
 
 
-def test_a_bank_of_the_default_networks_gives_its_detections():
-    """In a new process, as detectors share networks and these must be in float32."""
+def assert_real_bank_gives_its_detections(real, tmp_path):
+    """Also saved again. In a new process, as detectors share networks and these must be in float32."""
     script = """
-import json, pytest, vocal
+import json, sys, pytest, vocal
 from tests.releases.running import force_float32, rows
 force_float32(pytest.MonkeyPatch())
-detector = vocal.Detector(bank="bank.pt")
-print(json.dumps([rows(detector.detect(**case["call"])) for case in json.load(open("detections.json"))]))
+(stored := vocal.Detector(bank="bank.pt")).save(sys.argv[1])
+detectors, cases = (stored, vocal.Detector(bank=sys.argv[1])), json.load(open("detections.json"))
+print(json.dumps([rows(detector.detect(**case["call"])) for detector in detectors for case in cases]))
 """
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    printed = subprocess.check_output([sys.executable, "-c", script], cwd=REAL, env=environment)
-    for found, case in zip(json.loads(printed), read_json(REAL / "detections.json"), strict=True):
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script, tmp_path / "bank.pt"], cwd=real, env=environment
+    )
+    for found, case in zip(json.loads(printed), 2 * read_json(real / "detections.json"), strict=True):
         assert_same(found, case["found"], rel=0.01, pixels=0.1)
+
+
+def test_a_bank_of_the_default_networks_gives_its_detections(tmp_path):
+    assert_real_bank_gives_its_detections(REAL, tmp_path)
 
 
 @pytest.mark.parametrize("project", ["album-taught", "from-bank"])

@@ -188,9 +188,14 @@ def real():
     )
 
 
-with tempfile.TemporaryDirectory() as cache, pytest.MonkeyPatch.context() as patch:
-    patch.setenv("VOCAL_CACHE", cache)
-    force_float32(patch)
-    OUT.mkdir(parents=True)
-    os.chdir(OUT)
-    {"tiny": tiny, "real": real}[sys.argv[1]]()
+def make(**parts):
+    with tempfile.TemporaryDirectory() as cache, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VOCAL_CACHE", cache)
+        force_float32(patch)
+        OUT.mkdir(parents=True)
+        os.chdir(OUT)
+        parts[sys.argv[1]]()
+
+
+if __name__ == "__main__":
+    make(tiny=tiny, real=real)
