@@ -125,11 +125,28 @@ def test_label_studio_regions(read, values, box):
         ("upload/1/a.png", "/data/local-files/?d=x/upload/1/a.png"),
         ("a.png", "/photos/a"),
         ("a.png", "s3://bucket/a.png?signature=x/y"),
+        ("a.png", "/storage-data/uploaded/?filepath=upload/3/0a1b2c3d-a.png"),
+        ("é.png", "https://ls.example/storage-data/uploaded?x=1&filepath=upload%2F3%2F0a1b2c3d-%C3%A9.png"),
+        ("a.png", "/tasks/1/resolve/?fileuri=czM6Ly9iL2EucG5n"),
+        ("a.png", "/tasks/1/presign/?fileuri=gs://bucket/a.png"),
     ],
 )
 def test_label_studios_photo_is_found(read, photo, stated):
     files = photos(photo, "3/other.png") | {"p.json": json.dumps([task(stated, annotation(REGION))])}
     assert read(files) == {photo: [BOX]}
+
+
+@pytest.mark.parametrize(
+    ("flags", "difficult"), [({"Difficult": True}, True), ({"difficult": False, "wet": True}, False)]
+)
+def test_labelmes_flags(read, flags, difficult):
+    files = photos("a.png", "b.png", "c.png") | {
+        "a.json": labelme("a.png", {"flags": flags}, flags={"Bolt": True}),
+        "b.json": labelme("b.png", flags={"bolt": True}),
+        "c.json": labelme("c.png", flags={"bolt": False}),
+    }
+    assert read(files, "may show an object: b.png") == {"a.png": [BOX], "c.png": []}
+    assert (read.crowds, read.classes) == ([difficult], ["bolt"])
 
 
 def test_only_submitted_annotations_count(read, tmp_path):

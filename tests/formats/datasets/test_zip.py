@@ -42,6 +42,19 @@ def test_a_zip_is_read_as_its_folder_is_and_unpacked_once(tmp_path, spelt):
     assert list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.parametrize(
+    "entry", ["/", "./", ".", "\\", "//", "/images/", "images", "images\\", "./classes.txt"]
+)
+def test_an_entry_that_adds_no_file_is_passed_over(tmp_path, entry):
+    path = zipped(tmp_path, {entry: "bolt" * entry.endswith(".txt")} | DATASET)
+    assert len(classes_shown(path)[0][0].examples) == 1
+
+
+def test_a_slash_before_every_name_is_the_archives_top(tmp_path):
+    path = zipped(tmp_path, {f"/{name}": text for name, text in DATASET.items()})
+    assert classes_shown(path)[0][0].examples[0].photo.startswith(str(cache_folder()))
+
+
 def test_a_replaced_zip_is_read_anew(tmp_path):
     for name in ("nut", "pin"):
         assert classes_shown(zipped(tmp_path, DATASET | {"classes.txt": name}))[0][0].name == name

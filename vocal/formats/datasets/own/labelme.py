@@ -7,10 +7,11 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
+from vocal.classes import name_key
 from vocal.formats.datasets.own.json_kind import json_files
 from vocal.formats.datasets.own.labels import LabelledPhoto, Labels, warn_of_model_labels
 from vocal.formats.datasets.own.photo_index import PhotoIndex
-from vocal.formats.datasets.own.shapes import Point, Shape, ellipse
+from vocal.formats.datasets.own.shapes import Point, Shape, ellipse, is_set, with_tags
 from vocal.formats.datasets.own.unpack import unpacking_folder
 from vocal.formats.photos import PHOTO_SUFFIXES
 from vocal.support.cache import digest
@@ -21,6 +22,7 @@ _OUTLINES = ("polygon", "mask")
 _CORNERS = ("rectangle", "rotation", "oriented_rectangle", "quadrilateral", "cuboid")
 _WITHOUT_EXTENT = ("point", "points", "line", "linestrip")
 _NO_OBJECTS = ("__ignore__", "_background_")
+_NO_EXAMPLES = {"difficult", "ignore", "iscrowd", "crowd"}  # of the flags, which each project names itself
 
 
 class _Shape(msgspec.Struct):
@@ -30,6 +32,7 @@ class _Shape(msgspec.Struct):
     group_id: int | str | None = None
     difficult: bool | None = None
     score: float | None = None
+    flags: dict[str, object] | None = None
 
 
 class _File(msgspec.Struct, rename="camel"):
@@ -39,6 +42,7 @@ class _File(msgspec.Struct, rename="camel"):
     image_width: float | None = None
     image_height: float | None = None
     checked: bool | None = None
+    flags: dict[str, object] | None = None
 
 
 def read_labelme(scope: Path, photos: PhotoIndex) -> Labels:
@@ -53,13 +57,17 @@ def read_labelme(scope: Path, photos: PhotoIndex) -> Labels:
         shapes = [_shape(drawn, f"{path}: shape {n}") for n, drawn in enumerate(file.shapes, 1)]
         labels.name_lists.append([shape.name for shape in shapes])
         size = file.image_width or 0, file.image_height or 0
-        found.append(LabelledPhoto(photo, size, shapes, file.checked or None))
+        found.append(LabelledPhoto(photo, size, with_tags(shapes, _set_in(file.flags)), file.checked or None))
         by_model += 0 if file.checked else sum(drawn.score is not None for drawn in file.shapes)
     if doubtful:
         warn(f"{abridge(doubtful)}: imagePath is another photo's; the photo of the JSON file's name is used")
     warn_of_model_labels(scope, by_model)
     labels.add_photos(scope, found)
     return labels
+
+
+def _set_in(flags: dict[str, object] | None) -> list[str]:
+    return [name for name, value in (flags or {}).items() if is_set(value)]
 
 
 def _photo(name: str, embedded: str | None, path: Path, photos: PhotoIndex) -> Path:
@@ -99,4 +107,5 @@ def _shape(drawn: _Shape, place: str) -> Shape:
         points = ellipse((x1 + x3) / 2, (y1 + y3) / 2, *radii, math.degrees(math.atan2(y2 - y1, x2 - x1)))
     elif kind not in _OUTLINES + _CORNERS:
         raise VocalError(f"{place}: cannot read a {kind[:30]!r} of {len(points)} points")
-    return Shape(name, points, bool(drawn.difficult), drawn.group_id if kind in _OUTLINES else None)
+    flagged = not _NO_EXAMPLES.isdisjoint(map(name_key, _set_in(drawn.flags)))
+    return Shape(name, points, drawn.difficult or flagged, drawn.group_id if kind in _OUTLINES else None)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from vocal.classes import name_key
 from vocal.support.errors import VocalError
 
 Point = tuple[float, float]
@@ -15,6 +16,12 @@ class Shape:
     points: Sequence[Point] = ()  # in pixels; a label without an extent, such as a tag or a dot, has none
     difficult: bool = False
     group: Hashable = None  # shared by the pieces of one object
+
+
+def with_tags(shapes: list[Shape], tags: Iterable[str]) -> list[Shape]:
+    """With the labels of the whole photo. One that only repeats a box's name tells of no further object."""
+    boxed = {name_key(shape.name) for shape in shapes if shape.points}
+    return shapes + [Shape(tag) for tag in tags if name_key(tag) not in boxed]
 
 
 def numbers(cells: Iterable[str | None], place: str) -> list[float]:

@@ -56,9 +56,11 @@ def _checked_members(zipped: zipfile.ZipFile, path: Path) -> list[zipfile.ZipInf
             f"{path} unpacks to {size // 10**6:,} MB in {len(members):,} files; the limit is "
             f"{MAX_BYTES // 10**9} GB, {_MAX_RATIO} times its own size and {MAX_FILES:,} files"
         )
-    for member in members:
+    files = _files_among(members)
+    rooted = all(member.filename[0] in "/\\" for member in files)  # some tools call the archive's top "/"
+    for member in files:
         parts, place = _parts(member), f"{path}: {member.filename[:200]!r}"
-        if not parts[0] or any(part == ".." or re.match(r"[A-Za-z]:", part) for part in parts):
+        if not (parts[0] or rooted) or any(part == ".." or re.match(r"[A-Za-z]:", part) for part in parts):
             raise VocalError(f"{place} is a path outside the ZIP file")
         if stat.S_ISLNK(member.external_attr >> 16):
             raise VocalError(f"{place} is a link, and only files are unpacked")
@@ -66,7 +68,19 @@ def _checked_members(zipped: zipfile.ZipFile, path: Path) -> list[zipfile.ZipInf
             raise VocalError(f"{place} lies deeper than the limit of {_MAX_DEPTH} folders")
         if member.flag_bits & _ENCRYPTED or member.compress_type not in _METHODS:
             raise VocalError(f"{place} is encrypted or unusually compressed; unpack it, and give the folder")
-    return [member for member in members if _parts(member)[-1]]
+    return files
+
+
+def _files_among(members: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
+    """Without the entries of folders, with or without their slash, and without exact repeats."""
+    places = [tuple(part for part in _parts(member) if part not in ("", ".")) for member in members]
+    folders = {place[:end] for place in places for end in range(min(len(place), _MAX_DEPTH))} | {()}
+    files = {
+        (place, member.file_size, member.CRC): member
+        for place, member in zip(places, members, strict=True)
+        if ".." in place or (place and _parts(member)[-1] and (member.file_size or place not in folders))
+    }
+    return list(files.values())
 
 
 def _extract(zipped: zipfile.ZipFile, members: list[zipfile.ZipInfo], folder: Path, path: Path) -> None:
