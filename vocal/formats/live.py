@@ -10,9 +10,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from vocal.formats.video import USUAL_RATE, Frame, Timed, Video
+from vocal.support.addresses import user_and_host
 from vocal.support.errors import VocalError
 from vocal.support.extras import extra
 
@@ -35,6 +36,8 @@ class LiveSource:
             return cls("stdin", text)
         if _URL.match(text):
             return cls._of_url(text)
+        if "://" in text and not os.path.lexists(text):
+            raise VocalError(f"{text}: not a kind of address that is read")
         if found := re.fullmatch(r"(?:camera:|/dev/video)(\d+)", text):
             if sys.platform == "darwin":
                 return cls(f"camera-{found[1]}", found[1], "avfoundation")
@@ -44,15 +47,11 @@ class LiveSource:
     @classmethod
     def _of_url(cls, text: str) -> "LiveSource":
         scheme, _, rest = text.partition("://")
-        user, _, place = rest.rpartition("@")  # a password may hold "/", "?" or "#"
+        user, host, _ = user_and_host(rest)
         if user and ":" not in user and (password := os.environ.get(_PASSWORD)):
-            text = f"{scheme}://{user}:{quote(password, safe='')}@{place}"
-        try:
-            host = urlsplit(f"//{place}").hostname
-        except ValueError:
-            host = None
-        # Some services have their key in the path.
-        return cls(re.sub(r"[^\w.-]", "_", f"{scheme.lower()}-{host or 'stream'}"), text)
+            text = f"{scheme}://{user}:{quote(password, safe='')}{rest.removeprefix(user)}"
+        name = f"{scheme}-{host.strip('[]') or 'stream'}".lower()  # some services have their key in the path
+        return cls(re.sub(r"[^\w.-]", "_", name), text)
 
     def opened(self, stack: ExitStack) -> Any:
         av = extra("av", "video")

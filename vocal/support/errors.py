@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from vocal.support.addresses import without_keys
+
 _warned: set[str] = set()
 _warning = threading.Lock()
 _records: dict[int, list[str]] = {}
@@ -14,6 +16,9 @@ _records: dict[int, list[str]] = {}
 
 class VocalError(Exception):
     """A fault in the user's input or setup. The message names the cause and needs no traceback."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_keys(message))
 
 
 def exit_on_error(main: Callable[[], object]) -> None:
@@ -24,6 +29,7 @@ def exit_on_error(main: Callable[[], object]) -> None:
 
 
 def warn(message: str) -> None:
+    message = without_keys(message)
     tqdm.write(f"warning: {message}", file=sys.stderr)  # clear of any progress bar
     for record in list(_records.values()):
         record.append(message)

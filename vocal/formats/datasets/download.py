@@ -1,6 +1,7 @@
 """Resumable downloads, and where downloaded datasets live."""
 
 import os
+import re
 from pathlib import Path
 
 import requests
@@ -34,7 +35,8 @@ def download(url: str, target: Path) -> Path:
         target.parent.mkdir(parents=True, exist_ok=True)
         _fetch(url, partial)
     except OSError as error:  # includes every error of `requests`
-        raise VocalError(f"cannot download {url} to {target}: {error}. Run again to resume") from None
+        cause = re.sub(r" with url: \S+", "", str(error))  # its path and query, which may hold a key
+        raise VocalError(f"cannot download {url} to {target}: {cause}. Run again to resume") from None
     partial.replace(target)
     return target
 
