@@ -14,6 +14,8 @@ def serving(respond):
         def do_GET(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, headers, content = respond(self.path, self.headers, body)
+            if status is None:  # the connection closes without a reply
+                return
             self.send_response(status)
             for name, value in ({"Content-Length": len(content)} | headers).items():
                 self.send_header(name, str(value))

@@ -4,12 +4,14 @@ import hashlib
 import re
 import shutil
 import socket
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
-from huggingface_hub import constants
+from huggingface_hub import constants, get_session, hf_hub_download
 
 import vocal
 from tests.manual import code_in
@@ -19,7 +21,7 @@ from vocal.encoders.sam import SAM
 from vocal.encoders.towers import open_clip_towers
 from vocal.params import DETR, Params
 from vocal.support.errors import VocalError
-from vocal.support.hub import REVISIONS, revision_of
+from vocal.support.hub import REVISIONS, cached_file, downloading, offline_first, revision_of
 from vocal.support.pretrained import load_pretrained, model_key, require_model
 
 PINNED, OTHER, NEWEST = "google/siglip-base-patch16-224", "someone/model", "b" * 40
@@ -28,14 +30,19 @@ GATED = "someone/gated"
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch, siglip):
-    """It serves the stand-in SigLIP under any name, and notes each request. `dropped` files break off."""
-    requests, dropped = [], set()
+    """It serves the stand-in SigLIP under any name, and notes each request. `dropped` files break off.
+
+    `failing` has the statuses with which a file's next requests are answered; None closes the connection.
+    """
+    requests, dropped, failing = [], set(), {}
 
     def respond(path, *_):
         requests.append(path)
         if GATED in path:
             return 401, {"X-Error-Code": "GatedRepo", "X-Request-Id": "Root=1-2"}, b""
         revision, _, name = path.partition("/resolve/")[2].partition("/")
+        if failing.get(name):
+            return failing[name].pop(), {}, b""
         if not (file := Path(siglip, name)).is_file():
             return 404, {"X-Error-Code": "EntryNotFound"}, b""
         commit, content = NEWEST if revision == "main" else revision, file.read_bytes()
@@ -61,7 +68,7 @@ def hub(tmp_path, monkeypatch, siglip):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-        yield SimpleNamespace(requests=requests, keep=keep, dropped=dropped)
+        yield SimpleNamespace(requests=requests, keep=keep, dropped=dropped, failing=failing)
     revision_of.cache_clear()
 
 
@@ -197,6 +204,73 @@ def test_a_folder_that_is_brought_after_a_dropped_download_needs_no_connection(
     shutil.copytree(siglip, brought / f"models--{PINNED.replace('/', '--')}/snapshots" / REVISIONS[PINNED])
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(brought))
     assert load_pretrained("AutoModel", PINNED).config.model_type == "siglip"
+
+
+@pytest.mark.parametrize("status", [200, 400, 401, 403, 418, 429, 500, 503, None])
+def test_a_file_that_fails_is_never_done_without(hub, waits, status):
+    hub.failing["tokenizer_config.json"] = [status] * 50
+    with pytest.raises(VocalError, match=rf"\A.*{OTHER}.*\Z"):
+        load_pretrained("AutoTokenizer", OTHER)
+    hub.failing.clear()
+    load_pretrained("AutoTokenizer", OTHER)
+    assert cached_file(OTHER, "tokenizer_config.json", NEWEST)
+
+
+@pytest.mark.parametrize("status", [403, 404])
+def test_nor_is_it_by_a_library_that_loads_offline_first(hub, waits, status):
+    def load():
+        with suppress(OSError):
+            hf_hub_download(OTHER, "tokenizer_config.json")
+        return hf_hub_download(OTHER, "config.json")
+
+    hub.failing["tokenizer_config.json"] = [status]
+    with pytest.raises(VocalError, match=f"answered {status}"):
+        offline_first(load)
+    offline_first(load)
+    assert cached_file(OTHER, "tokenizer_config.json", NEWEST)
+
+
+def test_a_failure_that_a_retry_mends_and_a_mirrors_plain_404_are_no_errors(hub, waits):
+    hub.failing |= {"tokenizer_config.json": [503], "added_tokens.json": [404] * 50}
+    load_pretrained("AutoTokenizer", PINNED)
+    assert cached_file(PINNED, "tokenizer_config.json", REVISIONS[PINNED])
+
+
+def test_the_server_that_a_file_has_moved_to_counts_and_no_other_request_does(hub):
+    def respond(path, *_):
+        return (302, {"Location": "/stored"}, b"") if "/resolve/" in path else (403, {}, b"")
+
+    with serving(respond) as address:
+        with downloading(OTHER):
+            get_session().get(f"{address}/api/news")
+        with pytest.raises(VocalError, match="answered 403"), downloading(OTHER):
+            get_session().get(f"{address}/{OTHER}/resolve/main/spiece.model")
+
+
+def test_a_copy_that_lacks_its_tokenizers_settings_is_completed(hub, siglip):
+    (lost := hub.keep(PINNED, REVISIONS[PINNED], siglip) / "tokenizer_config.json").unlink()
+    load_pretrained("AutoTokenizer", PINNED)
+    assert lost.is_file()
+
+
+@pytest.mark.parametrize("status", [403, 429, 503])
+@pytest.mark.parametrize("load", [partial(require_model, "key"), locate_weights, model_key])
+def test_a_refusal_by_the_hub_is_one_line_with_its_status(hub, waits, caplog, load, status):
+    hub.failing |= {name: [status] * 50 for name in ("config.json", "model.safetensors")}
+    with pytest.raises(VocalError, match=rf"^127.0.0.1 answered {status} .* downloading {OTHER};.*\Z"):
+        load(OTHER)
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("load", [locate_weights, partial(load_pretrained, "AutoModel")])
+def test_so_is_a_failed_transfer_without_its_signed_address(hub, monkeypatch, load):
+    def fail(*_, **__):
+        raise RuntimeError("CAS service error:\nno reply from https://store.example/a?signature=sesame")
+
+    require_model("key", PINNED)
+    monkeypatch.setattr("huggingface_hub.file_download.http_get", fail)
+    with pytest.raises(VocalError, match=r"^the transfer failed \(CAS .* https://store.example\) while.*\Z"):
+        load(PINNED)
 
 
 def test_the_manual_fetches_the_pinned_revisions_of_the_default_detector():

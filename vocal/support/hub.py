@@ -1,15 +1,20 @@
 """The Hugging Face hub: which revision of a model is used, and asking only for what this machine lacks."""
 
+import inspect
 import logging
+import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
 
+from vocal.support.cache import cache_folder, digest
 from vocal.support.errors import VocalError
+from vocal.support.files import write_bytes
+from vocal.support.hub_faults import Requests, caused_by
 from vocal.support.loading import LOADING
 
 T = TypeVar("T")
@@ -39,7 +44,8 @@ _MEGABYTES = {
     "timm/resnet50.a1_in1k": 100,
 }
 _RETRY_LOGGERS = "huggingface_hub.file_download", "huggingface_hub.utils._http"
-_RETRY_LINE = re.compile("thrown while requesting|Retrying in|Error while downloading")
+# A wait of ten seconds or more for a rate limit is still announced.
+_RETRY_LINE = re.compile(r"thrown while requesting|Retrying in|Error while downloading|Waiting \d\.")
 
 
 def cached_file(model: str, name: str, revision: str | None) -> Path | None:
@@ -61,27 +67,41 @@ def hub_file(model: str, name: str) -> Path:
 
 
 @contextmanager
-def downloading(model: str) -> Iterator[None]:
-    """A connection that is lacking or drops ends in one `VocalError`, without the hub client's retry log."""
-    import httpx2
+def downloading(model: str, asks_first: bool = True, unfinished: Path | None = None) -> Iterator[None]:
+    """Any fault of the hub or the connection ends in one `VocalError`, without the hub client's retry log.
 
-    with LOADING:  # or another thread's `offline_first` could stop the download
-        require_connection(model)
-        for name in _RETRY_LOGGERS:
-            logging.getLogger(name).addFilter(_is_no_retry)
+    The file `unfinished` stays if the download fails or is stopped, so that no part passes for the whole.
+    """
+    with LOADING, ExitStack() as stack:  # or another thread's `offline_first` could stop the download
+        if asks_first:
+            require_connection(model)
+        for logger in map(logging.getLogger, _RETRY_LOGGERS):
+            logger.addFilter(_is_no_retry)
+            stack.callback(logger.removeFilter, _is_no_retry)
+        if unfinished:
+            with suppress(VocalError):
+                write_bytes(unfinished, b"")
+        requests, raised = Requests(), None
         try:
-            yield
+            with requests.watched():
+                yield
         except Exception as error:
-            if _caused_by(error, httpx2.TransportError):
-                raise VocalError(
-                    f"the connection dropped while downloading {model}; the finished files are kept, so run "
-                    "again to go on"
-                ) from None
-            require_connection(model)  # transformers takes a file that it could not ask for as absent
-            raise
-        finally:
-            for name in _RETRY_LOGGERS:
-                logging.getLogger(name).removeFilter(_is_no_retry)
+            raised = error
+        if fault := requests.fault(raised):
+            raise VocalError(
+                f"{fault} while downloading {model}; the finished files are kept, so run again to go on"
+            )
+        if unfinished and not (raised and requests.replies):
+            with suppress(OSError):
+                unfinished.unlink()
+        if raised:
+            raise raised
+
+
+def unfinished_mark(*load: object) -> Path:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return cache_folder() / "unfinished" / digest(HF_HUB_CACHE, *load)[:32]
 
 
 def _is_no_retry(record: logging.LogRecord) -> bool:
@@ -111,17 +131,11 @@ def require_connection(model: str) -> None:
     )
 
 
-def _caused_by(error: BaseException | None, kind: type[BaseException]) -> bool:
-    while error is not None and not isinstance(error, kind):
-        error = error.__cause__ or error.__context__
-    return error is not None
-
-
 def refuse_if_gated(error: BaseException | None, model: str, prefix: str = "") -> None:
     """The hub's own message starts with a status and a request's id, and transformers wraps it."""
     from huggingface_hub.errors import GatedRepoError
 
-    if _caused_by(error, GatedRepoError):
+    if caused_by(error, GatedRepoError):
         raise VocalError(
             f"{prefix}{model} is a gated model. Ask for access on its page of the Hugging Face hub, then "
             "run `hf auth login` or set HF_TOKEN"
@@ -139,13 +153,15 @@ def offline_first(load: Callable[[], T]) -> T:
     from huggingface_hub import constants
     from huggingface_hub.errors import OfflineModeIsEnabled
 
+    unfinished = unfinished_mark(load.__qualname__, str(inspect.getclosurevars(load).nonlocals))
     with LOADING:
-        before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
+        before, constants.HF_HUB_OFFLINE, lacks_file = constants.HF_HUB_OFFLINE, True, True
         try:
-            return load()
+            if not os.path.lexists(unfinished):
+                return load()
         except Exception as error:  # a missing file raises anything, and the second try reports it
-            lacks_file = _caused_by(error, OfflineModeIsEnabled)
+            lacks_file = caused_by(error, OfflineModeIsEnabled)
         finally:
             constants.HF_HUB_OFFLINE = before
-        with downloading("the encoder") if lacks_file else nullcontext():
+        with downloading("the encoder", lacks_file, unfinished):
             return load()

@@ -10,15 +10,16 @@ from typing import Any
 
 from safetensors import SafetensorError
 
-from vocal.support.cache import cache_folder, digest
+from vocal.support.cache import digest
 from vocal.support.errors import VocalError
 from vocal.support.hub import (
+    REVISIONS,
     cached_file,
     downloading,
     hub_file,
     refuse_if_gated,
-    require_connection,
     revision_of,
+    unfinished_mark,
 )
 from vocal.support.loading import LOADING
 
@@ -44,25 +45,22 @@ def load_pretrained(auto_class: str, model: str, **options: Any) -> Any:
 
 def _from_hub(load: Callable[..., Any], auto_class: str, model: str, revision: str) -> Any:
     """From this machine's copy if that is whole. transformers would do without files that it lacks."""
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    unfinished = cache_folder() / "unfinished" / digest(HF_HUB_CACHE, auto_class, model, revision)[:32]
+    unfinished = unfinished_mark(auto_class, model, revision)
     with suppress(Exception):  # a missing file raises anything, and the download reports what else is wrong
         if (config := cached_file(model, "config.json", revision)) and not os.path.lexists(unfinished):
             loaded = load(config.parent)  # given the name, even `local_files_only` makes a request
-            vocabularies = getattr(getattr(loaded, "tokenizer", loaded), "vocab_files_names", None)
-            names = [*vocabularies.values(), "tokenizer.json"] if vocabularies else []
-            if not names or any((config.parent / name).is_file() for name in names):
+            if not _lacks_tokenizer_file(loaded, config.parent, model):
                 return loaded
-    with downloading(model):
-        with suppress(OSError):
-            unfinished.parent.mkdir(parents=True, exist_ok=True)
-            unfinished.touch()
-        loaded = load(model, revision=revision)
-    require_connection(model)  # or it may have done without a file that it could not ask for
-    with suppress(OSError):
-        unfinished.unlink()
-    return loaded
+    with downloading(model, unfinished=unfinished):
+        return load(model, revision=revision)
+
+
+def _lacks_tokenizer_file(loaded: Any, folder: Path, model: str) -> bool:
+    if not (vocabularies := getattr(getattr(loaded, "tokenizer", loaded), "vocab_files_names", None)):
+        return False
+    if model in REVISIONS and not (folder / "tokenizer_config.json").is_file():  # each of these has one
+        return True
+    return not any((folder / name).is_file() for name in [*vocabularies.values(), "tokenizer.json"])
 
 
 def _only_downloads(factory: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
