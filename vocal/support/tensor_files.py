@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from vocal.support.errors import VocalError
+from vocal.support.file_kinds import WEIGHTS, foreign_kind
 from vocal.support.files import replacing
 
 _UNREADABLE = (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError)
@@ -37,9 +38,11 @@ def require_replaceable(path: Path, kind: str) -> None:
 
 
 def kind_of(path: Path) -> str | None:
-    """None unless `save_tensors` wrote it. A damaged archive is refused, whoever wrote it."""
+    """None unless `save_tensors` wrote it. A damaged archive is refused, and so is what holds no weights."""
     _require_intact(path)
-    return _stated_kind(path)
+    if not (stated := _stated_kind(path)) and (found := foreign_kind(path)) not in (None, WEIGHTS):
+        raise VocalError(f"{path}: not a detector's checkpoint, but {found}")
+    return stated
 
 
 def _stated_kind(path: Path) -> str | None:
@@ -66,14 +69,18 @@ def _require_intact(path: Path) -> None:
 def load_tensors(path: Path, kind: str, version: int) -> dict[str, Any]:
     """The content that `save_tensors` stored, in that version or an earlier one, on the CPU."""
     if not path.is_file():
-        raise VocalError(f"{path}: no such file; it should be a {kind}")
+        raise VocalError(f"{path}: {'a folder' if path.is_dir() else 'no such file'}; it should be a {kind}")
     _require_intact(path)
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
     except _UNREADABLE:
-        raise VocalError(f"{path}: damaged, or not a VOCAL {kind}") from None
-    if not isinstance(content, dict) or content.pop("kind", None) != kind:
-        raise VocalError(f"{path}: not a VOCAL {kind}")
+        content = None
+    if not isinstance(content, dict) or (stated := content.pop("kind", None)) is None:
+        if other := foreign_kind(path):
+            raise VocalError(f"{path}: not a VOCAL {kind}, but {other}")
+        raise VocalError(f"{path}: damaged, or not a VOCAL {kind}")
+    if stated != kind:
+        raise VocalError(f"{path}: not a VOCAL {kind}, but a {stated}")
     if (found := content.pop("version", None)) not in range(1, version + 1):
         raise VocalError(f"{path}: {kind} format {found}, but this VOCAL reads format {version}; upgrade it")
     return content
