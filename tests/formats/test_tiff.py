@@ -10,6 +10,7 @@ from PIL import Image
 import vocal
 from tests.formats.test_photos import error_of
 from vocal.formats import photos, tiff
+from vocal.formats.examples import classes_shown
 from vocal.formats.photos import as_photo, is_plain, open_photo, pages_of, photos_in, upright_size
 from vocal.support.errors import VocalError
 
@@ -129,6 +130,53 @@ def test_pixels_without_data_are_black_and_change_no_other(write, dtype, declare
     )
     assert error_of(photo[:30], PICTURE[:30, :, bands]) == 0
     assert not photo[30:].any()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "stored", "declared"),
+    [
+        *(("f4", np.finfo("f4").min, text) for text in ("-3.402823e+38", "-3,4E+038", "-1.797693e+308")),
+        ("f8", np.finfo("f8").min, "-1.79769313486232e+308"),
+        ("f8", np.finfo("f4").max, "3.40282e+38"),
+        ("f4", -9999.123, "-9999.12"),
+        ("f4", -np.inf, "-1.#INF"),
+        ("f2", -9999, "-9999"),
+        ("i4", -(2**31), "-2.147484e+09"),
+        ("u1", 255, " 255.0 "),
+        ("u1", 255, "255 255 255"),
+    ],
+)
+def test_however_the_no_data_value_is_spelt(write, dtype, stored, declared):
+    pixels = PICTURE.astype(dtype)
+    pixels[30:] = stored
+    path = write(pixels, extratags=[(42113, "s", 0, declared)], photometric="rgb")
+    photo = np.asarray(open_photo(path))
+    assert error_of(photo[:30], PICTURE[:30]) == 0
+    assert not photo[30:].any()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"photometric": "miniswhite"}, {"colormap": np.full((3, 256), 40_000, np.uint16)}]
+)
+def test_no_data_is_the_stored_value_and_not_its_colour(write, options):
+    path = write(GREY, extratags=[(42113, "s", 0, "220")], **options)
+    with Image.open(path) as opened:
+        for photo in (open_photo(path), as_photo(opened)):
+            assert np.array_equal(np.asarray(photo).any(axis=2), GREY != 220)
+
+
+def test_each_page_is_an_example_unless_it_has_a_box(tmp_path):
+    (tmp_path / "cell").mkdir()
+    path = stack(tmp_path / "cell/a.tif", 10, 20)
+    for examples in (tmp_path, {"cell": path}, {"cell": path.parent}):
+        assert [one.label for one in classes_shown(examples)[0][0].examples] == ["a.tif#1", "a.tif#2"]
+    assert len(classes_shown({"cell": (path, (0, 0, 4, 4))})[0][0].examples) == 1
+
+
+@pytest.mark.parametrize("compression", ["group3", "group4"])
+def test_a_fax_scan(tmp_path, compression):
+    Image.fromarray(GREY > 100).save(tmp_path / "a.tif", compression=compression)
+    assert np.array_equal(np.asarray(open_photo(tmp_path / "a.tif"))[..., 0] > 0, GREY > 100)
 
 
 def test_heights_below_zero_keep_their_contrast(write):

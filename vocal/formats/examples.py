@@ -52,7 +52,7 @@ def as_examples(pictures: Pictures, place: str) -> list[Example]:
         if not _is_picture(photo):
             raise VocalError(f"{place}: a picture is a photo, or a pair of a photo and one box")
         if is_encoded(photo):  # read now and once: the file may be closed before the next fit, or be a pipe
-            photo = contents[id(photo)] = contents.get(id(photo)) or content_of(photo)
+            photo = contents.get(id(photo)) or contents.setdefault(id(photo), content_of(photo))
         if _is_pair(item):
             examples.append(Example(photo, checked_box(item[1], place)))
         elif isinstance(photo, Example):

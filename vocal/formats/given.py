@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from vocal.classes import (
-    MAX_EXAMPLES,
+    MAX_NEGATIVES,
     Example,
     GivenClass,
     PhotoSource,
@@ -58,8 +58,8 @@ class Given:
             ]
         elif negatives is not None:
             unwanted += as_examples(negatives, "negatives")
-        if len(unwanted) > 2 * MAX_EXAMPLES:
-            raise VocalError(f"there are more negatives than the limit of {2 * MAX_EXAMPLES:,}")
+        if len(unwanted) > MAX_NEGATIVES:
+            raise VocalError(f"there are more negatives than the limit of {MAX_NEGATIVES:,}")
         listed = [] if unlabelled is None else photos_in(unlabelled)
         # An array is copied now, since a camera may fill its buffer again.
         photos = [one if isinstance(one, str | PathLike) else as_photo(one) for one in listed]

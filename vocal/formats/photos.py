@@ -253,7 +253,7 @@ def is_plain(path: str | PathLike[str]) -> bool:
 
 
 def require_one_page(source: PhotoSource) -> None:
-    if len(pages := _each_page(source)) > 1:
+    if isinstance(source, str | PathLike) and len(pages := pages_of(Path(source))) > 1:
         raise VocalError(f"{source} has {len(pages)} pages: name one, as in {pages[0]}, or use detect_many")
 
 

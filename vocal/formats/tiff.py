@@ -38,8 +38,8 @@ def page_offsets(path: File) -> tuple[int, ...]:
     """Where each page starts. Thumbnails, pyramid levels and masks are no pages."""
     if isinstance(path, Encoded):
         return _page_offsets.__wrapped__(path, None)
-    status = Path(path).stat()
-    return _page_offsets(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    status = (file := Path(path)).stat()
+    return _page_offsets(file, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 @lru_cache(maxsize=16)  # or reading every page would take time by the square of their number

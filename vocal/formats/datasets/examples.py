@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from vocal.classes import MAX_EXAMPLES, Example, GivenClass, tidy_name
+from vocal.classes import MAX_EXAMPLES, PLENTY_OF_EXAMPLES, Example, GivenClass, tidy_name
 from vocal.formats.datasets.tables import CORNERS, Dataset
 from vocal.support.errors import abridge, warn
 from vocal.support.seeds import seed_for
@@ -34,15 +34,14 @@ def classes_of(dataset: Dataset, shots: int | None, seed: int) -> tuple[list[Giv
         images, on="image_id", how="semi", maintain_order="left"
     )
     drawn, capped = [boxes.clear()], []
+    most = max(PLENTY_OF_EXAMPLES, MAX_EXAMPLES // max(1, len(names)))
     for (class_id,), rows in boxes.group_by("class_id", maintain_order=True):
         rng = np.random.default_rng(seed_for(seed, "shots", tidy_name(names[class_id])))
         order = rng.permutation(len(rows))
-        drawn.append(rows[order[: MAX_EXAMPLES if shots is None else shots]])
-        capped += [names[class_id]] * (shots is None and len(rows) > MAX_EXAMPLES)
+        drawn.append(rows[order[: most if shots is None else shots]])
+        capped += [names[class_id]] * (shots is None and len(rows) > most)
     if capped:
-        warn(
-            f"{abridge(capped)}: more boxes than the limit, so {MAX_EXAMPLES:,} of each are drawn as examples"
-        )
+        warn(f"{abridge(capped)}: more boxes than the limit, so {most:,} of each are drawn as examples")
     crowded = set(dataset.boxes.join(images, on="image_id", how="semi")["class_id"]) - set(boxes["class_id"])
     if crowded and shots != 0:
         listed = abridge([names[i] for i in sorted(crowded)])
@@ -52,7 +51,9 @@ def classes_of(dataset: Dataset, shots: int | None, seed: int) -> tuple[list[Giv
         GivenClass(entry.name, list(entry.synonyms), examples=shown, declared=True)
         for entry, shown in zip(dataset.vocabulary, examples, strict=True)
     ]
-    empty = images.join(dataset.boxes, on="image_id", how="anti").head(MAX_EXAMPLES if shots is None else 0)
+    empty = images.join(dataset.boxes, on="image_id", how="anti").head(
+        PLENTY_OF_EXAMPLES if shots is None else 0
+    )
     return classes, [
         Example(path, None, (width, height), presumed=not complete)
         for path, width, height, complete in empty["path", "width", "height", "complete"].rows()
