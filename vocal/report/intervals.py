@@ -1,4 +1,4 @@
-"""95% intervals from the bootstrap, and what they say of alignment."""
+"""95% intervals from the bootstrap, and what they cannot say."""
 
 from typing import Any
 
@@ -8,6 +8,10 @@ import polars as pl
 from vocal.params import EQUAL_WEIGHTS
 
 NO_DIFFERENCE = {"AP50": None, "low": None, "high": None}
+PHOTOS_ALONE = (
+    "The 95% intervals cover the choice of photos alone. They leave out the draw of examples and the "
+    "training, which can move a figure by more, and which `vocal study seeds` measures."
+)
 
 
 def add_intervals(accuracy: dict[str, Any], resampled: pl.DataFrame) -> None:
@@ -33,10 +37,10 @@ def verdict(alignment: dict[str, Any], dataset: str) -> str:
     gain, low, high = (alignment["gain"][key] for key in ("AP50", "low", "high"))
     if gain is None or low is None:
         return f"alpha is {alignment['alpha']:g}. Alignment's gain needs examples and `multimodal`."
-    told = "can be told from zero" if low > 0 or high < 0 else "cannot be told from zero"
     return (
-        f"alpha is {alignment['alpha']:g}. On {dataset}, alignment gains {gain:+.1f} AP50 over equal "
-        f"weights, with all else the same (95% interval {low:+.1f} to {high:+.1f}). That {told}."
+        f"alpha is {alignment['alpha']:g}. On {dataset}, this run's AP50 with alignment less that with equal "
+        f"weights is {gain:+.1f} ({low:+.1f} to {high:+.1f}). {PHOTOS_ALONE} So a gain cannot be told from "
+        "zero by one run."
     )
 
 

@@ -6,13 +6,13 @@ import polars as pl
 
 from vocal.detectors.kinds import kind_for, trained_classifier
 from vocal.params import Params
-from vocal.report.intervals import as_range, verdict
+from vocal.report.intervals import PHOTOS_ALONE, as_range, verdict
 from vocal.report.markdown import as_text, markdown_table
 from vocal.report.paper import lvis_table, transfer_table
 from vocal.report.words import FAILING_WORDS, failing_words_table
 
 _FEW_PHOTOS = 100
-_INTERVALS = "95% intervals for AP50, from a bootstrap over the photos. The differences are paired."
+_INTERVALS = f"Intervals for AP50, from a bootstrap. The differences are paired. {PHOTOS_ALONE}"
 _UNKNOWN_TRAINING = (
     "Its LVIS figures are left out: `centernet2.weights` is not the published name of a checkpoint that "
     "was trained on the paper's data, with or without ImageNet."

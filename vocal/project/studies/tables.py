@@ -51,7 +51,8 @@ def example_tables(results: Mapping[tuple[str, str], list[Result]], params: Para
     parts = [
         f"# The number of examples on {dataset}",
         f"In percent, from one `{params.detector.kind}` detector trained for each classifier and number. "
-        "`gain` is the aggregator's (`vision`) over the plain mean (`vision_mean`).",
+        "`gain` is the aggregator's (`vision`) over the plain mean (`vision_mean`). Another seed can "
+        "move it by several points; `vocal study seeds` measures that.",
     ]
     for title, path in figures.items():
         rows = []
