@@ -8,7 +8,7 @@ from typing import Annotated, Any, cast
 import polars as pl
 import typer
 
-from vocal.classes import MAX_EXAMPLES, Example
+from vocal.classes import PLENTY_OF_EXAMPLES, Example
 from vocal.detector import Detector
 from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import read_for_scoring
@@ -38,7 +38,7 @@ def within_the_limit(dataset: Dataset) -> Dataset:
     )
     so_far = (counted["len"].fill_null(0) * counted["train"]).cum_sum()
     return replace(
-        dataset, images=dataset.images.with_columns(train=pl.col("train") & (so_far <= MAX_EXAMPLES))
+        dataset, images=dataset.images.with_columns(train=pl.col("train") & (so_far <= PLENTY_OF_EXAMPLES))
     )
 
 

@@ -10,6 +10,7 @@ import torch
 
 from vocal.detectors.feature_cache import FeatureCache
 from vocal.detectors.fewshot import fit_bank, model, scoring, support
+from vocal.detectors.fewshot.label_issues import LabelIssues
 from vocal.detectors.fewshot.settings import Settings, ViewSettings
 from vocal.params import AlignParams, Params
 from vocal.support.memory_cache import MemoryCache
@@ -65,7 +66,7 @@ SWITCHES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "no-alignment": lambda: _with_params(align=AlignParams(marginal_penalty=1000.0)),
     "no-structure": lambda: _with_params(alpha=1.0),
     "no-doubts": lambda: patch.object(
-        fit_bank, "likelier_classes", lambda *inputs: (inputs[-1], False, inputs[-1])
+        fit_bank, "label_issues", lambda *inputs: LabelIssues(inputs[-1], torch.ones(len(inputs[-1])))
     ),
     "no-head": _without_heads,
     "no-tiles": lambda: patch.object(support, "tiles_for", lambda *_: 1),

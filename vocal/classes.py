@@ -20,7 +20,10 @@ Group = Literal["base", "novel", "other"]
 PhotoSource = str | PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray
 
 MAX_CLASSES = 5000
-MAX_EXAMPLES, MAX_TEXTS = 2000, 100  # for one class
+MAX_EXAMPLES, MAX_TEXTS = 20_000, 100  # for one class
+PLENTY_OF_EXAMPLES = 2000  # for one class, where more would cost too much time
+FEWEST_CHECKED = 3  # examples of a class, among which a wrong one can be told
+MAX_NEGATIVES = 4000  # of all classes; each may be a photo to encode
 
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff]")  # colour codes, padding, a stray BOM
 _LISTS = ("synonyms", "held_out")

@@ -13,7 +13,7 @@ from PIL import Image
 from vocal.bank.bank import Bank
 from vocal.bank.build import readable
 from vocal.bank.extend import given_in
-from vocal.classes import Example, GivenClass, PhotoSource
+from vocal.classes import FEWEST_CHECKED, Example, GivenClass, PhotoSource
 from vocal.detectors.feature_cache import cached
 from vocal.detectors.frozen.scorer import CALIBRATION
 from vocal.detectors.loading import default_model, load_model
@@ -23,7 +23,7 @@ from vocal.detectors.presumed import fitted_with_checked_negatives
 from vocal.detectors.questions import FLOOR, answers_in, best_questions
 from vocal.detectors.tiles import windows
 from vocal.encoders.sam import SAM, Sam, shared_sam
-from vocal.evaluation.held_out import DetectMany, trials
+from vocal.evaluation.held_out import FEWEST_OBJECTS, DetectMany, trials
 from vocal.formats.detections import Detection, MaskedDetection, TrackedDetection
 from vocal.formats.drawing import with_detections
 from vocal.formats.examples import Pictures
@@ -33,8 +33,9 @@ from vocal.formats.masks import encoded
 from vocal.formats.photos import as_photo, photos_in, require_one_page
 from vocal.formats.results import Detections, FrameDetections
 from vocal.formats.video import VIDEO_SUFFIXES, Frame, Video
+from vocal.language.phrases import require_readable
 from vocal.support.cache import digest
-from vocal.support.errors import VocalError, warn, warn_of
+from vocal.support.errors import VocalError, abridge, warn, warn_of
 from vocal.support.loading import loaded_once
 from vocal.support.pretrained import model_key
 from vocal.support.progress import progress
@@ -42,8 +43,13 @@ from vocal.support.runtime import Runtime, device_named
 from vocal.support.tensor_files import require_replaceable
 from vocal.tracking.tracks import Tracks
 
-Estimate = dict[str, dict[str, float | None]]
+Estimate = dict[str, dict[str, Any]]
 OnPhoto = Callable[[Any, int], None]
+
+_NO_PHOTOS = (
+    "a bank keeps no photos, so its own examples cannot be tested; "
+    "give the examples in its place, or use `vocal evaluate --bank` on other labelled photos"
+)
 
 
 class Detector:
@@ -87,12 +93,13 @@ class Detector:
             raise VocalError(
                 "give either a bank, or at least one class through classes, examples or vocabulary"
             )
+        require_readable(given.classes)
         if model and checkpoint:
             raise VocalError("give a model or a checkpoint, not both: a checkpoint names its own model")
         self._set_up(None if bank is None else Bank.load(Path(bank)), checkpoint, model, device)
         if bank is None:
             self._fit(given)
-            warn_of(self.doubts)
+            warn_of([*self.doubts, *filter(None, [self.unchecked])])
         else:
             self._predictor  # noqa: B018, to refuse a bank for other networks now
             if given.unlabelled:
@@ -113,17 +120,27 @@ class Detector:
         return list(self._bank.doubts)
 
     @property
+    def unchecked(self) -> str | None:
+        """A sentence on the classes whose examples are too few to tell a wrong one, if there are any."""
+        few = [name for name, listed in self.examples.items() if 0 < len(listed) < FEWEST_CHECKED]
+        if not few or not self.learns_from_negatives:
+            return None
+        return (
+            f"{abridge(few)}: too few examples to check them against each other, which takes {FEWEST_CHECKED}"
+        )
+
+    @property
     def examples(self) -> dict[str, list[str]]:
         """Each class's examples, as their file's name and box."""
-        pairs = zip(self._bank.names, self._bank.input_weights, strict=True)
-        return {name: [source for source, _ in weights["examples"]] for name, weights in pairs}
+        return self._bank.examples
 
     @property
     def unreadable_names(self) -> list[str]:
-        """The classes without an example whose words are all in a script that the encoder lacks."""
+        """The classes without an example whose words cannot be read, for their script or their grammar."""
         unknown = len(self._base.names) if self._base and not self._base.support else 0  # it kept no words
         worded = [entry for entry in self._given.classes[unknown:] if not entry.examples]
-        return readable(worded, self._model.info.space().params)[1] if worded else []
+        lost = readable(worded, self._model.info.space().params)[1] if worded else []
+        return lost + [self._bank.names[i] for i in self._bank.name_rules.unread]
 
     @property
     def threshold(self) -> float:
@@ -152,6 +169,13 @@ class Detector:
     @property
     def learns_from_negatives(self) -> bool:
         return self._model.info.learns_from_negatives
+
+    def same_object_iou(self, one: str, other: str) -> float:
+        """Above it, boxes of these classes are one object under two names. It is 1 if they may overlap."""
+        head, names = self._predictor.head, self._bank.names
+        if one not in names or other not in names:
+            return head.object_iou
+        return float(head.same_object_iou(*(torch.tensor([names.index(name)]) for name in (one, other))))
 
     def fingerprint(self, masks: bool | FilePath = False) -> str:
         """Changes whenever the detections would, apart from the threshold."""
@@ -264,7 +288,9 @@ class Detector:
         has no support set, so there the stored heads are blended with new ones.
         """
         known = set(self.doubts)
-        self._fit(self._given.plus(classes, examples, negatives, vocabulary, unlabelled))
+        given = self._given.plus(classes, examples, negatives, vocabulary, unlabelled)
+        require_readable(given.classes)
+        self._fit(given)
         warn_of([doubt for doubt in self.doubts if doubt not in known])
 
     def refit(
@@ -305,6 +331,7 @@ class Detector:
         """Each class's `precision` and `recall` in percent, on held-out boxed examples and negatives.
 
         `objects` is how many examples were tested. A figure is None if there are too few answers to tell.
+        A loaded bank's examples cannot be tested, which a `reason` says.
         """
         return self.estimates([self._checked(threshold)])[0]
 
@@ -315,8 +342,19 @@ class Detector:
             predictor = self._fitted(given)
             return lambda photos, floor: (found for _, found in predictor(map(Photo.of, photos), floor))
 
-        tried = trials(fitted, self._given)
-        return [{name: trial.at(threshold) for name, trial in tried.items()} for threshold in thresholds]
+        stored = self._base.examples if self._base else {}
+        blended = stored.values() if self._base and not self._base.support else ()
+        learned = {source.rpartition(" [")[0] for sources in blended for source in sources}
+        tried = trials(fitted, self._given, self.same_object_iou, learned)
+        reasons = {
+            name: {"reason": _NO_PHOTOS}
+            for name, trial in tried.items()
+            if stored.get(name) and len(trial.objects) < FEWEST_OBJECTS
+        }
+        return [
+            {name: trial.at(threshold) | reasons.get(name, {}) for name, trial in tried.items()}
+            for threshold in thresholds
+        ]
 
     def as_module(self, size: tuple[int, int] | None = None) -> tuple[torch.nn.Module, tuple[int, int]]:
         """All of `detect` as a module that `torch.export` can trace, and the photo's size that it is for.

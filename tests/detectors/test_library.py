@@ -173,11 +173,11 @@ def test_tiles_hold_every_small_object_uncut(size):
         ({"classes": " , "}, "give either a bank, or at least one class"),
         ({"classes": "mug", "bank": "bank.pt"}, "give either a bank"),
         ({"classes": map(str, range(6000))}, "limit of 5,000"),
-        ({"examples": {"mug": [noise(0)] * 2001}}, "mug has more than the limit of 2,000 examples"),
+        ({"examples": {"mug": [noise(0)] * 20_001}}, "mug has more than the limit of 20,000 examples"),
         ({"classes": "mug", "negatives": noise(0)}, "this detector cannot learn from negatives"),
         ({"examples": "nowhere"}, "nowhere is not a folder"),
         ({"examples": {"mug": "nowhere.jpg"}}, "nowhere.jpg: cannot read the photo"),
-        ({"bank": __file__}, "damaged, or not a VOCAL classifier bank"),
+        ({"bank": __file__}, "not a VOCAL classifier bank, but a text file"),
     ],
 )
 def test_bad_input_is_named(detector, arguments, message):

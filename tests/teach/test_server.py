@@ -207,7 +207,7 @@ def test_beyond_the_limit_it_learns_from_the_latest_photos_and_says_so(api, monk
 
 
 def test_a_photo_whose_objects_pass_the_limit_of_examples_does_not_count_as_complete(api, monkeypatch):
-    monkeypatch.setattr(learned, "MAX_EXAMPLES", 2)
+    monkeypatch.setattr(learned, "PLENTY_OF_EXAMPLES", 2)
     (red,) = api("POST", "classes", {"names": "red"})["classes"]
     for photo in range(3):
         api.say(photo, red, LEFT)

@@ -10,13 +10,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from vocal.bank.name_rules import NameRules
+from vocal.bank.overlaps import Overlaps
 from vocal.bank.support_set import SupportSet
 from vocal.encoders.identity import same_space
 from vocal.support.cache import digest
 from vocal.support.errors import VocalError
 from vocal.support.tensor_files import load_tensors, save_tensors
 
-_KIND, _VERSION = "classifier bank", 3
+_KIND, _VERSION = "classifier bank", 4
+AUXILIARY = "auxiliary"  # the classifier of `NameRules.auxiliary`
 _VERSION2_SETTINGS = Path(__file__).with_name("version2_settings.json")
 
 
@@ -44,6 +47,23 @@ class Classifier:
 
     def to(self, device: torch.device) -> "Classifier":
         return self._mapped(lambda part: part.to(device))
+
+    def followed_by(self, other: "Classifier") -> "Classifier":
+        """Each has zeros for the extras that only the other has."""
+
+        def joined(ours: Tensor | None, theirs: Tensor | None, like: Tensor) -> Tensor:
+            parts = (ours, len(self.text)), (theirs, len(other.text))
+            return torch.cat([like.new_zeros(n, *like.shape[1:]) if p is None else p for p, n in parts])
+
+        return Classifier(
+            torch.cat([self.text, other.text]),
+            torch.cat([self.vision, other.vision]),
+            None if self.examples is None else joined(self.examples, other.examples, self.examples),
+            {
+                name: joined(self.extras.get(name), other.extras.get(name), like)
+                for name, like in (self.extras | other.extras).items()
+            },
+        )
 
     def equals(self, other: "Classifier") -> bool:
         ours, theirs = ([one.text, one.vision, *one.extras.values()] for one in (self, other))
@@ -98,6 +118,20 @@ class Bank:
     )  # the whole network, if it is from `vocal distill`
     threshold: float | None = None  # None leaves it to the detector
     support: SupportSet | None = None  # what it was fitted on, unless that was the pipeline's work
+    overlaps: Overlaps = field(default_factory=list)
+    name_rules: NameRules = field(default_factory=NameRules)
+
+    @property
+    def examples(self) -> dict[str, list[str]]:
+        """Each class's, as their `Example.label`."""
+        pairs = zip(self.names, self.input_weights, strict=True)
+        return {name: [source for source, _ in weights["examples"]] for name, weights in pairs}
+
+    @property
+    def scored(self) -> Classifier:
+        """What a detector scores: the multimodal classifier, then the auxiliary classes."""
+        fused, more = self.classifiers["multimodal"], self.classifiers.get(AUXILIARY)
+        return fused.followed_by(more) if more else fused
 
     @property
     def key(self) -> str:
@@ -106,22 +140,24 @@ class Bank:
         rescorer = digest(
             *(part.numpy().tobytes() for one in (self.rescorer, self.student) for part in one.values())
         )
-        return digest(
-            self.names, self.classifiers["multimodal"].key, templates, self.tiles, self.settings, rescorer
-        )
+        rules = [one for one in (self.overlaps, self.name_rules) if one]
+        return digest(self.names, self.scored.key, templates, self.tiles, self.settings, rescorer, *rules)
 
     def only(self, class_ids: list[int], names: list[str]) -> "Bank":
-        """Some of its classes, under these names."""
+        """Some of its classes, under these names. It has no `name_rules` until it is fitted again."""
+        places = {old: new for new, old in enumerate(class_ids)}
         return replace(
             self,
             names=names,
-            classifiers={kind: classifier[class_ids] for kind, classifier in self.classifiers.items()},
+            classifiers={kind: one[class_ids] for kind, one in self.classifiers.items() if kind != AUXILIARY},
             input_weights=[self.input_weights[i] for i in class_ids],
             costs=[self.costs[i] for i in class_ids],
             support=self.support and self.support.only(class_ids, names),
-            templates={
-                new: self.templates[old] for new, old in enumerate(class_ids) if old in self.templates
-            },
+            templates={new: self.templates[old] for old, new in places.items() if old in self.templates},
+            overlaps=[
+                (places[a], places[b], may) for a, b, may in self.overlaps if a in places and b in places
+            ],
+            name_rules=NameRules(),
         )
 
     def require_encoder(self, encoder: str) -> None:
@@ -135,6 +171,7 @@ class Bank:
             "classifiers": classifiers,
             "templates": templates,
             "support": self.support and self.support.packed(),
+            "name_rules": vars(self.name_rules),
         }
         save_tensors(path, _KIND, _VERSION, vars(self) | parts)
 
@@ -146,4 +183,7 @@ class Bank:
         content["support"] = content.get("support") and SupportSet.unpacked(content["support"])
         if content.get("networks") and "settings" not in content:  # version 2 left them in the code
             content |= json.loads(_VERSION2_SETTINGS.read_bytes())
+        for key in ("most_classes", "passed_over"):  # version 3 lost the classes past a dozen
+            content.get("settings", {}).get("dense", {}).pop(key, None)
+        content["name_rules"] = NameRules(**content.get("name_rules", {}))
         return cls(**content)

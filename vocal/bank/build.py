@@ -17,6 +17,7 @@ from vocal.classes import GivenClass, ObjectClass, tidy_name
 from vocal.encoders.protocol import Encoder
 from vocal.language.describe import DESCRIPTIONS
 from vocal.language.elements import split_elements
+from vocal.language.phrases import phrases_of
 from vocal.params import AlignParams, EncoderParams, Params
 from vocal.support.errors import abridge, warn_once
 from vocal.support.pretrained import load_pretrained
@@ -49,6 +50,7 @@ def aligned_bank(classes: Sequence[GivenClass], space: EmbeddingSpace) -> Bank:
             f"{space.params.model} cannot read {abridge(lost)}; "
             "add an English synonym, a description or examples"
         )
+    classes = [given if given.examples else _as_subject(given) for given in classes]
     vocabulary = [ObjectClass("", given.name, "other", tuple(given.synonyms)) for given in classes]
     rows = [
         (i, text, split_elements(text)[:1]) for i, given in enumerate(classes) for text in given.descriptions
@@ -65,6 +67,12 @@ def aligned_bank(classes: Sequence[GivenClass], space: EmbeddingSpace) -> Bank:
     builder = BankBuilder(vocabulary, embeddings, mean, wordless)
     bank = builder.build(defaults.alpha, defaults.align if space.centres else _PLAIN_SUM, enriched=True)
     return replace(bank, names=names, classifiers={"multimodal": bank.classifiers["multimodal"]})
+
+
+def _as_subject(given: GivenClass) -> GivenClass:
+    """ "X without Y" is scored as X. `NameRules` see to Y."""
+    name, *synonyms = [phrase.subject for phrase in phrases_of(given)] or [given.name]
+    return replace(given, name=name, synonyms=synonyms)
 
 
 def readable(classes: Sequence[GivenClass], encoder: EncoderParams) -> tuple[list[GivenClass], list[str]]:

@@ -14,7 +14,7 @@ from vocal.bank.nearest_noun import moved_queries
 from vocal.classes import Example, Vocabulary
 from vocal.encoders.protocol import Encoder, TextEncoder, Tokens
 from vocal.language.common_nouns import common_nouns
-from vocal.language.narrower import narrower_words
+from vocal.language.narrower import NARROWER_WORDS, narrower_words
 from vocal.language.prompts import name_prompts
 from vocal.params import EmbedParams
 from vocal.support.progress import progress
@@ -53,11 +53,13 @@ def embed_words(
     further = [*best, *(narrower_words([word]) for word in words)]
     phrases = list(dict.fromkeys([*words, *(phrase for listed in further for phrase in listed)]))
     queries = dict(zip(phrases, wording.queries(phrases), strict=True)) if wording.queries else {}
-    if wording.queries and reference is not None:  # it is for the default encoder
+    # "Man" would move towards "person", whose score would then depend on whether "man" is a class too.
+    rare = [word for word in words if word not in NARROWER_WORDS]
+    if wording.queries and reference is not None and rare:  # it is for the default encoder
         said, own = (
-            torch.stack(rows) for rows in ([prompts[w].mean(0) for w in words], [queries[w] for w in words])
+            torch.stack(rows) for rows in ([prompts[w].mean(0) for w in rare], [queries[w] for w in rare])
         )
-        queries |= zip(words, moved_queries(said, own, reference, wording.queries), strict=True)
+        queries |= zip(rare, moved_queries(said, own, reference, wording.queries), strict=True)
     return Embeddings(
         encoder=encoder.identity,
         names=[entry.name for entry in vocabulary],

@@ -9,6 +9,7 @@ from torch.nn.functional import normalize
 
 from vocal.bank.bank import Bank, Classifier, InputWeights
 from vocal.bank.build import EmbeddingSpace, aligned_bank
+from vocal.bank.reading import with_name_rules
 from vocal.bank.support_set import SupportSet
 from vocal.classes import GivenClass
 from vocal.formats.given import Given
@@ -29,8 +30,10 @@ def given_in(bank: Bank) -> Given:
 def bank_of(support: SupportSet, base: Bank | None, space: EmbeddingSpace, fit_heads: FitHeads) -> Bank:
     """With a `base`, the support set starts with `given_in(base)`."""
     if base and not base.support:
-        return _blended(base, support.classes, space, fit_heads)
-    return replace(fit_heads(aligned_bank(support.classes, space)), support=support)
+        bank = _blended(base, support.classes, space, fit_heads)
+    else:
+        bank = replace(fit_heads(aligned_bank(support.classes, space)), support=support)
+    return with_name_rules(bank, support.classes, space)
 
 
 def _blended(base: Bank, classes: list[GivenClass], space: EmbeddingSpace, fit_heads: FitHeads) -> Bank:
@@ -75,6 +78,7 @@ def _blended(base: Bank, classes: list[GivenClass], space: EmbeddingSpace, fit_h
         templates=bank.templates | base.templates,
         tiles=max(base.tiles, bank.tiles),
         doubts=base.doubts + bank.doubts,
+        overlaps=base.overlaps + bank.overlaps,
         usual_photo=base.usual_photo or bank.usual_photo,
     )
 

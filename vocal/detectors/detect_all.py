@@ -64,6 +64,8 @@ def detect_all(
                 own = replace(
                     banks[wording].only(ids, list(map(str, ids))), classifiers={"multimodal": classifier}
                 )
+                if not classifier.vision.any():  # words alone know nothing of the examples
+                    own = replace(own, overlaps=[])
                 distinct[folder], predictors[folder] = classifier, Predictor(model, own, split_long=False)
             if with_masks := masks and wording == NAMES:
                 masked.add(folder)

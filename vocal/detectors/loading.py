@@ -58,4 +58,4 @@ def _load(path: Path, _stamp: str, runtime: Runtime) -> Model:
             return kind.load(path, None, runtime)
     if stated:
         raise VocalError(f"{path}: a {stated}, which is no detector that this VOCAL knows")
-    raise VocalError(f"{path}: damaged, or no detector's checkpoint from VOCAL, Detic or MM-OVOD")
+    raise VocalError(f"{path}: no detector's checkpoint from VOCAL, Detic or MM-OVOD")

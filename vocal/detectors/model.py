@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from vocal.bank.bank import Bank, Classifier, Template
 from vocal.bank.build import EmbeddingSpace
 from vocal.bank.embed import embed_example
 from vocal.bank.extend import FitHeads, bank_of
+from vocal.bank.name_rules import NameRules
 from vocal.bank.support_set import PhotoEncoder, encode_support
 from vocal.formats.given import Given
 from vocal.formats.lazy_photo import Photo, Size
@@ -44,6 +46,7 @@ class Nesting(Section):
     outer: float = 0.4
     small: float = 0.06  # of the outer box's area. Such a box is often an object in front, and not a part.
     inner_if_small: float = 0.7
+    exclusive: float = 0.2  # for the worse of two nested boxes whose classes never overlap
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,27 @@ class Head:
     object_iou: float = 0.7  # across classes, where an object gets one label
     traceable: Callable[[Size], nn.Module] | None = None  # all of detection as a function of the pixels
     nesting: Nesting | None = None
+    overlaps: Tensor | None = None  # (C, C): 1 if two classes may overlap, -1 if they never do, or else 0
+    exclusive_iou: float = 0.6  # `object_iou` for the latter
+    name_rules: NameRules = field(default_factory=NameRules)
+
+    def with_rules_of(self, bank: Bank) -> "Head":
+        overlaps = None
+        if bank.overlaps or bank.name_rules.conditions:
+            overlaps = torch.zeros(len(bank.names), len(bank.names), dtype=torch.int8)
+            for a, b, may in bank.overlaps:
+                overlaps[a, b] = overlaps[b, a] = 1 if may else -1
+            for phrased in bank.name_rules.conditions:
+                overlaps[phrased] = overlaps[:, phrased] = 1
+        return replace(self, overlaps=overlaps, name_rules=bank.name_rules)
+
+    def same_object_iou(self, these: Tensor, those: Tensor) -> Tensor:
+        """Classes (N,) and (M,) -> (N, M): the IoU above which their boxes are one object under two names."""
+        if self.overlaps is None:
+            return torch.full((len(these), len(those)), self.object_iou)
+        return torch.tensor([self.exclusive_iou, self.object_iou, 1.0])[
+            self.overlaps[these][:, those].long() + 1
+        ]
 
 
 @dataclass(frozen=True)
@@ -115,7 +139,7 @@ class Model(ABC, Generic[Features]):
                 f"the bank was made for {bank.networks['regions']['model']}; use it without a checkpoint, "
                 "or build it again with this one"
             )
-        classifier = bank.classifiers["multimodal"].to(self.info.runtime.device)
+        classifier = bank.scored.to(self.info.runtime.device)
         plan = SearchPlan(bool(classifier.vision.any()), templates=bank.templates)
         return Head(classifier, plan)
 

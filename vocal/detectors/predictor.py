@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from vocal.bank.bank import Bank
+from vocal.detectors.conditions import with_rules_applied
 from vocal.detectors.feature_cache import cached
 from vocal.detectors.model import Instances, Model
 from vocal.detectors.selection import select, with_margins
@@ -46,7 +47,7 @@ class Predictor:
         """With `split_long`, a very wide or tall photo is also searched in parts."""
         self.model, self.bank, self._split_long = model, bank, split_long
         with model.info.runtime.exclusive():
-            self.head = model.prepare(bank)
+            self.head = model.prepare(bank).with_rules_of(bank)
 
     def __call__(
         self, photos: Iterable[Photo], threshold: float, all_labels: bool = False, cache: bool = True
@@ -82,7 +83,7 @@ class Predictor:
                 window: self.model.predict(part, self.head, extracted.photo.crop(window))
                 for window, part in extracted.parts.items()
             }
-            instances = _joined(parts, size)
+            instances = with_rules_applied(_joined(parts, size), self.head)
             rows, classes, scores = select(
                 instances, self.head, threshold, limit or instances.scores.numel(), all_labels
             )

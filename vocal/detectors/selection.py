@@ -1,13 +1,15 @@
 """From scored boxes to detections."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-from torchvision.ops import batched_nms, box_area, clip_boxes_to_image, nms
+from torchvision.ops import batched_nms, box_area, box_iou, clip_boxes_to_image, nms
 
 from vocal.detectors.model import Head, Instances, Nesting
 
-_MOST_AT_ONCE = 500  # boxes that are compared in one matrix, and not class by class
+_MOST_AT_ONCE = 500  # rows of a matrix that compares boxes
 
 
 def select(
@@ -17,20 +19,17 @@ def select(
     boxes, classes, spare = instances.boxes, instances.labels, limit * (2 if head.nesting else 1)
     if all_labels or classes is None:
         rows, classes = select_detections(boxes, instances.scores, floor, spare, head.nms_iou)
+        head = replace(head, overlaps=None)
     else:
         best = instances.scores.gather(1, classes[:, None])[:, 0]
         rows = torch.nonzero(best > floor)[:, 0]
         rows = rows[batched_nms(boxes[rows], best[rows], classes[rows], head.nms_iou)]
-        rows = rows[nms(boxes[rows], best[rows], head.object_iou)[:spare]]
+        rows = rows[_distinct(boxes[rows], best[rows], classes[rows], head)[:spare]]
         classes = classes[rows]
     scores = instances.scores[rows, classes]
     if not head.nesting:
         return rows, classes, scores
-    few = len(rows) <= _MOST_AT_ONCE
-    for own in (
-        [torch.arange(len(rows))] if few else classes.argsort(stable=True).split(classes.bincount().tolist())
-    ):
-        scores[own] = without_nested(boxes[rows[own]], scores[own], classes[own], head.nesting)
+    scores = _without_nested(boxes[rows], scores, classes, head.nesting, head.overlaps)
     order = scores.argsort(descending=True, stable=True)[: min(limit, int((scores > floor).sum()))]
     return rows[order], classes[order], scores[order]
 
@@ -41,25 +40,66 @@ def traceable_select(boxes: Tensor, scores: Tensor, labels: Tensor, head: Head) 
     `boxes` (N, 4) are in [0, 1]. `batched_nms` branches on the count, and cannot be traced.
     """
     rows = nms(boxes + 2 * labels[:, None], scores, head.nms_iou)
-    rows = rows[nms(boxes[rows], scores[rows], head.object_iou)]
+    rows = rows[_distinct(boxes[rows], scores[rows], labels[rows], head)]
     if not head.nesting:
         return rows, scores[rows]
-    lowered, order = without_nested(boxes[rows], scores[rows], labels[rows], head.nesting).sort(
-        descending=True
-    )
+    lowered = _without_nested(boxes[rows], scores[rows], labels[rows], head.nesting, head.overlaps)
+    lowered, order = lowered.sort(descending=True)
     return rows[order], lowered
 
 
-def without_nested(boxes: Tensor, scores: Tensor, classes: Tensor, nesting: Nesting) -> Tensor:
+def objects_of(boxes: Tensor, scores: Tensor, head: Head) -> tuple[Tensor, Tensor]:
+    """The same for one class alone, from its scores (N,)."""
+    rows = nms(boxes, scores, head.nms_iou)
+    if not head.nesting:
+        return rows, scores[rows]
+    return rows, _without_nested(boxes[rows], scores[rows], torch.zeros_like(rows), head.nesting, None)
+
+
+def _distinct(boxes: Tensor, scores: Tensor, classes: Tensor, head: Head) -> Tensor:
+    """Of boxes (N, 4), best first, the rows that are no better box's object under another name."""
+    if head.overlaps is None:
+        return nms(boxes, scores, head.object_iou)
+    places, repeated = torch.arange(boxes.shape[0]), []
+    for rows in [places] if _at_once(boxes) else places.split(_MOST_AT_ONCE):
+        same = box_iou(boxes[rows], boxes) > head.same_object_iou(classes[rows], classes)
+        repeated.append((same & (places < rows[:, None])).any(1))
+    return torch.nonzero(~torch.cat(repeated))[:, 0]
+
+
+def _without_nested(
+    boxes: Tensor, scores: Tensor, classes: Tensor, nesting: Nesting, overlaps: Tensor | None
+) -> Tensor:
     """The lowered scores (N,). Only a better box lowers one, so a threshold changes no score above it."""
-    areas, better = (
-        box_area(boxes).clamp(min=1e-12),
-        (scores > scores[:, None]) & (classes == classes[:, None]),
-    )
-    inside = intersections(boxes, boxes) > nesting.share * areas[:, None]
-    inner = torch.where(areas[:, None] < nesting.small * areas, nesting.inner_if_small, nesting.inner)
-    factors = inner.where(better & inside, torch.where(better & inside.T, nesting.outer, 1.0))
-    return scores * pad(factors, (0, 1), value=1.0).amin(1)
+    areas = box_area(boxes).clamp(min=1e-12)
+
+    def lowered(rows: Tensor | slice, others: Tensor | slice) -> Tensor:
+        shared, ours, theirs = intersections(boxes[rows], boxes[others]), areas[rows, None], areas[others]
+        inside, around = shared > nesting.share * ours, shared > nesting.share * theirs
+        inner = torch.where(ours < nesting.small * theirs, nesting.inner_if_small, nesting.inner)
+        factors = inner.where(inside, torch.where(around, nesting.outer, 1.0))
+        factors = factors.where(classes[others] == classes[rows, None], 1.0)
+        if overlaps is not None:
+            alike = ours.minimum(theirs) > nesting.small * ours.maximum(theirs)
+            barred = (overlaps[classes[rows]][:, classes[others]] < 0) & (inside | around) & alike
+            factors = factors.where(~barred, nesting.exclusive)
+        factors = factors.where(scores[others] > scores[rows, None], 1.0)
+        return scores[rows] * pad(factors, (0, 1), value=1.0).amin(1)
+
+    if _at_once(boxes):
+        return lowered(slice(None), slice(None))
+    result = scores.clone()
+    for class_id in classes.unique():
+        own = classes == class_id
+        others = torch.nonzero(own if overlaps is None else own | (overlaps[class_id, classes] < 0))[:, 0]
+        for rows in torch.nonzero(own)[:, 0].split(_MOST_AT_ONCE):
+            result[rows] = lowered(rows, others)
+    return result
+
+
+def _at_once(boxes: Tensor) -> bool:
+    """A traced graph cannot branch on their number."""
+    return torch.compiler.is_exporting() or len(boxes) <= _MOST_AT_ONCE
 
 
 def with_margins(boxes: Tensor, classes: Tensor, margins: Tensor | None, size: tuple[int, int]) -> Tensor:

@@ -4,6 +4,7 @@ import random
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import combinations
 from pathlib import Path
 
 import torch
@@ -56,7 +57,12 @@ def distill(
         _check_objects(training, teacher.names)
         names, side = teacher.names, side_for(training)
         network, state = trained(training, len(names), side, may_mirror(training, teacher), steps, runtime)
-        result = student_bank(network, names, side, sorted(photo.size for photo in photos)[len(photos) // 2])
+        usual = sorted(photo.size for photo in photos)[len(photos) // 2]
+        pairs = combinations(enumerate(names), 2)
+        overlaps = [
+            (a, b, True) for (a, one), (b, other) in pairs if teacher.same_object_iou(one, other) == 1
+        ]
+        result = student_bank(network, names, side, usual, overlaps)
         with tempfile.TemporaryDirectory() as temporary:
             result.save(Path(temporary, "student.pt"))
             student = Detector(bank=Path(temporary, "student.pt"), device=device)

@@ -85,7 +85,12 @@ def labelled(sources: Sequence[Source], teacher: Search, done: ResumeFile) -> li
             if not (entry := done.get(key := digest(search.key, photo_digest(picture)))):
                 done.set(key, entry := entry_of(picture, next(search([picture], cache=source.every is None))))
             found = result_of("", entry).detections
-        objects = _objects(found, source.answers, names, threshold)
+        objects = _objects(
+            source.answers.open_among(found, teacher.detector.same_object_iou),
+            source.answers,
+            names,
+            threshold,
+        )
         size = picture.size
         objects[:, :4] /= torch.tensor(size * 2)
         picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
@@ -94,9 +99,9 @@ def labelled(sources: Sequence[Source], teacher: Search, done: ResumeFile) -> li
     return photos
 
 
-def _objects(found: list, answers: Answered, names: Mapping[str, int], threshold: float) -> Tensor:
+def _objects(undecided: list, answers: Answered, names: Mapping[str, int], threshold: float) -> Tensor:
     rows = [(*box, names[name], 1.0, _CONFIRMED_WEIGHT) for name, box in answers.confirmed]
-    for one in answers.open_among(found):
+    for one in undecided:
         rise = min(1.0, (one.score / threshold - _UNLIKELY) / (_CERTAIN - _UNLIKELY))
         rows.append((*one.box, names[one.name], rise, 1.0))
     return torch.tensor(rows, dtype=torch.float32).view(-1, 7)

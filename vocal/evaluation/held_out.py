@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right, insort
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -13,10 +13,19 @@ from torchvision.ops import box_iou
 from vocal.bank.support_set import EncodedExample, pictures_in
 from vocal.classes import Example, PhotoSource
 from vocal.detectors.questions import FLOOR, answers_in
-from vocal.formats.answered import PART_SHARE, Answered, Boxes, corners, share_within
+from vocal.formats.answered import (
+    PART_SHARE,
+    Answered,
+    Boxes,
+    SameObject,
+    as_rivals,
+    corners,
+    same_object_ious,
+    share_within,
+)
 from vocal.formats.detections import Detection
 from vocal.formats.given import Given
-from vocal.formats.lazy_photo import identity_of
+from vocal.formats.lazy_photo import Photo, identity_of
 from vocal.formats.photos import open_photo, pages_of
 
 FEWEST_OBJECTS, _FOLDS, _MOST_PHOTOS, _IOU = 5, 3, 300, 0.5
@@ -88,21 +97,30 @@ def _share_if_certain(photos: list[tuple[int, int]]) -> float | None:
     return 100 * share if reach / (1 + pull) <= _MARGIN else None
 
 
-def trials(fit: Callable[[Given], DetectMany], given: Given) -> dict[str, Trial]:
-    """Cross-validation by photo, since the objects of one photo are too alike to test each other."""
+def trials(
+    fit: Callable[[Given], DetectMany], given: Given, same_object: SameObject, learned: Collection[str]
+) -> dict[str, Trial]:
+    """Cross-validation by photo, since the objects of one photo are too alike to test each other.
+
+    `learned` are the file names of photos that no fit can leave out. They are not tested.
+    """
     result, answers = {entry.name: Trial() for entry in given.classes}, answers_in(given)
     source = {identity_of(one.photo): one for one in pictures_in(given)}
+    stored = any(isinstance(one, EncodedExample) for one in pictures_in(given))
+    photos = [photo for photo in answers if getattr(photo, "name", None) not in learned]
     # Photos with the same classes go to different folds.
-    photos = sorted(answers, key=lambda photo: sorted({name for name, _ in answers[photo].confirmed}))
+    photos.sort(key=lambda photo: sorted({name for name, _ in answers[photo].confirmed}))
     for fold in range(min(_FOLDS, len(photos)) if len(photos) > 1 else 0):
         held = photos[fold::_FOLDS]
-        rest = _without(given, set(held))
+        # A loaded bank knows its photos by their pixels alone.
+        keys = [Photo.of(source[photo].photo, source[photo].labelled_size).key for photo in held if stored]
+        rest = _without(given, {*held, *keys})
         if not rest.classes:
             continue
         tested = held[:: 1 + len(photos) // _MOST_PHOTOS]
         pictures = (_as_answered(source[photo]) for photo in tested)
         for photo, found in zip(tested, fit(rest)(pictures, FLOOR), strict=True):
-            _judge(found, answers[photo], result)
+            _judge(found, answers[photo], result, same_object)
     return result
 
 
@@ -118,14 +136,18 @@ def _as_answered(picture: Example) -> PhotoSource:
 def _without(given: Given, photos: set[object]) -> Given:
     def kept(examples: list[Example]) -> list[Example]:
         return [
-            one for one in examples if isinstance(one, EncodedExample) or identity_of(one.photo) not in photos
+            one
+            for one in examples
+            if (one.key if isinstance(one, EncodedExample) else identity_of(one.photo)) not in photos
         ]
 
     classes = [replace(c, examples=kept(c.examples), negatives=kept(c.negatives)) for c in given.classes]
     return Given([c for c in classes if c.in_words or c.examples or c.declared], kept(given.negatives))
 
 
-def _judge(found: list[Detection], answered: Answered, result: dict[str, Trial]) -> None:
+def _judge(
+    found: list[Detection], answered: Answered, result: dict[str, Trial], same_object: SameObject = as_rivals
+) -> None:
     """`found` is best first."""
     ours, confirmed = corners([one.box for one in found]), corners([box for _, box in answered.confirmed])
 
@@ -138,7 +160,8 @@ def _judge(found: list[Detection], answered: Answered, result: dict[str, Trial])
         answered.denied
     )
     parts = own & (share_within(ours, confirmed) > PART_SHARE)
-    contradicted = (denied.any(1) | (overlaps >= _IOU).any(1) | parts.any(1)).tolist()
+    rivals = (overlaps >= _IOU) & (same_object_ious(found, answered.confirmed, same_object) < 1)
+    contradicted = (denied.any(1) | rivals.any(1) | parts.any(1)).tolist()
     judged = {name: Judged(answered.complete or name in answered.closed) for name in result}
     scores = [0.0] * len(answered.confirmed)
     for one, fits, wrong in zip(found, (overlaps * own).tolist(), contradicted, strict=True):

@@ -51,6 +51,7 @@ _NARROWER = {
     for broad in words.split(", ")
     for plural in ("", "s")
 }
+NARROWER_WORDS = frozenset(word for listed in _NARROWER.values() for word in listed)
 
 
 def narrower_words(words: Iterable[str]) -> list[str]:

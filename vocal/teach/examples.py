@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from vocal.classes import MAX_EXAMPLES, Example, GivenClass
+from vocal.classes import PLENTY_OF_EXAMPLES, Example, GivenClass
 from vocal.formats.answered import Answered
 from vocal.formats.given import Given
 from vocal.support.files import stamp_of
@@ -45,7 +45,7 @@ def examples_of(said: Said, photo_set: PhotoSet, photos: Collection[str]) -> Exa
     for box_id, box in said.boxes.items():
         if sizes.get(box.photo) == box.size:
             given = classes[box.class_id]
-            if len(listed := given.examples if box.yes else given.negatives) == MAX_EXAMPLES:
+            if len(listed := given.examples if box.yes else given.negatives) == PLENTY_OF_EXAMPLES:
                 too_many.add(given.name)
                 if box.yes:
                     partly.add(box.photo)
@@ -59,7 +59,9 @@ def examples_of(said: Said, photo_set: PhotoSet, photos: Collection[str]) -> Exa
             whole = said.is_complete(name)
             for listed in [negatives] if whole else [classes[i].negatives for i in said.closed(name)]:
                 listed.append(Example(sources[name]))
-    notices += [f"{name} learns from its first {MAX_EXAMPLES:,} answers alone" for name in sorted(too_many)]
+    notices += [
+        f"{name} learns from its first {PLENTY_OF_EXAMPLES:,} answers alone" for name in sorted(too_many)
+    ]
     if passed := len(partly & said.complete.keys()):
         notices.append(
             f"Complete photos whose answers are past that limit do not count as complete: {passed:,}"

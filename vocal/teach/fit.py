@@ -7,6 +7,7 @@ from pathlib import Path
 from vocal.detector import Detector
 from vocal.formats.answered import Answered
 from vocal.formats.detections import Detection
+from vocal.language.phrases import how_to_ask, read_phrase
 from vocal.teach.answers import Said
 from vocal.teach.examples import Examples, answered
 
@@ -31,10 +32,16 @@ class Fit:
 
     def undecided(self, photo: str, path: Path, said: Said, floor: float = LOWEST_SCORE) -> list[Detection]:
         """What it finds that `said`, which may be newer than the fit, leaves open."""
-        return self.answered(photo, said).open_among(self.detector.detect(path, floor))
+        found = self.detector.detect(path, floor)
+        return self.answered(photo, said).open_among(found, self.detector.same_object_iou)
 
     def answered(self, photo: str, said: Said) -> Answered:
         return answered(said, photo, {i: name for name, i in self.id_of.items()})
+
+    @cached_property
+    def notices(self) -> list[str]:
+        phrases = [how_to_ask(name) for name in self.unreadable if not read_phrase(name)]
+        return [*self.examples.notices, *phrases, *filter(None, [self.detector.unchecked])]
 
     @cached_property
     def doubts(self) -> list[tuple[str, int | None]]:

@@ -20,7 +20,7 @@ from vocal.teach.routes import app_for
 from vocal.teach.session import Session
 
 _LOOPBACK = "127.0.0.1"
-_REDIRECT_SECONDS = 120
+_REDIRECT_SECONDS, _IDLE_SECONDS = 120, 24 * 3600
 
 
 def listening(port: int) -> socket.socket:
@@ -43,6 +43,8 @@ def server_for(session: Session, listener: socket.socket) -> tuple[uvicorn.Serve
         lifespan="off",
         ws="none",
         proxy_headers=False,
+        # A busy server would close an idle connection just as a request arrives on it.
+        timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=10,
     )
     return uvicorn.Server(config), f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{secret}/"

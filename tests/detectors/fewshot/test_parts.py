@@ -218,7 +218,7 @@ def test_an_object_gets_one_label_and_a_part_inside_it_survives(owl_checkpoint):
     assert chosen(False, ()) == chosen(True, ()) == []
 
 
-@pytest.mark.parametrize("at_once", [500, 0])
+@pytest.mark.parametrize("at_once", [500, 2])
 def test_a_part_and_a_group_go_and_a_small_object_in_front_stays(monkeypatch, at_once):
     monkeypatch.setattr(selection, "_MOST_AT_ONCE", at_once)
     fish, part, group, small = [20.0, 20, 120, 80], [20.0, 20, 55, 80], [0.0, 0, 200, 150], [70.0, 40, 90, 50]

@@ -6,6 +6,7 @@ import pickle
 import tarfile
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 import safetensors.torch
@@ -31,7 +32,9 @@ _HARMLESS: list[Any] = [
 def locate_weights(source: str) -> Path:
     """A file, a URL, or a model on the Hugging Face hub -> a local file."""
     if source.startswith(("http://", "https://")):
-        return download(source, cache_folder() / "weights" / f"{digest(source)[:8]}-{Path(source).name}")
+        return download(
+            source, cache_folder() / "weights" / f"{digest(source)[:8]}-{Path(urlsplit(source).path).name}"
+        )
     if Path(source).expanduser().is_file():
         return Path(source).expanduser()
     try:

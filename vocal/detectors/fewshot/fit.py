@@ -74,10 +74,10 @@ class Fitter:
     def name_logits(self, classifier: Classifier) -> Tensor:
         return name_logits(self.regions, ClassWeights.of(self._scorer, classifier, self._settings.score))
 
-    def fit(self, classifier: Classifier, labels: Tensor, trust: Tensor) -> Fitted:
-        """`labels` (M,) are the examples' classes, or -1 to leave one out; `trust` (M,) is from 0 to 1."""
+    def fit(self, classifier: Classifier, trust: Tensor) -> Fitted:
+        """`trust` (M,) is how far each example counts, from 0 to 1."""
         count, (mean, axes) = len(classifier.text), self._scaling
-        members = (labels[:, None] == torch.arange(count)) * trust[:, None]
+        members = (self.samples.classes[:, None] == torch.arange(count)) * trust[:, None]
         usual, precision, margins = _geometry(self.samples, members)
         weights, bias = torch.zeros(count, len(mean)), torch.zeros(count)
         barred = self.samples.negatives[:, 1]
@@ -90,7 +90,7 @@ class Fitter:
             if headed.any():  # without new examples, a stored head is corrected and not fitted anew
                 stored = fitted_logits(self.regions, self.samples.shapes, prepared)
                 start = start.where(members[:, ids].any(0), stored)
-            wanted, unwanted = self._targets(ids, start, labels, members[:, ids])
+            wanted, unwanted = self._targets(ids, start, trust, members[:, ids])
             offsets = start + shape_logits(
                 self.samples.shapes, usual[ids], precision[ids], self._settings.score
             )
@@ -106,13 +106,13 @@ class Fitter:
             weights=weights, bias=bias, usual_shape=usual, shape_precision=precision, margins=margins
         )
 
-    def _targets(self, ids: Tensor, start: Tensor, labels: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
+    def _targets(self, ids: Tensor, start: Tensor, trust: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
         """The weights (N, B) with which each box should score 1, and 0, for the classes `ids` (B,)."""
         samples, (rows, examples) = self.samples, self.samples.pairs.T
-        of_class = labels[examples, None] == ids
+        of_class = samples.classes[examples, None] == ids
         shown = torch.zeros_like(start).index_add_(0, rows, samples.shares[:, None] * members[examples])
         others = torch.zeros_like(start).index_add_(
-            0, rows, (samples.shares * (labels[examples] >= 0))[:, None] * ~of_class
+            0, rows, (samples.shares * trust[examples])[:, None] * ~of_class
         )
         nearest = torch.zeros_like(start).scatter_reduce_(
             0, rows[:, None].expand_as(of_class), samples.overlaps[:, None] * of_class, "amax"

@@ -12,7 +12,7 @@ from vocal.bank.bank import Bank, Classifier, InputWeights
 from vocal.detectors.fewshot.dense_fit import BoxedExample
 from vocal.detectors.fewshot.dense_heads import DenseFitter
 from vocal.detectors.fewshot.fit import Fitter, continued
-from vocal.detectors.fewshot.label_issues import joined, likelier_classes
+from vocal.detectors.fewshot.label_issues import NO_CLASS, joined, label_issues
 from vocal.detectors.fewshot.rescorer import shipped_rescorer
 from vocal.detectors.fewshot.samples import Samples, TrainingSet
 from vocal.detectors.fewshot.settings import THRESHOLD, Settings
@@ -21,7 +21,8 @@ from vocal.support.tensor_files import load_tensors, save_tensors
 
 _KIND, _VERSION = "training set", 1
 _DISTRUSTED = 0.1  # of an equal share of alignment's weight
-_UNLIKE = "fits the class's words far worse than the others do, and counts for little"
+_UNLIKE_WORDS = "fits the class's words far worse than the others do"
+_UNLIKE_OTHERS = "looks like none of the others, and may show no object"
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,12 @@ class HeadFitter:
             vision[ids], doubts = checked.classifier.vision, doubts + checked.doubts
             for class_id, revised in zip(ids, checked.weights, strict=True):
                 weights[class_id] = revised
-            fitted = fitter.fit(checked.classifier, checked.labels, checked.trust)
+            fitted = fitter.fit(checked.classifier, checked.trust)
             if "weights" in fused.extras:
                 fitted = continued(fused[ids], fitted, fitter.samples.classes.bincount(minlength=len(ids)))
             for name, part in cast(dict[str, Tensor], fitted).items():
                 extras.setdefault(name, part.new_zeros(len(vision), *part.shape[1:]))[ids] = part
-            self._add_dense_heads(extras, ids, dense, fitter.name_logits(checked.classifier), checked)
+            self._add_dense_heads(extras, ids, dense, fitter, checked)
         return replace(
             bank,
             classifiers=bank.classifiers | {"multimodal": replace(fused, vision=vision, extras=extras)},
@@ -70,6 +71,7 @@ class HeadFitter:
             networks=self.scorer.networks,
             tiles=self.groups[0][1].tiles,
             doubts=doubts,
+            overlaps=[(ids[a], ids[b], may) for ids, one in self.groups for a, b, may in one.overlaps],
             settings=self.settings.model_dump(),
             threshold=THRESHOLD,
             usual_photo=self.groups[0][1].usual_photo,
@@ -80,18 +82,16 @@ class HeadFitter:
         extras: dict[str, Tensor],
         ids: list[int],
         dense: DenseFitter,
-        named: Tensor,
+        fitter: Fitter,
         checked: "_CheckedLabels",
     ) -> None:
         """A class of a bank without a support set keeps what it has, unless most of its examples are new."""
-        labels, counts = (
-            checked.labels.where(checked.trust > _DISTRUSTED**0.5, -1),
-            checked.classifier.examples,
-        )
+        given, named = fitter.samples.classes, fitter.name_logits(checked.classifier)
+        labels, counts = given.where(checked.trust > _DISTRUSTED**0.5, -1), checked.classifier.examples
         searched = torch.tensor(float(self.scorer.networks.get("regions", {}).get("templates", True)))
         heads = {}
         for column in range(len(ids)):
-            stored = 0 if counts is None else counts[column] - (checked.given == column).sum()
+            stored = 0 if counts is None else counts[column] - (given == column).sum()
             if (labels == column).sum() >= stored and (head := dense.fit(column, labels, named[:, column])):
                 heads[column] = head | {"searched": searched}
         for column, head in [*heads.items(), *dense.crop_heads(list(heads), labels)]:
@@ -129,7 +129,7 @@ class HeadFitter:
 
 
 class _CheckedLabels:
-    """How far each example counts, and for which class: alignment's weight, unless it shows another class."""
+    """How far each example counts: by alignment's weight, and less if it seems to show something else."""
 
     def __init__(
         self,
@@ -143,45 +143,29 @@ class _CheckedLabels:
         shares = torch.tensor(
             [w * len(listed["examples"]) for listed in weights for _, w in listed["examples"]]
         )
-        likelier, many, suspected = given.clone(), False, given.clone()
-        if len(matched := samples.pairs[samples.shares > 0, 1].unique()):
-            words = fitter.starting_logits(
-                replace(fused, vision=fused.vision * ~fused.text.any(1, keepdim=True))
-            )
-            features, logits = (
-                joined(samples.by_example(fitter.features)[matched], dense.crop_views(matched)),
-                samples.by_example(words)[matched],
-            )
-            likelier[matched], many, suspected[matched] = likelier_classes(
-                features, samples.example_shapes[matched], logits, given[matched]
-            )
-        wrong, self.given = likelier != given, given
-        # Where many are wrong, leaving them out would starve the classes.
-        self.labels = likelier if many else given.where(~wrong, -1)
-        self.trust = shares.clamp(max=1).sqrt().where(~wrong, 1.0)
+        words = fitter.starting_logits(replace(fused, vision=fused.vision * ~fused.text.any(1, keepdim=True)))
+        features = joined(samples.by_example(fitter.features), dense.crop_views(torch.arange(len(given))))
+        issues = label_issues(features, samples.by_example(words), samples.best_overlaps, given)
+        self.trust = shares.clamp(max=1).sqrt().minimum(issues.trust)
 
-        sources = [source for listed in weights for source, _ in listed["examples"]]
+        sources, suspect = (
+            [source for listed in weights for source, _ in listed["examples"]],
+            issues.likelier != given,
+        )
         self.doubts = []
-        for index in torch.nonzero((suspected != given) | (shares < _DISTRUSTED))[:, 0].tolist():
-            fate = (
-                "but still counts"
-                if not wrong[index]
-                else "and counts for that class"
-                if many
-                else "and is left out"
+        for index in torch.nonzero(suspect | (shares < _DISTRUSTED))[:, 0].tolist():
+            likelier = int(issues.likelier[index])
+            cause = _UNLIKE_OTHERS if likelier == NO_CLASS else f"looks like {names[likelier]}"
+            self.doubts.append(
+                f"{names[given[index]]}: the example {sources[index]} "
+                f"{cause if suspect[index] else _UNLIKE_WORDS}, and counts for less"
             )
-            cause = (
-                f"looks like {names[suspected[index]]}, {fate}"
-                if suspected[index] != given[index]
-                else _UNLIKE
-            )
-            self.doubts.append(f"{names[given[index]]}: the example {sources[index]} {cause}")
 
         vision, self.weights = fused.vision.clone(), list(weights)
         pictures = samples.by_example(fitter.regions.embeddings[:, : vision.shape[1]])
-        for class_id in given[wrong].unique().tolist():
+        for class_id in given[issues.trust < 0.5].unique().tolist():
             own = given == class_id
-            kept = (shares + 1e-6)[own] * ~wrong[own]
+            kept = ((shares + 1e-6) * issues.trust)[own]
             kept /= kept.sum()
             vision[class_id] = kept @ pictures[own]
             pairs = zip(weights[class_id]["examples"], kept.tolist(), strict=True)

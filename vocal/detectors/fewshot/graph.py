@@ -12,6 +12,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
+from vocal.detectors.conditions import with_rules_applied
 from vocal.detectors.fewshot.crop_features import centred, crop_network, crops_of, reduction_for
 from vocal.detectors.fewshot.region_encoder import RegionEncoder
 from vocal.detectors.fewshot.scoring import shapes_of
@@ -103,6 +104,7 @@ class DetectorGraph(nn.Module):
         found = self._predict(
             features, self._windows, shapes_of(features.boxes * stretch, size.prod().sqrt()), read
         )
+        found = with_rules_applied(found, self._head)
         assert found.labels is not None
         scores = found.scores.gather(1, found.labels[:, None])[:, 0]
         best, scores = traceable_select(found.boxes / max(usual), scores, found.labels, self._head)

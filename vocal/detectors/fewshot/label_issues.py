@@ -1,71 +1,84 @@
-"""Finding examples that show another class than the one they were given for.
+"""Finding examples that show another class than the one they were given for, or no object.
 
 Alignment compares an example with its own class's words, and so misses a white bishop among white pawns.
-Here it is compared with the core of each class: the majority of its examples that are most alike.
+Here it is also compared with the nearest other examples of each class. The weights are those of logistic
+regressions on planted mistakes, in the tuning datasets and in drawn road signs.
 """
+
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-_WORDS_WEIGHT, _SHAPE_WEIGHT, _SHAPE_SCALE = 0.18, 0.08, 0.1
-_CROP_WEIGHT = 0.8  # crops tell look-alikes apart
-_SUSPECT, _LEAST_MARGIN, _MOST_MARGIN = 0.3, 0.15, 0.7
-_WORTH_TELLING = 0.25
-_MANY_SUSPECTS = 0.2  # of the examples
-_FEWEST_EXAMPLES, _LARGEST_CORE, _ROWS_PER_BATCH = 3, 20, 1024
+from vocal.classes import FEWEST_CHECKED
+
+NO_CLASS = -1
+_CROP_WEIGHT = 1.45  # crops tell look-alikes apart
+_LIKENESS, _WORDS, _OVERLAP = 12.5, 2.8, 11.0
+_SHOWN_BIAS, _NAMED_BIAS, _NO_CLASS_BIAS = -2.4, -3.2, -6.0
+_SUSPECT, _HALF_TRUSTED, _LEAST_TRUST = 0.5, 1.3, 0.03  # the first two are log odds
+_NEAREST, _MOST_COMPARED = 3, 20
+
+
+@dataclass(frozen=True)
+class LabelIssues:
+    likelier: Tensor  # (M,): an example's own class, or else the one that it looks like, or `NO_CLASS`
+    trust: Tensor  # (M,): 1, and less for a suspect
 
 
 def joined(regions: Tensor, crops: list[Tensor]) -> Tensor:
     """The examples' features (M, F) and the views (M, ...) of their crops, which are zero for a cut-out."""
-
-    def centred(rows: Tensor) -> Tensor:
-        rows, known = normalize(rows), rows.any(1, keepdim=True)
-        return normalize(rows - rows.sum(0) / known.sum().clamp(min=1)) * known
-
-    return torch.cat(
-        [centred(regions), *(centred(view) * _CROP_WEIGHT / len(crops) ** 0.5 for view in crops)], 1
-    )
+    views = (normalize(view) * _CROP_WEIGHT / len(crops) ** 0.5 for view in crops)
+    return normalize(torch.cat([normalize(regions), *views], 1))
 
 
-def likelier_classes(
-    features: Tensor, shapes: Tensor, logits: Tensor, classes: Tensor
-) -> tuple[Tensor, bool, Tensor]:
-    """Each example's class (M,), or the one that it clearly fits better; whether many are wrong; and the
-    same classes (M,) by a laxer test, which is enough to tell the user.
+def label_issues(features: Tensor, logits: Tensor, overlaps: Tensor, classes: Tensor) -> LabelIssues:
+    """For examples of these `classes` (M,), with `joined` features (M, F).
 
-    `features` are (M, F), `shapes` (M, 2) with NaN for a cut-out, and `logits` (M, C) those of the words.
-    Where few examples are suspect, a suspect is more often just unusual, so it takes more to doubt one.
+    `logits` (M, C) are those of the words, and `overlaps` (M,) the IoU with the nearest proposal.
     """
-    features, words = normalize(features), _WORDS_WEIGHT * (logits - logits.mean(0))
-    features = normalize(features - features.mean(0))
+    proposed = logits.any(1, keepdim=True)
+    words = (logits - logits.sum(0) / proposed.sum().clamp(min=1)) * proposed
+    odds = torch.zeros(len(classes))
+    for _ in range(2):  # the second time, a suspect casts no doubt on the others
+        likeness, shown = _likeness(features, classes, odds <= _HALF_TRUSTED, logits.shape[1])
+        own, places = likeness.gather(1, classes[:, None]), classes[:, None]
+        unusual = _LIKENESS * _shortfall(own[:, 0], classes, 0.5)
+        by_words = _WORDS * (words - words.gather(1, places))
+        rivals = torch.where(
+            shown,
+            _LIKENESS * (likeness - own) + by_words + _SHOWN_BIAS,
+            # Of a class without examples, only the words are known.
+            (unusual[:, None] + 0.6 * by_words + _NAMED_BIAS).where(
+                logits > logits.gather(1, places), -torch.inf
+            ),
+        ).scatter(1, places, -torch.inf)
+        nothing = unusual + _OVERLAP * _shortfall(overlaps, classes, 0.3) + _NO_CLASS_BIAS
+        odds, likelier = rivals.max(1)
+        likelier, odds = likelier.where(nothing <= odds.clamp(max=_SUSPECT), NO_CLASS), odds.maximum(nothing)
+        odds = odds.where(classes.bincount()[classes] >= FEWEST_CHECKED, -torch.inf)
+    suspect, trust = odds > _SUSPECT, (2 * (_HALF_TRUSTED - odds)).sigmoid().clamp(min=_LEAST_TRUST)
+    return LabelIssues(likelier.where(suspect, classes), trust.where(suspect, 1.0))
 
-    def likeness(these: Tensor, those: Tensor) -> Tensor:
-        apart = torch.cdist(shapes[these], shapes[those]).square().nan_to_num()
-        return features[these] @ features[those].T - _SHAPE_WEIGHT * torch.log1p(apart / _SHAPE_SCALE)
 
-    judged, cores = torch.zeros_like(classes, dtype=torch.bool), []
+def _likeness(features: Tensor, classes: Tensor, trusted: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """(M, C): each example's mean cosine to the nearest others of each class. Also which classes have any."""
+    result, shown = torch.zeros(len(classes), count), torch.zeros(count, dtype=torch.bool)
     for class_id in classes.unique():
-        rows = torch.nonzero(classes == class_id)[:, 0]
-        if len(rows) >= _FEWEST_EXAMPLES:
-            alike, fit, half = likeness(rows, rows), words[rows, class_id], len(rows) // 2
-            middle = (alike.topk(half + 1).values[:, -1] + fit).argmax()
-            judged[rows] = True
-            rows = rows[(alike[middle] + fit).topk(half + 1).indices]
-            judged[rows] = False
-        cores.append(rows[:: 1 + len(rows) // _LARGEST_CORE])
-    core, counts = torch.cat(cores), torch.zeros(logits.shape[1])
-    counts.index_add_(0, classes[core], torch.ones(len(core)))
-    margins, rivals = torch.zeros(len(classes)), classes.clone()
-    for rows in torch.nonzero(judged)[:, 0].split(_ROWS_PER_BATCH):
-        sums = torch.zeros(len(rows), len(counts)).index_add_(1, classes[core], likeness(rows, core))
-        fits = (sums / counts + words[rows]).masked_fill(counts == 0, -torch.inf)
-        best, rivals[rows] = fits.max(1)
-        margins[rows] = best - fits.gather(1, classes[rows, None])[:, 0]
-    prevalence = min(1.0, float((margins > _SUSPECT).float().mean()) / _MANY_SUSPECTS)
-    wrong = margins > _MOST_MARGIN + prevalence * (_LEAST_MARGIN - _MOST_MARGIN)
-    return (
-        rivals.where(wrong, classes),
-        prevalence > 0.5,
-        rivals.where(wrong | (margins > _WORTH_TELLING), classes),
-    )
+        members = classes == class_id
+        others = torch.nonzero(members & trusted if (members & trusted).sum() > 1 else members)[:, 0]
+        others = others[:: 1 + (len(others) - 1) // _MOST_COMPARED]
+        cosines = features @ features[others].T
+        cosines[others, torch.arange(len(others))] = -1
+        result[:, class_id] = cosines.topk(min(_NEAREST, max(1, len(others) // 2))).values.mean(1)
+        shown[class_id] = True
+    return result, shown
+
+
+def _shortfall(values: Tensor, classes: Tensor, quantile: float) -> Tensor:
+    """(M,): by how much each value is under that quantile of its class's."""
+    usual = torch.zeros_like(values)
+    for class_id in classes.unique():
+        usual[classes == class_id] = values[classes == class_id].quantile(quantile, interpolation="higher")
+    return usual - values

@@ -98,17 +98,17 @@ class FewShotModel(Model[RegionFeatures]):
                 f"the bank was made for {made_for}, not for {own}; "
                 "use it without a checkpoint or a model, or build it again"
             )
-        classifier, settings = bank.classifiers["multimodal"], Settings(**bank.settings)
+        classifier, settings = bank.scored, Settings(**bank.settings)
         ids = classifier.extras.get("dense_examples", torch.empty(0)).nonzero()[:, 0].tolist()
         dense = {i: DenseHead.of(classifier.extras, i, settings.dense) for i in ids}
         classes = ClassWeights.of(self.scorer, classifier, settings.score)
+        classes = replace(classes, aside=bank.name_rules.aside(len(bank.names)))
         cropped = classifier.extras.get("crop_usual", torch.empty(0)).nonzero()[:, 0].tolist()
         weights = Weights(classes, dense, cropped, bank.rescorer, bank.templates, settings)
         appearance = classifier.vision.any() or classifier.extras.keys() & {"weights", "cluster_weights"}
         plan = SearchPlan(bool(appearance), bank.tiles, settings.views)
-        return Head(
-            weights, plan, settings.nms_iou, settings.object_iou, partial(self._graph, bank), settings.nesting
-        )
+        graph = partial(self._graph, bank)
+        return Head(weights, plan, settings.nms_iou, settings.object_iou, graph, settings.nesting)
 
     def predict(self, features: RegionFeatures, head: Head, photo: Photo) -> Instances:
         return self._latest(features, head.weights, photo)
@@ -140,7 +140,7 @@ class FewShotModel(Model[RegionFeatures]):
 
     def _graph(self, bank: Bank, usual: tuple[int, int]) -> DetectorGraph:
         own = FewShotModel(self.scorer, Runtime("float32", torch.device("cpu")))  # its networks are changed
-        head = own.prepare(bank)
+        head = own.prepare(bank).with_rules_of(bank)
 
         def predict(features: RegionFeatures, windows: list, shapes: Tensor, read: ReadCrops) -> Instances:
             weights: Weights = head.weights
@@ -175,11 +175,8 @@ def instances_of(
         if cropped := {i: boxed[i] for i in weights.cropped if i in boxed}:
             boxed |= refined(cropped, classes.extras, read, size, settings)
         own |= scored(boxed, classes.extras["proposed"], settings)
-        passed_over = settings.dense.passed_over
-        factors = torch.tensor(
-            [0 if i in boxed else passed_over if i in weights.dense else 1 for i in range(count)]
-        )
-        scores, margins = scores * factors, margins * (factors > 0)[:, None]
+        plain = torch.tensor([i not in boxed for i in range(count)])
+        scores, margins = scores * plain, margins * plain[:, None]
     return Instances(
         torch.cat([photo.features.boxes, *(found[:, :4] for found in own.values())]),
         torch.cat([scores, *(pad(found[:, 4:], (i, count - i - 1)) for i, found in own.items())]),

@@ -24,15 +24,9 @@ def class_candidates(
     heads: dict[int, DenseHead],
     settings: DenseSettings,
 ) -> Iterator[tuple[int, Candidates]]:
-    """Of a large vocabulary, only for the classes whose heads score best in this photo."""
     starting, named = starting_logits(regions, classes), name_logits(regions, classes)
     logits = starting + head_logits(regions, classes)
-    if len(heads) > settings.most_classes and not torch.compiler.is_exporting():
-        ids = torch.tensor(list(heads))
-        heads = {
-            i: heads[i] for i in ids[logits[:, ids].amax(0).topk(settings.most_classes).indices].tolist()
-        }
-    rivals = _best_of_others(logits, -10)
+    rivals = _best_of_others(logits.where(classes.competing, -torch.inf), -10)
     tokens = _best_of_others(torch.stack([photo.search(head, settings)[1] for head in heads.values()], -1), 0)
     for column, (i, head) in enumerate(heads.items()):
         scores = ProposalScores(logits[:, i], starting[:, i], named[:, i], rivals[:, i], tokens[..., column])

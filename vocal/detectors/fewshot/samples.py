@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from vocal.bank.overlaps import Overlaps
 from vocal.detectors.fewshot.dense_fit import BoxedExample
 
 SAME_OBJECT_IOU = 0.5
@@ -46,3 +47,4 @@ class TrainingSet:
     usual_photo: tuple[int, int] | None
     boxed: dict[int, BoxedExample] = field(default_factory=dict)  # by their place among the M examples
     refused: list[tuple[int, dict[str, Tensor]]] = field(default_factory=list)  # boxed negatives, by class
+    overlaps: Overlaps = field(default_factory=list)

@@ -1,5 +1,6 @@
 """A proposal's logit for a class: OWL-ViT's own, the aligned classifier's, and the fitted head's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -41,6 +42,13 @@ class ClassWeights:
     extras: dict[str, Tensor]  # `query`, and once fitted the keys of `fit.Fitted`
     settings: ScoreSettings
     broad: list[int]  # the classes that have narrower words
+    aside: Sequence[int] = ()  # those that compete for no box
+
+    @property
+    def competing(self) -> Tensor:
+        """(C,)"""
+        aside = set(self.aside)
+        return torch.tensor([i not in aside for i in range(len(self.aligned.text))])
 
     @classmethod
     def of(cls, scorer: CosineScorer, classifier: Classifier, settings: ScoreSettings) -> "ClassWeights":
@@ -140,5 +148,7 @@ def labels_of(scores: Tensor, weights: ClassWeights) -> Tensor:
     """
     logits, scored = scores.logit(1e-7), scores > 0  # a template's window has 0 for the other classes
     usual = (logits * scored).sum(0) / scored.sum(0).clamp(min=1)
-    unfitted = ~weights.extras.get("weights", scores.new_zeros(len(usual), 1)).any(1)
-    return (logits - torch.where(unfitted, usual - usual[unfitted].mean(), 0)).argmax(1)
+    competing = weights.competing
+    unfitted = competing & ~weights.extras.get("weights", scores.new_zeros(len(usual), 1)).any(1)
+    lifted = logits - torch.where(unfitted, usual - usual[unfitted].mean(), 0)
+    return lifted.where(competing, -torch.inf).argmax(1)

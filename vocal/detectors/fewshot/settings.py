@@ -65,8 +65,6 @@ class DenseSettings(Section):
     proposed_iou: float = 0.5  # if proposals fit its examples worse, it keeps up to `first_windows` more
     proposals: int = 40  # that a class always keeps, and
     likely_logit: float = -2.0  # the logit above which it keeps all
-    most_classes: int = 12  # that get candidates in one photo
-    passed_over: float = 0.1  # the factor on the scores of the others
     head_share: float = 0.4  # of a rescored logit
     window_penalty: float = 1.5  # in that share
     rival_weight: float = 1.5  # the heads tell look-alikes apart better than the rescorer does
@@ -121,5 +119,5 @@ class Settings(Section):
     context: ContextSettings = ContextSettings()
     templates: TemplateSettings = TemplateSettings()
     nesting: Nesting | None = Nesting()
-    nms_iou: float = 0.4
-    object_iou: float = 0.6  # far above that of a part with its whole, such as a wheel with a car
+    nms_iou: float = 0.6  # people side by side overlap by up to a half
+    object_iou: float = 0.8  # a vest can overlap its wearer by less

@@ -17,6 +17,7 @@ from torchvision.ops import box_iou
 
 from vocal.bank.bank import Bank
 from vocal.bank.embed import embed_example
+from vocal.bank.overlaps import overlaps_in
 from vocal.bank.support_set import EncodedExample, Features, PhotoEncoder, SupportSet, encode_support, encoded
 from vocal.classes import Example
 from vocal.detectors.fewshot.crop_features import PhotoCrops
@@ -148,7 +149,9 @@ def training_set(support: SupportSet, networks: RegionEncoder, tiles: int) -> Tr
         if one.features
     }
     refused = [(i, one.features) for own in photos.values() for i, one in own.negatives if one.features]
-    return TrainingSet(sampler.samples(labels), tiles, sampler.usual_photo, boxed, refused)
+    return TrainingSet(
+        sampler.samples(labels), tiles, sampler.usual_photo, boxed, refused, overlaps_in(classes)
+    )
 
 
 def _cut_sides(boxes: Tensor, size: tuple[int, int]) -> Tensor:

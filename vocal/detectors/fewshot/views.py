@@ -11,7 +11,6 @@ from vocal.detectors.fewshot.settings import ViewSettings
 from vocal.detectors.tiles import Window
 
 _MOST_TILES = 4
-_SMALLEST_CLASSES = 0.2
 
 
 def to_photo(shares: Tensor, window: Window) -> Tensor:
@@ -30,11 +29,8 @@ def zoom_of(tiles: int, settings: ViewSettings) -> float:
 
 
 def tiles_for(sizes: Sequence[float], settings: ViewSettings) -> int:
-    """How many along each side, for each class's usual size as a share of its photo's side.
-
-    Tiles multiply the time, so one small class among many does not bring them.
-    """
-    size = sorted(sizes)[int(_SMALLEST_CLASSES * (len(sizes) - 1))] if sizes else 1.0
+    """How many along each side, for each class's usual size as a share of its photo's side."""
+    size = min(sizes, default=1.0)
     enough = (tiles for tiles in range(1, _MOST_TILES) if size * zoom_of(tiles, settings) >= settings.small)
     return next(enough, _MOST_TILES)
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from vocal.bank.bank import Bank, Classifier, InputWeights
+from vocal.bank.overlaps import Overlaps
 from vocal.detectors.model import Extract, Head, Instances, Model, ModelInfo, Nesting, SearchPlan
 from vocal.detectors.selection import traceable_select
 from vocal.detectors.student.network import StudentNetwork, resized
@@ -23,7 +24,9 @@ _LEAST_SCORE = 0.02
 _HEAD = Head(None, SearchPlan(False), nms_iou=0.45, object_iou=0.6, nesting=Nesting(inner=0.5, outer=0.6))
 
 
-def student_bank(network: StudentNetwork, names: list[str], side: int, usual_photo: tuple[int, int]) -> Bank:
+def student_bank(
+    network: StudentNetwork, names: list[str], side: int, usual_photo: tuple[int, int], overlaps: Overlaps
+) -> Bank:
     """`side` is what a photo's longer side is resized to."""
     nothing = torch.zeros(len(names), 0)
     return Bank(
@@ -34,6 +37,7 @@ def student_bank(network: StudentNetwork, names: list[str], side: int, usual_pho
         0.0,
         [None] * len(names),
         usual_photo=usual_photo,
+        overlaps=overlaps,
         settings={"side": side},
         student={name: part.detach().cpu().contiguous() for name, part in network.state_dict().items()},
     )
@@ -52,6 +56,7 @@ class StudentGraph(nn.Module):
     def __init__(self, bank: Bank) -> None:
         super().__init__()
         self.network, self._side = StudentNetwork(len(bank.names), pretrained=False), bank.settings["side"]
+        self._head = _HEAD.with_rules_of(bank)
         self.network.load_state_dict(bank.student)
         self.eval().requires_grad_(False)
 
@@ -74,7 +79,7 @@ class StudentGraph(nn.Module):
         boxes, by_class = self.cells(image)
         scores, labels = by_class.max(1)
         longer = torch.scalar_tensor(torch.sym_max(image.shape[0], image.shape[1]), dtype=torch.float32)
-        best, scores = traceable_select(boxes / longer, scores, labels, _HEAD)
+        best, scores = traceable_select(boxes / longer, scores, labels, self._head)
         return boxes[best], scores, labels[best]
 
 
