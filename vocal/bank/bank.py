@@ -183,7 +183,8 @@ class Bank:
         content["support"] = content.get("support") and SupportSet.unpacked(content["support"])
         if content.get("networks") and "settings" not in content:  # version 2 left them in the code
             content |= json.loads(_VERSION2_SETTINGS.read_bytes())
-        for key in ("most_classes", "passed_over"):  # version 3 lost the classes past a dozen
-            content.get("settings", {}).get("dense", {}).pop(key, None)
+        if "most_classes" in (dense := content.get("settings", {}).get("dense", {})):  # version 3
+            del dense["most_classes"], dense["passed_over"]  # they lost the classes past a dozen
+            content["settings"]["crops"]["likely_score"] = 1.0
         content["name_rules"] = NameRules(**content.get("name_rules", {}))
         return cls(**content)

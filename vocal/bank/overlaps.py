@@ -11,7 +11,7 @@ from vocal.formats.answered import corners, share_within
 
 Overlaps = list[tuple[int, int, bool]]  # two classes, and whether they may overlap or never do
 
-_NESTED = 0.75  # of the smaller box's area
+NESTED = 0.5  # of the smaller box's area
 _OFTEN, _SELDOM = 0.2, 0.03  # of the chances
 _ENOUGH_CHANCES, _ENOUGH_PHOTOS = 8, 3
 _ROWS_PER_BATCH = 1024
@@ -37,9 +37,7 @@ def overlaps_in(classes: Sequence[GivenClass]) -> Overlaps:
         boxes, inside = corners([box for _, box in listed]), torch.zeros(len(ids), len(ids))
         members = (places[:, None] == torch.arange(len(ids))).float()
         for rows in torch.arange(len(boxes)).split(_ROWS_PER_BATCH):
-            inside += (
-                members[rows].T @ ((share_within(boxes[rows], boxes) > _NESTED).float() @ members).sign()
-            )
+            inside += members[rows].T @ ((share_within(boxes[rows], boxes) > NESTED).float() @ members).sign()
         nested, chances = inside.maximum(inside.T).long().tolist(), sizes.minimum(sizes[:, None]).tolist()
         for a, b in torch.triu_indices(len(ids), len(ids), 1).T.tolist():
             counts[int(ids[a]), int(ids[b])].append((nested[a][b], chances[a][b]))

@@ -10,7 +10,7 @@ from torchvision.ops import box_area
 from vocal.detectors.model import Head, Instances
 from vocal.detectors.selection import intersections, objects_of
 
-_COLOUR_MARGIN, _OTHER_COLOUR = 0.4, 0.1  # a rival's lead in logits, and the factor from there on
+_COLOUR_TIE, _COLOUR_SLOPE, _OTHER_COLOUR = 0.6, 2.0, 0.1  # the factor at a tie, its rise a logit, its least
 _PRESENT_LOGIT, _PRESENT_SLOPE = -1.4, 6.0  # a score of 0.2: small things on a subject score low
 _ON = 0.5  # of the smaller box's area
 
@@ -52,9 +52,9 @@ def with_rules_applied(instances: Instances, head: Head) -> Instances:
 
 
 def _colour_fits(scores: Tensor) -> Tensor:
-    """Scores (N, 1 + R) in a colour and in its rivals -> (N,): 1 where that colour leads."""
+    """Scores (N, 1 + R) in a colour and in its rivals -> (N,): 1 where that colour clearly leads."""
     logits = scores.logit(1e-7)
-    return (1 + (logits[:, 0] - logits[:, 1:].amax(1)) / _COLOUR_MARGIN).clamp(_OTHER_COLOUR, 1.0)
+    return (_COLOUR_TIE + _COLOUR_SLOPE * (logits[:, 0] - logits[:, 1:].amax(1))).clamp(_OTHER_COLOUR, 1.0)
 
 
 def _present(subjects: Tensor, things: Tensor, scores: Tensor) -> Tensor:

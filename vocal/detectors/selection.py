@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torchvision.ops import batched_nms, box_area, box_iou, clip_boxes_to_image, nms
 
+from vocal.bank.overlaps import NESTED
 from vocal.detectors.model import Head, Instances, Nesting
 
 _MOST_AT_ONCE = 500  # rows of a matrix that compares boxes
@@ -80,8 +81,9 @@ def _without_nested(
         factors = inner.where(inside, torch.where(around, nesting.outer, 1.0))
         factors = factors.where(classes[others] == classes[rows, None], 1.0)
         if overlaps is not None:
-            alike = ours.minimum(theirs) > nesting.small * ours.maximum(theirs)
-            barred = (overlaps[classes[rows]][:, classes[others]] < 0) & (inside | around) & alike
+            smaller = ours.minimum(theirs)
+            nested = (shared > NESTED * smaller) & (smaller > nesting.small * ours.maximum(theirs))
+            barred = nested & (overlaps[classes[rows]][:, classes[others]] < 0)
             factors = factors.where(~barred, nesting.exclusive)
         factors = factors.where(scores[others] > scores[rows, None], 1.0)
         return scores[rows] * pad(factors, (0, 1), value=1.0).amin(1)

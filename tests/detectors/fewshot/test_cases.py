@@ -1,5 +1,8 @@
 """Ordinary cases that the shipped default must get right, on its real networks."""
 
+import random
+from itertools import product
+
 import pytest
 import torch
 from PIL import Image, ImageDraw
@@ -96,3 +99,57 @@ def test_examples_beat_names_more_do_no_harm_and_the_default_threshold_is_near_t
 
     (named,), (few, *others), (every,) = f1(0, [None]), f1(2, [None, 0.1, 0.4, 0.6, 0.8]), f1(99, [None])
     assert max(named, max(others) - 5, 80) <= few <= every + 2
+
+
+def test_a_colour_counts_without_its_rivals_being_named():
+    photo, boxes = Image.new("RGB", (480, 360), "white"), {}
+    for place, colour in enumerate(("red", "blue", "orange", "green")):
+        x, y = 40 + 240 * (place % 2), 30 + 170 * (place // 2)
+        boxes[colour] = x, y, x + 130, y + 130
+        ImageDraw.Draw(photo).ellipse(boxes[colour], colour)
+    for colour in ("red", "green"):
+        found = vocal.Detector(f"{colour} circle").detect(photo)
+        assert len(found) == cases.hits(found, corners([boxes[colour]])) == 1
+
+
+def test_people_without_a_hard_hat_are_those_who_have_none(shared):
+    detector = vocal.Detector("person, person with a hard hat, person without a hard hat")
+    photos = (shared / f"data/site-safety/val/val_00{number}.jpg" for number in (1, 3))
+    assert [list(found.counts().values()) for found in detector.detect_many(photos)] == [[3, 3, 0], [4, 0, 4]]
+
+
+def shapes(colours, sides, seed):
+    """A photo with a polygon of each colour and number of sides, and their boxes by name."""
+    photo, boxes, kinds = Image.new("RGB", (480, 480), "gainsboro"), {}, list(product(colours, sides))
+    for cell, (colour, count) in zip(random.Random(seed).sample(range(16), len(kinds)), kinds, strict=True):
+        layer, x, y = Image.new("L", photo.size), *(120 * place + 60 for place in divmod(cell, 4))
+        ImageDraw.Draw(layer).regular_polygon((x, y, 42), count, fill=255)
+        photo.paste(colour, mask=layer)
+        boxes[f"{colour} {count}"] = layer.getbbox()
+    return photo, boxes
+
+
+def test_every_one_of_sixteen_boxed_classes_is_found():
+    (shown, boxes), (photo, objects) = (
+        shapes(("red", "green", "blue", "gold"), (3, 4, 5, 30), seed) for seed in (0, 1)
+    )
+    found = vocal.Detector(examples={name: (shown, box) for name, box in boxes.items()}).detect(photo)
+    for name, box in objects.items():
+        assert cases.hits([one for one in found if one.name == name], corners([box])) == 1
+
+
+def test_a_box_on_nothing_and_one_on_another_class_are_listed_and_keep_their_labels(capsys):
+    drawn = [shapes(("red", "blue"), (3, 30), seed) for seed in range(3)]
+    examples = {name: [(photo, boxes[name]) for photo, boxes in drawn] for name in drawn[0][1]}
+    photo, boxes = drawn[0]
+    stray, empty = examples["blue 30"].pop(0), (photo, (140, 140, 220, 220))
+    assert not cases.hits([vocal.Detection("", 1, empty[1])], corners(list(boxes.values())))
+    examples["red 30"].append(stray)
+    examples["red 3"].append(empty)
+    detector = vocal.Detector(examples=examples)
+    assert detector.doubts == [
+        f"red 3: the example picture {list(empty[1])} looks like none of the others, and counts for less",
+        f"red 30: the example picture {list(stray[1])} looks like blue 30, and counts for less",
+    ]
+    assert list(map(len, detector.examples.values())) == [4, 4, 3, 2]
+    assert "blue 30: too few examples to check" in capsys.readouterr().err

@@ -265,3 +265,8 @@ def test_a_model_that_cannot_serve_is_named(shipped, owl, dino, owl_checkpoint, 
 def test_bad_input_is_named(detector, arguments, message):
     with pytest.raises(vocal.VocalError, match=message):
         detector("mug", **arguments)
+
+
+def test_more_than_two_thousand_examples_of_a_class_all_count(detector):
+    photo = pair("red", "blue")
+    assert len(detector(examples={"mug": [(photo, LEFT)] * 2100}).examples["mug"]) == 2100

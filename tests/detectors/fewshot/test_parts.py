@@ -11,7 +11,7 @@ from vocal.bank.bank import Bank, Classifier
 from vocal.detectors import selection
 from vocal.detectors.fewshot import fit
 from vocal.detectors.fewshot.fit_bank import HeadFitter
-from vocal.detectors.fewshot.label_issues import likelier_classes
+from vocal.detectors.fewshot.label_issues import NO_CLASS, joined, label_issues
 from vocal.detectors.fewshot.pooling import integral_of, pooled, stitched
 from vocal.detectors.fewshot.samples import ALL_CLASSES, Samples, TrainingSet
 from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits, labels_of
@@ -73,9 +73,7 @@ def words():
 
 
 def fitted(scorer, samples):
-    return fit.Fitter(samples, scorer, SETTINGS).fit(
-        words(), samples.classes, torch.ones(len(samples.classes))
-    )
+    return fit.Fitter(samples, scorer, SETTINGS).fit(words(), torch.ones(len(samples.classes)))
 
 
 def logits(scorer, extras, shape=(0.0, 0.0)):
@@ -150,18 +148,36 @@ def test_margins_and_shapes_follow_boxed_examples_and_not_cut_outs(scorer):
     assert found["shape_precision"][1:].eq(0).all()
 
 
-@pytest.mark.parametrize(
-    ("swapped", "many"), [([], False), ([3], False), ([0, 1, 2, 10, 11, 12, 20, 21], True)]
-)
-def test_exactly_the_mislabelled_examples_are_doubted(swapped, many):
+def issues_in(kinds, given, logits=None, overlaps=None):
+    logits, overlaps = (
+        torch.zeros(len(given), 3) if logits is None else logits,
+        torch.ones(len(given)) if overlaps is None else overlaps,
+    )
+    return label_issues(joined(boxes_of(kinds)[:, :-2], []), logits, overlaps, torch.as_tensor(given))
+
+
+@pytest.mark.parametrize("swapped", [[], [3], [0, 1, 2, 10, 11, 12, 20, 21]])
+def test_exactly_the_mislabelled_examples_are_doubted(swapped):
     true = torch.arange(3).repeat_interleave(10)
     given = true.clone()
     given[swapped] = (true[swapped] + 1) % 3
-    found = likelier_classes(boxes_of(true)[:, :-2], torch.zeros(30, 2), torch.zeros(30, 3), given)
-    assert (found[0].tolist(), found[1]) == (true.tolist(), many)
+    found = issues_in(true, given)
+    assert found.likelier.tolist() == true.tolist()
+    assert (found.trust < 0.1).tolist() == (found.trust < 1).tolist() == (true != given).tolist()
 
 
-def test_a_wrong_example_is_named_and_teaches_nothing(scorer):
+def test_a_box_on_nothing_is_doubted_and_goes_to_no_class():
+    given = [0, 0, 0, 1, 1, 1, 2, 2, 2, 0]
+    found = issues_in([*given[:-1], BACKGROUND], given, overlaps=torch.tensor([0.8] * 9 + [0.2]))
+    assert found.likelier.tolist() == [*given[:-1], NO_CLASS]
+
+
+def test_a_box_that_fits_the_words_of_a_class_without_examples_is_doubted():
+    logits = torch.tensor([[0.0, -1, -3]] * 3 + [[-1.0, 2, -3]])
+    assert issues_in([0, 0, 0, 1], [0] * 4, logits).likelier.tolist() == [0, 0, 0, 1]
+
+
+def test_a_wrong_example_is_named_keeps_its_label_and_teaches_little(scorer):
     classes, shown = [0] * 8 + [1] * 8, [0] * 7 + [1] * 9
     weights = [
         {"text": [], "examples": [(f"{name}{i}.png", 1 / 8) for i in range(8 * (name != "gear"))]}
@@ -170,8 +186,9 @@ def test_a_wrong_example_is_named_and_teaches_nothing(scorer):
     bank = Bank("planted", NAMES, {"multimodal": words()}, weights, 0.5, [None] * 3)
     training = TrainingSet(samples_of(shown, classes, [BACKGROUND] * 50), 1, None)
     taught = HeadFitter(scorer, SETTINGS, [([0, 1, 2], training)])(bank)
-    assert taught.doubts == ["bolt: the example bolt7.png looks like nut, and is left out"]
-    assert taught.input_weights[0]["examples"][7] == ("bolt7.png", 0)
+    assert taught.doubts == ["bolt: the example bolt7.png looks like nut, and counts for less"]
+    assert taught.input_weights[0]["examples"][7] == ("bolt7.png", pytest.approx(0.005, abs=0.004))
+    assert [len(listed) for listed in taught.examples.values()] == [8, 8, 0]
     assert logits(scorer, taught.classifiers["multimodal"].extras)[1, 0] < -1
 
 
@@ -188,7 +205,8 @@ def test_pooling_gives_the_mean_of_each_bin_and_tiles_join_where_they_lie():
 
 def test_tiles_come_with_small_examples_and_cover_the_photo():
     views, small = SETTINGS.views, SETTINGS.views.small
-    assert {tiles_for(sizes, views) for sizes in ([], [2 * small], [small / 3] + [0.3] * 20)} == {1}
+    assert {tiles_for(sizes, views) for sizes in ([], [2 * small], [0.3] * 20)} == {1}
+    assert tiles_for([small / 3] + [0.3] * 20, views) == tiles_for([small / 3], views) == 4
     assert tiles_for([1.01 * small / zoom_of(2, views)], views) == 2
     assert len(windows_of((96, 72), 3, views)) == 1
     whole, *tiles = windows_of((2001, 1203), 3, views)

@@ -1,5 +1,7 @@
 """Choosing questions, and judging a detector on held-out answers."""
 
+from pathlib import Path
+
 import pytest
 
 import vocal
@@ -79,3 +81,24 @@ def test_a_photo_counted_again_replaces_its_earlier_count():
     tally.put("a", [(1, 0.25), (1, 1.0)])
     assert [tally.above(1)[step] for step in (0, 24, 25, 26, 99)] == [3, 3, 2, 1, 1]
     assert not any(tally.above(2))
+
+
+def test_a_banks_own_photos_are_held_out_too_and_without_them_it_says_why(
+    tmp_path, owl_checkpoint, monkeypatch
+):
+    files = sorted(folder_of_pairs(tmp_path / "photos").iterdir())
+    examples = {"red": [(file, LEFT) for file in files]}
+    vocal.Detector(examples=examples, checkpoint=owl_checkpoint).save(tmp_path / "bank.pt")
+    detector = vocal.Detector(bank=tmp_path / "bank.pt", checkpoint=owl_checkpoint)
+    assert "keeps no photos" in detector.estimate()["red"]["reason"]
+    detector.add(examples=examples)
+    learned, fitted = [], FewShotModel.fit
+
+    def fit(model, given, *arguments):
+        learned.append({Path(one.photo).name for one in given.classes[0].examples})
+        return fitted(model, given, *arguments)
+
+    monkeypatch.setattr(FewShotModel, "fit", fit)
+    figures = detector.estimate()["red"]
+    assert figures["objects"] == 6 and "reason" not in figures
+    assert list(map(len, learned)) == [4, 4, 4] and not set.intersection(*learned)

@@ -22,7 +22,7 @@ from vocal.support.tensor_files import load_tensors, save_tensors
 _KIND, _VERSION = "training set", 1
 _DISTRUSTED = 0.1  # of an equal share of alignment's weight
 _UNLIKE_WORDS = "fits the class's words far worse than the others do"
-_UNLIKE_OTHERS = "looks like none of the others, and may show no object"
+_UNLIKE_OTHERS = "looks like none of the others"
 
 
 @dataclass(frozen=True)

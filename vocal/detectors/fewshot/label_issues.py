@@ -18,7 +18,8 @@ _CROP_WEIGHT = 1.45  # crops tell look-alikes apart
 _LIKENESS, _WORDS, _OVERLAP = 12.5, 2.8, 11.0
 _SHOWN_BIAS, _NAMED_BIAS, _NO_CLASS_BIAS = -2.4, -3.2, -6.0
 _SUSPECT, _HALF_TRUSTED, _LEAST_TRUST = 0.5, 1.3, 0.03  # the first two are log odds
-_NEAREST, _MOST_COMPARED = 3, 20
+_ON_NOTHING = 0.35  # by which its IoU with a proposal is under the usual
+_MOST_COMPARED = 20  # examples of a class
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def label_issues(features: Tensor, logits: Tensor, overlaps: Tensor, classes: Te
     """
     proposed = logits.any(1, keepdim=True)
     words = (logits - logits.sum(0) / proposed.sum().clamp(min=1)) * proposed
-    odds = torch.zeros(len(classes))
+    odds, unproposed = torch.zeros(len(classes)), _shortfall(overlaps, classes, 0.3)
     for _ in range(2):  # the second time, a suspect casts no doubt on the others
         likeness, shown = _likeness(features, classes, odds <= _HALF_TRUSTED, logits.shape[1])
         own, places = likeness.gather(1, classes[:, None]), classes[:, None]
@@ -54,16 +55,17 @@ def label_issues(features: Tensor, logits: Tensor, overlaps: Tensor, classes: Te
                 logits > logits.gather(1, places), -torch.inf
             ),
         ).scatter(1, places, -torch.inf)
-        nothing = unusual + _OVERLAP * _shortfall(overlaps, classes, 0.3) + _NO_CLASS_BIAS
         odds, likelier = rivals.max(1)
-        likelier, odds = likelier.where(nothing <= odds.clamp(max=_SUSPECT), NO_CLASS), odds.maximum(nothing)
+        # A box that no proposal fits is on no object, whichever class it is least unlike.
+        likelier = likelier.where((odds > _SUSPECT) & (unproposed < _ON_NOTHING), NO_CLASS)
+        odds = odds.maximum(unusual + _OVERLAP * unproposed + _NO_CLASS_BIAS)
         odds = odds.where(classes.bincount()[classes] >= FEWEST_CHECKED, -torch.inf)
     suspect, trust = odds > _SUSPECT, (2 * (_HALF_TRUSTED - odds)).sigmoid().clamp(min=_LEAST_TRUST)
     return LabelIssues(likelier.where(suspect, classes), trust.where(suspect, 1.0))
 
 
 def _likeness(features: Tensor, classes: Tensor, trusted: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """(M, C): each example's mean cosine to the nearest others of each class. Also which classes have any."""
+    """(M, C): each example's mean cosine to the nearer half of each class. Also which classes have any."""
     result, shown = torch.zeros(len(classes), count), torch.zeros(count, dtype=torch.bool)
     for class_id in classes.unique():
         members = classes == class_id
@@ -71,7 +73,7 @@ def _likeness(features: Tensor, classes: Tensor, trusted: Tensor, count: int) ->
         others = others[:: 1 + (len(others) - 1) // _MOST_COMPARED]
         cosines = features @ features[others].T
         cosines[others, torch.arange(len(others))] = -1
-        result[:, class_id] = cosines.topk(min(_NEAREST, max(1, len(others) // 2))).values.mean(1)
+        result[:, class_id] = cosines.topk(max(1, len(others) // 2)).values.mean(1)
         shown[class_id] = True
     return result, shown
 

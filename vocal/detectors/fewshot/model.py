@@ -9,6 +9,7 @@ import torch
 from cachetools import LRUCache, cached
 from torch import Tensor
 from torch.nn.functional import pad
+from torchvision.ops import nms
 
 from vocal.bank.bank import Bank, Template
 from vocal.bank.build import EmbeddingSpace
@@ -174,7 +175,8 @@ def instances_of(
         boxed = rescored(candidates, weights.rescorer, size, settings)
         if cropped := {i: boxed[i] for i in weights.cropped if i in boxed}:
             boxed |= refined(cropped, classes.extras, read, size, settings)
-        own |= scored(boxed, classes.extras["proposed"], settings)
+        for i, found in scored(boxed, classes.extras["proposed"], settings).items():
+            own[i] = found[nms(found[:, :4], found[:, 4], settings.dense.final_iou)]
         plain = torch.tensor([i not in boxed for i in range(count)])
         scores, margins = scores * plain, margins * plain[:, None]
     return Instances(

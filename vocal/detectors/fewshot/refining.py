@@ -24,7 +24,7 @@ def refined(
 
     One crop serves all the boxes on an object, of whatever class.
     """
-    crops, cropped = settings.crops, _worth_a_crop(torch.cat(list(found.values())), settings.crops)
+    crops, cropped = settings.crops, _worth_a_crop(list(found.values()), settings.crops)
     grids, views = parts_of(read(cropped))
     described, sides = torch.cat(views, 1), (cropped[:, 2:] - cropped[:, :2]).repeat(1, 2)
     places = torch.arange(cropped.shape[0])
@@ -56,12 +56,13 @@ def refined(
     }
 
 
-def _worth_a_crop(rows: Tensor, settings: CropSettings) -> Tensor:
-    """The best distinct boxes (K, 4) of boxes with their logits (N, 5); at least one."""
+def _worth_a_crop(classes: list[Tensor], settings: CropSettings) -> Tensor:
+    """The best distinct boxes (K, 4) of each class's boxes and logits (N, 5); at least one."""
+    rows = torch.cat(classes)
     best = rows[nms(rows[:, :4], rows[:, 4], settings.shared_iou)]
     places = torch.arange(best.shape[0])
-    boxes = best[
-        (places == 0) | ((places < settings.most) & (best[:, 4].sigmoid() > settings.least_score)), :4
-    ]
+    scores = best[:, 4].sigmoid()
+    most = torch.where(scores > settings.likely_score, len(classes), 1) * settings.most
+    boxes = best[(places == 0) | ((places < most) & (scores > settings.least_score)), :4]
     torch._check(boxes.shape[0] > 0)
     return boxes

@@ -74,6 +74,7 @@ class DenseSettings(Section):
     bias: float = -0.7  # on the rescorer's logit, so that the default threshold suits it
     least_logit: float = -7.0  # of a rescored candidate
     merged_iou: float = 0.45
+    final_iou: float = 0.4  # its boxes repeat an object more loosely than OWL-ViT's do
     voting_iou: float = 0.55
     voting_power: float = 4.0  # of a box's score
     snap_iou: float = 0.7  # a box returns to a proposal that it overlaps so far,
@@ -87,7 +88,8 @@ class DenseSettings(Section):
 class CropSettings(Section):
     """For the crop heads."""
 
-    most: int = 48  # crops a photo
+    most: int = 48  # crops a photo, and as many a class
+    likely_score: float = 0.2  # for the boxes above this
     least_score: float = 0.03
     shared_iou: float = 0.6  # boxes that overlap so far share a crop
     weight: float = 4.5  # on a head's output, in the logit
