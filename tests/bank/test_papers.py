@@ -93,6 +93,7 @@ def tree_source(root, clip):
     return FolderInstances(root, encoder, [])
 
 
+@pytest.mark.slow
 def test_loaders_draw_the_episodes_of_one_process_and_report_a_fault_in_one_line(tmp_path, clip):
     root, params, classes = scenes.imagenet(tmp_path), VisionParams(classes_per_step=2), list(range(7))
     for picture in (root / "n00000001").iterdir():

@@ -53,7 +53,7 @@ def exported(float32, owl_checkpoint, tmp_path_factory):
         "dot": [(photo, (x, 100, x + 16, 116)) for x in (100, 500)],
         "b": photo.crop((9, 9, 300, 200)),
     }
-    detector = vocal.Detector('cat, "café"', examples=examples, checkpoint=owl_checkpoint)
+    detector = vocal.Detector('red-cat, "café", dot_with_cat', examples=examples, checkpoint=owl_checkpoint)
     assert detector.tiles == 2
     detector.save(folder / "bank.pt")
     export(folder, f"--checkpoint={owl_checkpoint}")
@@ -83,11 +83,13 @@ def assert_agree(expected, boxes, scores, labels):
     assert (scores.diff() <= 0).all()
 
 
+@pytest.mark.slow
 def test_the_model_finds_what_the_library_does(exported, session):
     photo = scene((640, 480), 1)
     assert_agree(exported[0].detect(photo, LEAST_SCORE), *session.run(None, {"image": np.asarray(photo)}))
 
 
+@pytest.mark.slow
 def test_the_model_is_valid_tells_its_classes_and_takes_any_size(exported, session):
     detector, folder = exported
     onnx.checker.check_model(folder / "model.onnx")
@@ -109,6 +111,7 @@ def nodes_of(graph):
                 yield from nodes_of(branch)
 
 
+@pytest.mark.slow
 def test_the_graph_has_no_antialiased_resize_which_most_runtimes_lack(exported):
     model = onnx.load(exported[1] / "model.onnx")
     nodes = [node for part in (model.graph, *model.functions) for node in nodes_of(part)]
@@ -116,6 +119,7 @@ def test_the_graph_has_no_antialiased_resize_which_most_runtimes_lack(exported):
     assert [node.name for node in nodes for a in node.attribute if a.name == "antialias" and a.i] == []
 
 
+@pytest.mark.slow
 def test_the_docs_example_needs_only_the_runtime_and_turns_a_phone_photo(exported, session):
     (detector, folder), exif = exported, Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
@@ -145,6 +149,7 @@ def refusal(folder, *options):
     return str(refused.value)
 
 
+@pytest.mark.slow
 def test_only_an_unedited_export_is_replaced(exported, owl_checkpoint, tmp_path, monkeypatch, capsys):
     for name in ("bank.pt", "model.onnx"):
         (tmp_path / name).write_bytes((exported[1] / name).read_bytes())

@@ -17,6 +17,7 @@ needs_conda = pytest.mark.skipif(
 
 
 @needs_conda
+@pytest.mark.slow
 def test_translates_through_moses_and_bpe(tmp_path):
     script = ROOT / "tests/tiny_fairseq.py"
     subprocess.run([fairseq_python(), "-I", script, tmp_path], check=True)

@@ -13,6 +13,8 @@ from tests import scenes
 from tests.projects import Project, stages_run
 from tests.servers import chat_server, completion
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("detectron2", reason="needs the conda environment")
 
 BOX_STEPS, JOINT_STEPS = 4, 2

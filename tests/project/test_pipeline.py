@@ -12,6 +12,8 @@ from tests.releases.running import flat
 from vocal.bank.bank import Bank
 from vocal.bank.embeddings import Embeddings
 
+pytestmark = pytest.mark.slow
+
 AFTER_ALIGNMENT = ["train_detector", "detect", "evaluate", "report", "page"]
 
 

@@ -126,6 +126,7 @@ def test_box_losses_reach_the_backbone_with_or_without_boxes(clip, boxes):
     assert model.resnet.base.layer2[0].conv1.weight.grad.any()
 
 
+@pytest.mark.slow
 def test_the_coco_synonyms_profile_in_two_processes(tmp_path, clip, instruct_model, wmt19_ports):
     project = Project(tmp_path)
     project.environment["CUDA_VISIBLE_DEVICES"] = ""

@@ -117,6 +117,8 @@ from vocal.detectors.detectron.launch import launch, machine_rank
 from vocal.params import LaunchParams
 from vocal.support.errors import VocalError, exit_on_error
 
+pytestmark = pytest.mark.slow
+
 def work():
     fit_line(Path("line.pt"), dies_at=2)  # both must go on from step 3
     try:

@@ -80,6 +80,8 @@ import polars as pl
 import numpy as np
 from vocal.detectors.detectron.trainer import _loaded_ahead
 
+pytestmark = pytest.mark.slow
+
 def slowly(name):
     time.sleep(0.3)
     return importlib.import_module(name)

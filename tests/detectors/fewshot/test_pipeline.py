@@ -145,6 +145,7 @@ def test_a_transfer_dataset_is_scored_and_leaves_the_first_ones_heads_alone(tmp_
         ("regions.training_photos", 4, "regions"),
     ],
 )
+@pytest.mark.slow
 def test_a_key_of_the_release_changes_the_detections(key, value, first):
     before = detections()
     run({key: value}, first)

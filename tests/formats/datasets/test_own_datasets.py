@@ -110,6 +110,7 @@ def test_a_datasets_own_split_and_captions_are_kept(tmp_path):
     assert [entry.name for entry in dataset.vocabulary if entry.group == "novel"] == ["dog"]
 
 
+@pytest.mark.slow
 def test_a_new_project_runs_on_a_small_dataset_and_its_page_keeps_names_as_text(
     tmp_path, siglip, dino, owl, instruct_model
 ):

@@ -81,7 +81,9 @@ class FewShotModel(Model[RegionFeatures]):
 
     def fit(self, given: Given, base: Bank | None, extract: Extract) -> Bank:
         settings = Settings(**base.settings) if base else Settings()
-        support, tiles = support_of(given, base, self.networks, extract, settings)
+        support, tiles = support_of(
+            given, base, self.networks, extract, settings, self.networks.regions.tiles
+        )
         samples = training_set(support, self.networks, tiles)
         fitter = HeadFitter(self.scorer, settings, [(list(range(len(given.classes))), samples)])
         bank = bank_of(support, base, self.info.space(), fitter)

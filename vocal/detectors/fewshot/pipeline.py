@@ -20,6 +20,7 @@ from vocal.detectors.kinds import RegionFiles, Trained
 from vocal.detectors.model import SearchPlan
 from vocal.detectors.training_data import TrainingData
 from vocal.formats.datasets.examples import examples_by_class
+from vocal.formats.datasets.sources import SOURCES
 from vocal.formats.datasets.split import draw_training_photos
 from vocal.formats.datasets.tables import photo_of
 from vocal.formats.given import Given
@@ -45,7 +46,9 @@ def find_regions(params: Params, files: RegionFiles) -> None:
     for dataset in dict.fromkeys(entry.dataset for entry in vocabulary):
         ids = class_ids(vocabulary, dataset=dataset)
         given = Given([GivenClass(vocabulary[i].name, examples=examples[i]) for i in ids])
-        support, tiles = support_of(given, None, networks, extract, settings)
+        # The built-in benchmarks are searched whole, as in the papers, though each has some tiny class.
+        asked = params.regions.tiles or (1 if params.data.dataset in SOURCES else None)
+        support, tiles = support_of(given, None, networks, extract, settings, asked)
         groups.append((ids, training_set(support, networks, tiles)))
     plan, training = SearchPlan(True, groups[0][1].tiles, settings.views), {}
     drawn = draw_training_photos(images, params.regions.training_photos, params.seed).rows(named=True)

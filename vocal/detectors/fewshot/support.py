@@ -59,11 +59,16 @@ class _Labels:
 
 
 def support_of(
-    given: Given, base: Bank | None, networks: RegionEncoder, extract: Extract, settings: Settings
+    given: Given,
+    base: Bank | None,
+    networks: RegionEncoder,
+    extract: Extract,
+    settings: Settings,
+    tiles: int | None,
 ) -> tuple[SupportSet, int]:
-    """With the number of tiles that its photos are searched in."""
+    """With the number of tiles that its photos are searched in, which follows the examples unless given."""
     sizes = [math.sqrt(size.prod()) for c in given.classes if (size := _usual_size(c.examples)) is not None]
-    tiles = networks.regions.tiles or tiles_for(sizes, settings.views)
+    tiles = tiles or tiles_for(sizes, settings.views)
     plan = SearchPlan(True, tiles, settings.views)
 
     @lru_cache(1)
