@@ -10,7 +10,7 @@ from vocal.support.errors import VocalError
 if TYPE_CHECKING:
     from vocal.detector import Detection, Detections, Detector, draw
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Detection", "Detections", "Detector", "VocalError", "draw"]
 
 

@@ -200,9 +200,9 @@ class Detector:
     ) -> Detections:
         """The boxes that score above `threshold`, best first.
 
-        `photo` is a path, a PIL image, or an RGB array (H, W, 3). An object gets its best label alone, unless
-        `all_labels` is set or the detector is on DETR or `centernet2`. `masks` gives each a `mask` from SAM,
-        and may name the model.
+        `photo` is a path, a file's bytes, a PIL image, or an RGB array (H, W, 3). An object gets its best
+        label alone, unless `all_labels` is set or the detector is on DETR or `centernet2`. `masks` gives
+        each a `mask` from SAM, and may name the model.
         """
         if isinstance(photo, str | PathLike) and Path(photo).suffix.lower() in VIDEO_SUFFIXES:
             raise VocalError(

@@ -38,9 +38,9 @@ def overlaps_in(classes: Sequence[GivenClass]) -> Overlaps:
         members = (places[:, None] == torch.arange(len(ids))).float()
         for rows in torch.arange(len(boxes)).split(_ROWS_PER_BATCH):
             inside += members[rows].T @ ((share_within(boxes[rows], boxes) > NESTED).float() @ members).sign()
-        nested, chances = inside.maximum(inside.T).long().tolist(), sizes.minimum(sizes[:, None]).tolist()
+        within, most = inside.maximum(inside.T).long().tolist(), sizes.minimum(sizes[:, None]).tolist()
         for a, b in torch.triu_indices(len(ids), len(ids), 1).T.tolist():
-            counts[int(ids[a]), int(ids[b])].append((nested[a][b], chances[a][b]))
+            counts[int(ids[a]), int(ids[b])].append((within[a][b], most[a][b]))
     result = []
     for pair, rows in sorted(counts.items()):
         nested, chances = map(sum, zip(*rows, strict=True))
