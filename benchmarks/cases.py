@@ -115,12 +115,28 @@ def on_voc(data: Path, shots: int) -> dict[str, float]:
     return {key: round(fmean(figures[key] for figures in folds), 1) for key in ("AP50", "AP", "F1")}
 
 
+def without_hats(data: Path) -> dict[str, tuple[int, int]]:
+    """Of site-safety's photos with and without a bare head: how many are flagged, and how many there are."""
+    dataset = read_for_scoring(data / "site-safety", None, None, False)
+    detector, bare = (
+        Detector("person without a hard hat"),
+        [c.name for c in dataset.vocabulary].index("bare head"),
+    )
+    flags = [(bare in one.classes, bool(detector.detect(one.image))) for one in scored_photos(dataset, 40)]
+    groups = {"bare": True, "others": False}
+    return {
+        title: (flags.count((kind, True)), sum(has == kind for has, _ in flags))
+        for title, kind in groups.items()
+    }
+
+
 def main(data: Path) -> None:
-    """`data` holds wild/, clips/ and voc100/."""
+    """`data` holds wild/, clips/, site-safety/ and voc100/."""
     for word in ("person", "people", "pedestrian"):
         print(f"{word}, found of all:", people(data, word), flush=True)
     print("whole frames, of all boxes:", whole_frames(data), flush=True)
     print("nested pairs, among all boxes:", nested(data), flush=True)
+    print("photos flagged for a missing hard hat:", without_hats(data), flush=True)
     print("discs counted:", disc_counts(), flush=True)
     print("cards by size, found of all:", cards(data), flush=True)
     print("Pascal VOC by names, and with five boxes:", on_voc(data, 0), on_voc(data, 5))
