@@ -54,6 +54,9 @@ class ColourDetector:
     def fingerprint(self, masks=False):
         return "colours"
 
+    def same_object_iou(self, *_):
+        return 0.8
+
     def detect_many(self, photos, *_, **__):
         return map(self.detect, photos)
 
