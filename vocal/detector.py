@@ -10,20 +10,23 @@ from typing import Any, cast
 import torch
 from PIL import Image
 
-from vocal.bank.bank import Bank
+from vocal.bank.bank import KIND, Bank
 from vocal.bank.build import readable
 from vocal.bank.extend import given_in
 from vocal.classes import FEWEST_CHECKED, Example, GivenClass, PhotoSource
 from vocal.detectors.feature_cache import cached
 from vocal.detectors.frozen.scorer import CALIBRATION
-from vocal.detectors.loading import default_model, load_model
+from vocal.detectors.loading import default_model, load_classes, load_model, trained_predictor
 from vocal.detectors.model import Model, SearchPlan
 from vocal.detectors.predictor import Predictor
 from vocal.detectors.presumed import fitted_with_checked_negatives
 from vocal.detectors.questions import FLOOR, answers_in, best_questions
 from vocal.detectors.tiles import windows
+from vocal.detectors.trained import file as trained_file
+from vocal.detectors.trained.file import TrainedDetector
+from vocal.detectors.trained.model import refuse_to_learn
 from vocal.encoders.sam import SAM, Sam, shared_sam
-from vocal.evaluation.held_out import FEWEST_OBJECTS, DetectMany, trials
+from vocal.evaluation.held_out import FEWEST_OBJECTS, DetectMany, Trial, trials
 from vocal.formats.detections import Detection, MaskedDetection, TrackedDetection
 from vocal.formats.drawing import with_detections
 from vocal.formats.examples import Pictures
@@ -46,6 +49,7 @@ from vocal.tracking.tracks import Tracks
 Estimate = dict[str, dict[str, Any]]
 OnPhoto = Callable[[Any, int], None]
 
+_TRAINED = "a trained detector keeps no photos; see its `summary`, or use `vocal evaluate --bank`"
 _NO_PHOTOS = (
     "a bank keeps no photos, so its own examples cannot be tested; "
     "give the examples in its place, or use `vocal evaluate --bank` on other labelled photos"
@@ -66,7 +70,7 @@ class Detector:
     `unlabelled` is a folder or a list of photos like those to search. Classes without examples learn from
     them what they look like there.
 
-    `bank` is a file from `save`, in place of the classes. `model` names the OWL-ViT or OWLv2 that finds
+    `bank` is a file from `save` or `vocal train`, in place of the classes. `model` names the OWL-ViT or OWLv2 that finds
     the boxes, or DETR. `checkpoint` is a trained `frozen` or `centernet2` detector to use instead. `device`
     is "cpu", "cuda", "cuda:N" or "mps"; the default is a GPU if there is one.
 
@@ -96,7 +100,7 @@ class Detector:
         require_readable(given.classes)
         if model and checkpoint:
             raise VocalError("give a model or a checkpoint, not both: a checkpoint names its own model")
-        self._set_up(None if bank is None else Bank.load(Path(bank)), checkpoint, model, device)
+        self._set_up(None if bank is None else load_classes(Path(bank)), checkpoint, model, device)
         if bank is None:
             self._fit(given)
             warn_of([*self.doubts, *filter(None, [self.unchecked])])
@@ -108,7 +112,7 @@ class Detector:
     @staticmethod
     def names_in(bank: FilePath) -> list[str]:
         """A bank's classes, whichever networks it is for."""
-        return Bank.load(Path(bank)).names
+        return load_classes(Path(bank)).names
 
     @property
     def names(self) -> list[str]:
@@ -118,6 +122,11 @@ class Detector:
     def doubts(self) -> list[str]:
         """A sentence for each example that is probably wrong, naming it and saying what became of it."""
         return list(self._bank.doubts)
+
+    @property
+    def summary(self) -> str:
+        """What training found of a trained detector's accuracy and speed. It is empty for a bank."""
+        return self._trained.summary if self._trained else ""
 
     @property
     def unchecked(self) -> str | None:
@@ -137,6 +146,8 @@ class Detector:
     @property
     def unreadable_names(self) -> list[str]:
         """The classes without an example whose words cannot be read, for their script or their grammar."""
+        if self._trained:
+            return []
         unknown = len(self._base.names) if self._base and not self._base.support else 0  # it kept no words
         worded = [entry for entry in self._given.classes[unknown:] if not entry.examples]
         lost = readable(worded, self._model.info.space().params)[1] if worded else []
@@ -145,7 +156,7 @@ class Detector:
     @property
     def threshold(self) -> float:
         """The one that holds where a call gives none. It can be set, and is saved with the bank."""
-        return self._model.info.threshold if self._threshold is None else self._threshold
+        return self._predictor.model.info.threshold if self._threshold is None else self._threshold
 
     @threshold.setter
     def threshold(self, threshold: float) -> None:
@@ -168,7 +179,7 @@ class Detector:
 
     @property
     def learns_from_negatives(self) -> bool:
-        return self._model.info.learns_from_negatives
+        return not self._trained and self._model.info.learns_from_negatives
 
     def same_object_iou(self, one: str, other: str) -> float:
         """Above it, boxes of these classes are one object under two names. It is 1 if they may overlap."""
@@ -179,15 +190,18 @@ class Detector:
 
     def fingerprint(self, masks: bool | FilePath = False) -> str:
         """Changes whenever the detections would, apart from the threshold."""
-        networks = model_key(str(self._checkpoint or CALIBRATION)), self._model.info.key()
-        return digest(networks, self._bank.key, masks and self._sam(masks).key)
+        return digest(
+            model_key(str(self._checkpoint or CALIBRATION)),
+            self._predictor.key,
+            masks and self._sam(masks).key,
+        )
 
     def save(self, path: FilePath) -> None:
-        """Store the classifier bank. It needs neither the examples' photos nor the vocabulary file any more.
+        """Store the bank or the trained detector. It needs neither the photos nor the vocabulary file any more.
 
-        It replaces an earlier bank, and refuses to replace any other file.
+        It replaces an earlier bank, a trained detector also one of its kind, and neither any other file.
         """
-        require_replaceable(Path(path), "classifier bank")
+        require_replaceable(Path(path), *([trained_file.KIND] if self._trained else []), KIND)
         replace(self._bank, threshold=self.threshold).save(Path(path))
 
     def detect(
@@ -306,6 +320,8 @@ class Detector:
         It has the classes in `kept`, each under its new name, and then learns as `add` does, in silence.
         `on_photo` is called before a photo's features are extracted, with the photo and the number of tiles.
         """
+        if isinstance(self._bank, TrainedDetector):
+            refuse_to_learn()
         other, ids = object.__new__(Detector), [self.names.index(name) for name in kept]
         other._set_up(
             self._bank.only(ids, list(kept.values())) if ids else None,
@@ -338,6 +354,11 @@ class Detector:
     def estimates(self, thresholds: Iterable[float]) -> list[Estimate]:
         """`estimate` at each of several thresholds, for the price of one."""
 
+        if self._trained:
+            return [
+                {name: Trial().at(one) | {"reason": _TRAINED} for name in self.names} for one in thresholds
+            ]
+
         def fitted(given: Given) -> DetectMany:
             predictor = self._fitted(given)
             return lambda photos, floor: (found for _, found in predictor(map(Photo.of, photos), floor))
@@ -364,7 +385,7 @@ class Detector:
         if not (traceable := self._predictor.head.traceable):
             raise VocalError("it is not for OWL-ViT; build it again with the default model")
         size = size or self._bank.usual_photo or (1280, 960)
-        if len(windows(*size)) > 1:
+        if len(windows(*size)) > 1 and (self._base or not self._trained):
             sides = f"{size[0]} x {size[1]}"
             warn(f"a photo of {sides} is searched whole, where the library also searches its parts")
         return traceable(size), size
@@ -378,14 +399,20 @@ class Detector:
 
     def _set_up(
         self,
-        base: Bank | None,
+        base: Bank | TrainedDetector | None,
         checkpoint: FilePath | None,
         model: FilePath | None,
         device: str | torch.device | None,
     ) -> None:
-        self._base, self._name, self._device = base, str(model) if model else None, device
+        self._trained = base if isinstance(base, TrainedDetector) else None
+        self._base = base.bank if isinstance(base, TrainedDetector) else base
+        self._name, self._device = str(model) if model else None, device
+        if self._trained and not self._base and (model or checkpoint):
+            raise VocalError(
+                "this trained detector holds its own network; use it without a model or a checkpoint"
+            )
         self._checkpoint = Path(checkpoint).absolute() if checkpoint else None
-        self._given = given_in(base) if base else Given()
+        self._given = given_in(base) if isinstance(base, Bank) else Given()
         self._threshold = base.threshold if base else None
         if base:
             self._bank = base
@@ -402,9 +429,13 @@ class Detector:
 
     @loaded_once
     def _predictor(self) -> Predictor:
+        if self._trained:
+            return trained_predictor(self._trained, self._model if self._base else None, self._runtime)
         return Predictor(self._model, self._bank)
 
     def _fitted(self, given: Given, on_photo: OnPhoto | None = None) -> Predictor:
+        if self._trained:
+            refuse_to_learn()
         extract = cached(self._model)
 
         def reported(photos: Sequence[Photo], plan: SearchPlan) -> list[Any]:

@@ -18,7 +18,7 @@ from vocal.support.cache import digest
 from vocal.support.errors import VocalError
 from vocal.support.tensor_files import load_tensors, save_tensors
 
-_KIND, _VERSION = "classifier bank", 4
+KIND, VERSION = "classifier bank", 4
 AUXILIARY = "auxiliary"  # the classifier of `NameRules.auxiliary`
 _VERSION2_SETTINGS = Path(__file__).with_name("version2_settings.json")
 
@@ -113,9 +113,6 @@ class Bank:
     usual_photo: tuple[int, int] | None = None  # the (width, height) of the examples' photos
     settings: dict[str, Any] = field(default_factory=dict)  # all else that decides the detector's scores
     rescorer: dict[str, Tensor] = field(default_factory=dict)  # the weights that score its candidates
-    student: dict[str, Tensor] = field(
-        default_factory=dict
-    )  # the whole network, if it is from `vocal distill`
     threshold: float | None = None  # None leaves it to the detector
     support: SupportSet | None = None  # what it was fitted on, unless that was the pipeline's work
     overlaps: Overlaps = field(default_factory=list)
@@ -137,9 +134,7 @@ class Bank:
     def key(self) -> str:
         """Changes whenever the multimodal classifier's detections would."""
         templates = {class_id: template.key for class_id, template in self.templates.items()}
-        rescorer = digest(
-            *(part.numpy().tobytes() for one in (self.rescorer, self.student) for part in one.values())
-        )
+        rescorer = digest(*(part.numpy().tobytes() for part in self.rescorer.values()))
         rules = [one for one in (self.overlaps, self.name_rules) if one]
         return digest(self.names, self.scored.key, templates, self.tiles, self.settings, rescorer, *rules)
 
@@ -165,6 +160,9 @@ class Bank:
             raise VocalError(f"the bank was made with the encoder {self.encoder}, not with {encoder}")
 
     def save(self, path: Path) -> None:
+        save_tensors(path, KIND, VERSION, self.packed())
+
+    def packed(self) -> dict[str, Any]:
         classifiers = {name: vars(classifier) for name, classifier in self.classifiers.items()}
         templates = {class_id: vars(template) for class_id, template in self.templates.items()}
         parts = {
@@ -173,11 +171,15 @@ class Bank:
             "support": self.support and self.support.packed(),
             "name_rules": vars(self.name_rules),
         }
-        save_tensors(path, _KIND, _VERSION, vars(self) | parts)
+        return vars(self) | parts
 
     @classmethod
     def load(cls, path: Path) -> "Bank":
-        content = load_tensors(path, _KIND, _VERSION)
+        return cls.unpacked(load_tensors(path, KIND, VERSION))
+
+    @classmethod
+    def unpacked(cls, content: dict[str, Any]) -> "Bank":
+        content.pop("student", None)  # version 3 had an empty one
         content["classifiers"] = {name: Classifier(**parts) for name, parts in content["classifiers"].items()}
         content["templates"] = {i: Template(**parts) for i, parts in content["templates"].items()}
         content["support"] = content.get("support") and SupportSet.unpacked(content["support"])

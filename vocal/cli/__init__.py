@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from vocal import __version__
-from vocal.cli import build, check, detect, distill, evaluate, export, init, profile, study, teach
+from vocal.cli import build, check, detect, distill, evaluate, export, init, profile, study, teach, train
 from vocal.support.errors import exit_on_error
 from vocal.support.startup import limit_garbage_collection
 
@@ -20,6 +20,7 @@ for command in (
     teach.teach,
     detect.detect,
     build.build,
+    train.train,
     distill.distill,
     export.export,
     evaluate.evaluate,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from vocal.cli.options import Checkpoint, Device
+from vocal.cli.options import Checkpoint, Device, Minutes, Size
 
 
 def distill(
@@ -20,11 +20,15 @@ def distill(
         Path | None,
         typer.Option(metavar="DIR", help="A teach project or a dataset, whose boxes overrule the teacher's."),
     ] = None,
-    steps: Annotated[int, typer.Option(min=1, metavar="N", help="Of training.")] = 2500,
+    steps: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="By default they follow from the photos.")
+    ] = None,
+    size: Size = "nano",
+    minutes: Minutes = None,
     checkpoint: Checkpoint = None,
     device: Device = None,
 ) -> None:
     """Train a small real-time detector on the boxes that a bank finds in your photos."""
-    from vocal.distill import job
+    from vocal.training import jobs
 
-    job.distill(paths, bank, checkpoint, labels, out, steps, device)
+    jobs.distill(paths, bank, labels, out, size, steps, minutes, checkpoint=checkpoint, device=device)

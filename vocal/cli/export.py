@@ -12,7 +12,7 @@ from vocal.support.outputs import keeping_earlier
 
 
 def export(
-    bank: Annotated[Path, typer.Option(metavar="FILE", help="Classes from `vocal build`.")],
+    bank: Annotated[Path, typer.Option(metavar="FILE", help="From `vocal build` or `vocal train`.")],
     out: Annotated[Path, typer.Option(metavar="FILE")] = Path("model.onnx"),
     size: Annotated[
         str | None, typer.Option(metavar="WxH", help="Of the usual photo, if not that of the examples.")

@@ -15,7 +15,7 @@ Unlabelled = Annotated[
     Path | None,
     typer.Option(metavar="PHOTOS", help="Photos like those to search, for classes without examples."),
 ]
-BankFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Classes from `vocal build`.")]
+BankFile = Annotated[Path | None, typer.Option(metavar="FILE", help="From `vocal build` or `vocal train`.")]
 Model = Annotated[
     str | None, typer.Option(metavar="NAME", help="An OWL-ViT, an OWLv2 or DETR, for the boxes.")
 ]
@@ -25,6 +25,13 @@ Checkpoint = Annotated[
 ]
 Device = Annotated[
     str | None, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N or mps. Default: a GPU if there is one.")
+]
+Size = Annotated[
+    str,
+    typer.Option(metavar="NAME", help="large: the most accurate. small: no large models. nano: real time."),
+]
+Minutes = Annotated[
+    float | None, typer.Option(metavar="N", help="Train for less, so as to end in about this time.")
 ]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", "-S", metavar="KEY=VALUE", help="A value to set on top.")

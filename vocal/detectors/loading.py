@@ -4,26 +4,42 @@ from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
-from vocal.bank.bank import Bank
+from vocal.bank.bank import KIND, VERSION, Bank
 from vocal.detectors.frozen.base import FrozenKind
 from vocal.detectors.kinds import folders, frozen_folder, kind_in
 from vocal.detectors.model import Model
-from vocal.detectors.student.model import StudentModel
+from vocal.detectors.predictor import Predictor
+from vocal.detectors.trained import file
+from vocal.detectors.trained.average import AveragePredictor
+from vocal.detectors.trained.model import TrainedModel
 from vocal.encoders.identity import identity_of, same_space
 from vocal.params import DETR, EncoderParams, RegionParams
 from vocal.support.errors import VocalError
 from vocal.support.loading import LOADING
 from vocal.support.pretrained import model_key
 from vocal.support.runtime import Runtime
-from vocal.support.tensor_files import kind_of
+from vocal.support.tensor_files import kind_of, load_tensors, stated_kind
+
+
+def load_classes(path: Path) -> Bank | file.TrainedDetector:
+    """Whichever a `--bank` is."""
+    if stated_kind(path) == file.KIND:
+        return file.TrainedDetector.load(path)
+    content = load_tensors(path, KIND, VERSION)
+    return file.TrainedDetector.of_student(content) if content.get("student") else Bank.unpacked(content)
+
+
+def trained_predictor(trained: file.TrainedDetector, banks: Model | None, runtime: Runtime) -> Predictor:
+    """`banks` is the model of the bank that it holds, if it has one."""
+    with runtime.exclusive():
+        model = TrainedModel(trained, runtime)
+    if banks:
+        return AveragePredictor(model, trained, Predictor(banks, trained.bank))
+    return Predictor(model, trained, split_long=trained.architecture == file.STUDENT)
 
 
 def default_model(name: str | None, bank: Bank | None, runtime: Runtime) -> Model:
     """The shipped detector with the proposals of `name`, or else of the network that the bank names."""
-    if bank and bank.student:
-        if name:
-            raise VocalError("the bank is a student, which holds its own network; use it without a model")
-        return StudentModel(bank, runtime)
     regions, encoder = RegionParams(model=name or (DETR if bank else "auto")), EncoderParams()
     if bank and bank.networks:
         stored = RegionParams(**bank.networks["regions"])

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,7 @@ from vocal.bank.build import EmbeddingSpace
 from vocal.bank.embed import embed_example
 from vocal.bank.extend import FitHeads, bank_of
 from vocal.bank.name_rules import NameRules
+from vocal.bank.overlaps import Overlaps
 from vocal.bank.support_set import PhotoEncoder, encode_support
 from vocal.formats.given import Given
 from vocal.formats.lazy_photo import Photo, Size
@@ -36,6 +37,17 @@ class SearchPlan:
     def key(self) -> str:
         templates = {class_id: template.key for class_id, template in self.templates.items()}
         return digest(self.appearance, self.tiles, self.settings, templates)
+
+
+class Classes(Protocol):
+    """What selection knows of a bank or of a trained detector."""
+
+    @property
+    def names(self) -> list[str]: ...
+    @property
+    def overlaps(self) -> Overlaps: ...
+    @property
+    def name_rules(self) -> NameRules: ...
 
 
 class Nesting(Section):
@@ -63,7 +75,7 @@ class Head:
     exclusive_iou: float = 0.6  # `object_iou` for the latter
     name_rules: NameRules = field(default_factory=NameRules)
 
-    def with_rules_of(self, bank: Bank) -> "Head":
+    def with_rules_of(self, bank: Classes) -> "Head":
         overlaps = None
         if bank.overlaps or bank.name_rules.conditions:
             overlaps = torch.zeros(len(bank.names), len(bank.names), dtype=torch.int8)

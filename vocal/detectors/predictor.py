@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vocal.bank.bank import Bank
 from vocal.detectors.conditions import with_rules_applied
 from vocal.detectors.feature_cache import cached
 from vocal.detectors.model import Instances, Model
@@ -43,11 +42,19 @@ class Extracted:
 class Predictor:
     """It never changes, so threads may share it."""
 
-    def __init__(self, model: Model, bank: Bank, split_long: bool = True) -> None:
-        """With `split_long`, a very wide or tall photo is also searched in parts."""
+    def __init__(self, model: Model, bank: Any, split_long: bool = True) -> None:
+        """`bank` is what the model prepares: a bank, or a trained detector.
+
+        With `split_long`, a very wide or tall photo is also searched in parts.
+        """
         self.model, self.bank, self._split_long = model, bank, split_long
         with model.info.runtime.exclusive():
             self.head = model.prepare(bank).with_rules_of(bank)
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Changes whenever the detections would."""
+        return self.model.info.key(), self.bank.key
 
     def __call__(
         self, photos: Iterable[Photo], threshold: float, all_labels: bool = False, cache: bool = True

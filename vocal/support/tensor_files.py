@@ -25,13 +25,13 @@ def save_tensors(path: Path, kind: str, version: int, content: dict[str, Any]) -
             raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
-def require_replaceable(path: Path, kind: str) -> None:
-    """Refuse a path that holds anything but a VOCAL file of this kind."""
+def require_replaceable(path: Path, kind: str, *others: str) -> None:
+    """Refuse a path that holds anything but a VOCAL file of one of these kinds."""
     if not os.path.lexists(path):
         return
     if path.is_dir():
         raise VocalError(f"{path} is a folder; name a file for the {kind}")
-    if not path.is_file() or _stated_kind(path) != kind:
+    if not path.is_file() or stated_kind(path) not in (kind, *others):
         raise VocalError(
             f"{path}: not a VOCAL {kind}, so it is not replaced; move it, or choose another name"
         )
@@ -40,12 +40,12 @@ def require_replaceable(path: Path, kind: str) -> None:
 def kind_of(path: Path) -> str | None:
     """None unless `save_tensors` wrote it. A damaged archive is refused, and so is what holds no weights."""
     _require_intact(path)
-    if not (stated := _stated_kind(path)) and (found := foreign_kind(path)) not in (None, WEIGHTS):
+    if not (stated := stated_kind(path)) and (found := foreign_kind(path)) not in (None, WEIGHTS):
         raise VocalError(f"{path}: not a detector's checkpoint, but {found}")
     return stated
 
 
-def _stated_kind(path: Path) -> str | None:
+def stated_kind(path: Path) -> str | None:
     try:
         content = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except Exception:  # unpickling foreign bytes can raise anything

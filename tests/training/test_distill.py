@@ -11,16 +11,16 @@ import pytest
 import torch
 from PIL import Image
 from torchvision.ops import box_iou
-
-import vocal
-from tests import scenes
-from tests.clips import COLOURS, SIDE, ColourDetector, crossing, squares, write_clip
-from tests.releases.running import command
 from vocal.distill import crops, job, train
 from vocal.distill.answers import answered_photos, under_names
 from vocal.distill.crops import Crops
 from vocal.distill.mirroring import may_mirror
 from vocal.distill.pool import Source, labelled
+
+import vocal
+from tests import scenes
+from tests.clips import COLOURS, SIDE, ColourDetector, crossing, squares, write_clip
+from tests.releases.running import command
 from vocal.formats.answered import Answered
 from vocal.jobs.resume_file import resume_file
 from vocal.jobs.search import Search

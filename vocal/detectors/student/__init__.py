@@ -1,1 +1,0 @@
-"""The small real-time detector that `vocal distill` trains."""

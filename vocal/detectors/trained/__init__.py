@@ -1,0 +1,1 @@
+"""Detectors from `vocal train`: their network, their file, and the average with a bank."""

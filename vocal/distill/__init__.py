@@ -1,1 +1,0 @@
-"""Labelling photos with a bank, and training a student on them."""

@@ -1,0 +1,1 @@
+"""`vocal train` and `vocal distill`: labels, crops and the loop."""
