@@ -128,8 +128,8 @@ def _episode(crop: Cached, rng: random.Random) -> tuple[Tensor, Boxes]:
     return prototypes, replace(crop.boxes, classes=places)[places >= 0]
 
 
-def main(data: Path, architecture: str = DINO, crops: int = 8000, steps: int = 3000) -> None:
-    """`data` holds wild/ and coco-mini/. `benchmarks.datasets tuning` fetches the rest. A crop takes 1.4 MB."""
+def main(data: Path, architecture: str = DINO, crops: int = 7000, steps: int = 2600) -> None:
+    """`data` holds wild/ and coco-mini/. `benchmarks.datasets tuning` fetches the rest."""
     torch.manual_seed(0)
     runtime = Runtime()
     backbone = BACKBONES[architecture](pretrained=True).eval().to(runtime.device)

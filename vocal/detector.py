@@ -70,9 +70,9 @@ class Detector:
     `unlabelled` is a folder or a list of photos like those to search. Classes without examples learn from
     them what they look like there.
 
-    `bank` is a file from `save` or `vocal train`, in place of the classes. `model` names the OWL-ViT or OWLv2 that finds
-    the boxes, or DETR. `checkpoint` is a trained `frozen` or `centernet2` detector to use instead. `device`
-    is "cpu", "cuda", "cuda:N" or "mps"; the default is a GPU if there is one.
+    `bank` is a file from `save` or `vocal train`, in place of the classes. `model` names the OWL-ViT or OWLv2
+    that finds the boxes, or DETR. `checkpoint` is a trained `frozen` or `centernet2` detector to use instead.
+    `device` is "cpu", "cuda", "cuda:N" or "mps"; the default is a GPU if there is one.
 
     A pickle holds the bank and the names of the networks, which load where it is used.
 
@@ -197,7 +197,7 @@ class Detector:
         )
 
     def save(self, path: FilePath) -> None:
-        """Store the bank or the trained detector. It needs neither the photos nor the vocabulary file any more.
+        """Store the bank or the trained detector. It needs no photo and no vocabulary file any more.
 
         It replaces an earlier bank, a trained detector also one of its kind, and neither any other file.
         """

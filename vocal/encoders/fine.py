@@ -5,12 +5,10 @@ from typing import Any
 
 import torch
 from PIL import Image
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
-from vocal.support.errors import VocalError
-from vocal.support.hub import hub_file
+from vocal.encoders.weights import hub_weights
 from vocal.support.loading import LOADING, loaded_once
 from vocal.support.runtime import Runtime
 
@@ -23,11 +21,8 @@ def mobilenet(pretrained: bool = True) -> Any:
         import timm
 
         whole = timm.create_model("mobilenetv3_large_100").eval()
-    try:
-        if pretrained:
-            whole.load_state_dict(load_file(hub_file(MOBILENET, "model.safetensors")))
-    except (OSError, ValueError) as error:
-        raise VocalError(f"cannot load the model {MOBILENET!r}: {str(error).splitlines()[0]}") from None
+    if pretrained:
+        whole.load_state_dict(hub_weights(MOBILENET))
     return whole
 
 

@@ -35,7 +35,7 @@ class Batch:
 
 
 class Crops:
-    """A photo's longer side becomes about `side` pixels. Rare classes and the user's boxes are drawn more often."""
+    """A photo's longer side becomes about `side` pixels. Rare classes and sure boxes come more often."""
 
     def __init__(self, photos: Sequence[Labelled], classes: int, side: int, crop: int, mirrors: bool) -> None:
         self._photos, self._classes, self._side, self._crop, self._mirrors = (
@@ -59,6 +59,7 @@ class Crops:
         for _ in range(size):
             photo, row = rng.choices(self._objects, cum_weights=self._odds)[0]
             zoom = rng.uniform(-_FAR_ZOOM, -_ZOOM) if rng.random() < _FAR else rng.uniform(-_ZOOM, _ZOOM)
+            anchor: tuple[Labelled, int | None]
             anchor = (rng.choice(self._photos), None) if rng.random() < _ANYWHERE else (photo, row)
             drawn.append(self._cut(*anchor, [zoom + rng.uniform(-_STRETCH, _STRETCH) for _ in "xy"], rng))
         plain = self._stacked(drawn)

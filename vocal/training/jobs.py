@@ -60,8 +60,9 @@ def train(
     """The most accurate detector that these labels allow. Its `summary` says how good it is.
 
     The arguments are `Detector`'s. `examples` may also be a project of `vocal teach`, and `unlabelled` may
-    list videos. `size` is "large" (a fine-tuned network averaged with the bank), "small" (that network alone)
-    or "nano" (one for real time). `minutes` bounds the time. `out` gets the detector, with a sheet of drawings.
+    list videos. `size` is "large" (a fine-tuned network averaged with the bank), "small" (that network
+    alone) or "nano" (one for real time). `minutes` bounds the time. `out` gets the detector, and beside it a
+    sheet of drawings.
     """
     size, target = checked_size(size), None if out is None else Path(out)
     with _workbench(target, checkpoint=checkpoint, model=model, device=device) as (bench, keep):

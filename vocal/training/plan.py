@@ -79,7 +79,7 @@ def _held_out(photos: Sequence[Source]) -> list[Source]:
         one for one in photos if one.answers.confirmed
     ]
     left = Counter(name for one in photos for name, _ in one.answers.confirmed)
-    least, held = {name: max(_FEWEST_KEPT, count // 2) for name, count in left.items()}, []
+    least, held = {name: max(_FEWEST_KEPT, count // 2) for name, count in left.items()}, list[Source]()
     most = min(MOST_HELD_OUT, round(_HELD_OUT * len(photos)))
     for photo in random.Random(0).sample(candidates, len(candidates)):
         own = Counter(name for name, _ in photo.answers.confirmed)

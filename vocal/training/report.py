@@ -14,7 +14,8 @@ from vocal.training.validation import FEWEST_OBJECTS, FEWEST_PHOTOS, Accuracy
 
 TOO_FEW = (
     "There are too few labelled photos to tell its accuracy, so its threshold is the usual one. That takes "
-    f"{FEWEST_PHOTOS} photos with {FEWEST_OBJECTS} objects besides those for training; see `vocal evaluate --bank`."
+    f"{FEWEST_PHOTOS} photos with {FEWEST_OBJECTS} objects besides those for training; "
+    "see `vocal evaluate --bank`."
 )
 _SHEET_PHOTOS, _SHEET_COLUMNS, _CELL = 12, 4, (480, 360)
 _TIMED_SECONDS, _MOST_TIMINGS = 2.0, 9

@@ -112,8 +112,8 @@ class Run:
         detector = self._bench.detector(trained)
         own, banks = (report.milliseconds(one, photos[0]) for one in (detector, teacher.search.detector))
         lines.append(
-            f"A photo of 640 x 480 takes {own:,.0f} ms on {self._runtime.device}, and {banks:,.0f} ms with the bank. "
-            f"The threshold is {trained.threshold}."
+            f"A photo of 640 x 480 takes {own:,.0f} ms on {self._runtime.device}, "
+            f"and {banks:,.0f} ms with the bank. The threshold is {trained.threshold}."
         )
         shown = list(validation.photos) or photos
         return Result(self._bench.detector(replace(trained, summary="\n".join(lines))), shown)

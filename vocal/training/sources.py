@@ -86,6 +86,8 @@ def _of_dataset(dataset: Dataset, wanted: pl.Expr) -> list[Source]:
     by_photo = dataset.boxes.partition_by("image_id", as_dict=True)
     for row in dataset.images.filter(wanted).rows(named=True):
         rows = by_photo.get((row["image_id"],), dataset.boxes.clear())["crowd", "class_id", *CORNERS].rows()
+        confirmed: Boxes
+        unclear: Boxes
         confirmed, unclear = (
             [(names[i], box) for crowd, i, *box in rows if crowd == kind] for kind in (False, True)
         )

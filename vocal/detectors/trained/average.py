@@ -21,9 +21,10 @@ _SAME_IOU = 0.5
 
 
 def averaged(banks: Found, own: Found, trained: TrainedDetector) -> Found:
-    """Each box of either member, as the mean of both members' best boxes on it. One that has none scores 0."""
+    """Each box of either member, as the mean of both members' best on it. A member without one gives 0."""
     anchors, classes = torch.cat([banks.boxes, own.boxes]), torch.cat([banks.classes, own.classes])
-    share, scores, boxes, weights = torch.tensor(trained.score_shares)[classes], 0, 1e-9 * anchors, 1e-9
+    share, boxes = torch.tensor(trained.score_shares)[classes], 1e-9 * anchors
+    scores, weights = torch.zeros_like(share), torch.full_like(boxes, 1e-9)
     for member, part, box_part in (
         (banks, share, trained.box_share),
         (own, 1 - share, 1 - trained.box_share),
@@ -33,7 +34,7 @@ def averaged(banks: Found, own: Found, trained: TrainedDetector) -> Found:
         weight = (box_part * best)[:, None]
         scores, weights = scores + part * best, weights + weight
         boxes = boxes + weight * pad(member.boxes, (0, 0, 0, 1))[rows]
-    return Found(boxes / weights, torch.as_tensor(scores), classes)
+    return Found(boxes / weights, scores, classes)
 
 
 def selected(

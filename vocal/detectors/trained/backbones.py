@@ -1,7 +1,7 @@
 """The pretrained networks under a trained detector's head."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -41,7 +41,7 @@ class DinoBackbone(nn.Module):
         with LOADING:
             from timm.models.vision_transformer import Block
 
-        self._cells, norm = self.crop // self.patch, partial(nn.LayerNorm, eps=1e-6)
+        self._cells, norm = self.crop // self.patch, cast(Any, partial(nn.LayerNorm, eps=1e-6))
         self.patches, self.norm = nn.Conv2d(3, self.matched, self.patch, self.patch), norm(self.matched)
         self.first = nn.Parameter(torch.zeros(1, 1, self.matched))
         self.places = nn.Parameter(torch.zeros(1, self._cells**2, self.matched))
@@ -50,7 +50,7 @@ class DinoBackbone(nn.Module):
             Block(self.matched, 6, qkv_bias=True, init_values=1.0, norm_layer=norm) for _ in range(12)
         )
         for layer in self.layers:
-            layer.get_submodule("attn").fused_attn = False  # on a CPU, plain products take half the time
+            cast(Any, layer).attn.fused_attn = False  # on a CPU, plain products take half the time
         if pretrained:
             self.load_state_dict(_dino_weights(self._cells))
 
@@ -77,14 +77,14 @@ class DinoBackbone(nn.Module):
 class _Windows(NamedTuple):
     """Along one side of a map."""
 
-    count: Any  # type: ignore[assignment]
+    count: Any
     length: Any
     cells: Tensor  # (count * length,): each window's in turn
     places: Tensor  # each cell's among those
 
 
 def _windows(size: Any, usual: int) -> _Windows:
-    """The sizes may be symbolic. Where windows overlap, a cell is read from the one whose middle is nearest."""
+    """The sizes may be symbolic. A cell is read from the window whose middle is nearest."""
     count = torch.sym_max(1, (size + usual // 2 - _OVERLAP) // (usual - _OVERLAP // 2))
     length = (size + (_OVERLAP + 1) * (count - 1)) // count
     starts = torch.arange(count) * (size - length) // torch.sym_max(1, count - 1)

@@ -66,7 +66,8 @@ class TrainedDetector:
     @classmethod
     def load(cls, path: Path) -> "TrainedDetector":
         content = load_tensors(path, KIND, _VERSION)
-        return cls(**content | {"bank": content["bank"] and Bank.unpacked(content["bank"])})
+        content["bank"] = content["bank"] and Bank.unpacked(content["bank"])
+        return cls(**content)
 
     @classmethod
     def of_student(cls, bank: dict[str, Any]) -> "TrainedDetector":

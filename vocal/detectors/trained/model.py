@@ -34,7 +34,8 @@ class Scored:
 
 def refuse_to_learn(*_: object) -> NoReturn:
     raise VocalError(
-        "a trained detector cannot take new classes, examples or negatives; add them to its labels, and train again"
+        "a trained detector cannot take new classes, examples or negatives; "
+        "add them to its labels, and train again"
     )
 
 

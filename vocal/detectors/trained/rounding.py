@@ -1,4 +1,4 @@
-"""Linear layers' weights in eight bits. They are nearly all of DINOv2, so its files take a quarter of the room."""
+"""Linear layers' weights in eight bits. They are nearly all of DINOv2, whose files shrink to a quarter."""
 
 import torch
 from torch import Tensor, nn
