@@ -11,30 +11,24 @@ import pytest
 import torch
 from PIL import Image
 from torchvision.ops import box_iou
-from vocal.distill import crops, job, train
-from vocal.distill.answers import answered_photos, under_names
-from vocal.distill.crops import Crops
-from vocal.distill.mirroring import may_mirror
-from vocal.distill.pool import Source, labelled
 
 import vocal
 from tests import scenes
-from tests.clips import COLOURS, SIDE, ColourDetector, crossing, squares, write_clip
+from tests.clips import COLOURS, SIDE, SIZE, ColourDetector, crossing, squares, write_clip
 from tests.releases.running import command
 from vocal.formats.answered import Answered
 from vocal.jobs.resume_file import resume_file
 from vocal.jobs.search import Search
+from vocal.training import crops, fit, jobs, loop, report, run
+from vocal.training import teacher as teaching
+from vocal.training.crops import Crops
+from vocal.training.labels import Role
+from vocal.training.mirroring import may_mirror
+from vocal.training.sources import Source, dataset_labels, under_names
 
 
 class Teacher(ColourDetector):
-    searched = 0
-
-    def __new__(cls, bank=None, **options):
-        return (
-            vocal.Detector(bank=bank, **options)
-            if bank and bank.name != "teacher.pt"
-            else super().__new__(cls)
-        )
+    searched, tiles, doubts = 0, 1, ()
 
     @staticmethod
     def names_in(_):
@@ -65,10 +59,16 @@ def distill(*options):
     command("distill", "photos", "--bank=teacher.pt", *options)
 
 
+def labelled(sources, folder, teacher=Teacher, **options):
+    with resume_file(folder) as done:
+        return teaching.Teacher(Search(teacher()), done, folder, **options).labelled(sources)
+
+
 def use_stand_in(patch, folder):
     patch.chdir(folder)
-    patch.setattr(job, "Detector", Teacher)
-    patch.setattr(train, "_PIXELS_A_STEP", 0)
+    patch.setattr(jobs, "Detector", Teacher)
+    patch.setattr(fit, "BATCH", 4)
+    patch.setattr(report, "_MOST_TIMINGS", 0)
     Path("teacher.pt").touch()
 
 
@@ -83,7 +83,7 @@ def student(tmp_path_factory):
         use_stand_in(patch, folder := tmp_path_factory.mktemp("student"))
         patch.setenv("VOCAL_CACHE", str(folder / "cache"))
         write_photos(24)
-        distill(str(write_clip("clip.mp4", crossing())), "--steps=120")
+        distill(str(write_clip("clip.mp4", crossing())), "--steps=80")
     return folder / "fast.pt"
 
 
@@ -105,7 +105,7 @@ def test_a_student_takes_no_new_class(student):
 
 def test_its_onnx_file_is_small_and_gives_the_same_boxes_at_any_size(student):
     command("export", f"--bank={student}", "--out=fast.onnx")
-    assert Path("fast.onnx").stat().st_size < 20 * 10**6
+    assert Path("fast.onnx").stat().st_size < 15 * 10**6
     session, detector = onnxruntime.InferenceSession("fast.onnx"), vocal.Detector(bank=student)
     for size in ((160, 96), (333, 201), (90, 140), (1, 1)):
         photo = scene(100)[0].resize(size)
@@ -120,21 +120,25 @@ def test_its_onnx_file_is_small_and_gives_the_same_boxes_at_any_size(student):
 
 def test_an_interrupted_run_labels_no_photo_again_and_ends_with_the_same_student(monkeypatch, capsys):
     write_photos(10)
-    monkeypatch.setattr(job, "may_mirror", lambda *_: True)
+    monkeypatch.setattr(run, "may_mirror", lambda *_: True)
     distill("--steps=4", "--out=whole.pt")
     assert "Agreement with the teacher, which is not accuracy" in capsys.readouterr().out
     batch, Teacher.searched = Crops.batch, 0
-    monkeypatch.setattr(train, "_SAVE_SECONDS", 0)
+    monkeypatch.setenv("VOCAL_CACHE", "another-cache")
+    monkeypatch.setattr(report, "milliseconds", lambda *_: 0)
+    monkeypatch.setattr(loop, "_SAVE_SECONDS", 0)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Crops, "batch", lambda self, size, step: 1 / (2 - step) and batch(self, size, step))
         distill("--steps=4")
+    assert Teacher.searched == 10
     distill("--steps=4")
-    assert (Teacher.searched, "Resuming at step 2" in capsys.readouterr().out) == (10, True)
+    assert "Resuming at step 2" in capsys.readouterr().out
+    assert Teacher.searched == 11  # the held-out photo again, for its faint boxes
     assert vocal.Detector(bank="fast.pt").fingerprint() == vocal.Detector(bank="whole.pt").fingerprint()
 
 
 def test_too_little_to_learn_from_is_said_before_training(monkeypatch, capsys):
-    monkeypatch.setattr(job, "trained", lambda *_: 1 / 0)
+    monkeypatch.setattr(run, "Network", lambda *_, **__: 1 / 0)
     write_photos(9)
     with pytest.raises(AssertionError, match="there are 9 photos and frames"):
         distill()
@@ -152,38 +156,48 @@ def test_answers_overrule_the_teacher(tmp_path):
     (path,), (_, ((name, x, y), (other, *_))) = write_photos(1), scene(0)
     box = x, y, x + SIDE, y + SIDE
 
-    def objects(answers):
-        with resume_file(tmp_path) as done:
-            (photo,) = labelled([Source(path, answers=answers)], Search(Teacher()), done)
-        return sorted((list(COLOURS)[int(row[4])], float(row[6])) for row in photo.objects)
+    def known(answers, taught=True, **options):
+        (photo,) = labelled([Source(path, None, 1, SIZE, answers, taught=taught)], tmp_path, **options)
+        rows = zip(*(part.tolist() for part in list(vars(photo.boxes).values())[1:]), strict=True)
+        return sorted((list(COLOURS)[i], Role(role).name, weight == 1) for i, role, weight in rows), photo
 
-    assert objects(Answered()) == sorted([(name, 1), (other, 1)])
-    assert objects(Answered(denied=[(name, box)])) == [(other, 1)]
-    assert objects(Answered([(other, box)])) == [(other, 1), (other, 2)]
-    assert objects(Answered([(name, box)], complete=True)) == [(name, 2)]
+    found, given = ("OBJECT", False), ("OBJECT", True)
+    assert known(Answered())[0] == sorted([(name, *found), (other, *found)])
+    assert known(Answered(denied=[(name, box)]))[0] == sorted([(name, "REFUSED", True), (other, *found)])
+    assert known(Answered([(other, box)]))[0] == [(other, *found), (other, *given)]
+    assert known(Answered([(name, box)], [], set(COLOURS), True))[0] == [(name, *given)]
+
+    # In `vocal train`, what the bank finds beside the user's boxes is neither an object nor background.
+    rows, photo = known(Answered([(name, box)]), taught=False)
+    assert rows == sorted([(name, *given), (other, "IGNORED", False)])
+    assert photo.background < 1 and not photo.closed
+    assert known(Answered([(name, box)]), False, unboxed={other})[0] == sorted(
+        [(name, *given), (other, *found)]
+    )
 
 
-def test_a_datasets_training_photos_are_answers_under_the_banks_names(tmp_path, capsys):
+def test_a_datasets_boxed_photos_are_answers_under_the_banks_names_and_not_complete(tmp_path, capsys):
     expected = scenes.labelled(tmp_path / "set", "coco", {"train": [1, 2], "valid": [3]})["train"]
-    sources = under_names(answered_photos(tmp_path / "set", []), [expected[0][1].upper()], tmp_path)
-    assert [one.answers.complete for one in sources] == [True, True]
+    labels = dataset_labels(tmp_path / "set")
+    sources = under_names(labels.training, [expected[0][1].upper()])
+    assert ([one.answers.complete for one in sources], len(labels.validation)) == ([False, False], 1)
     assert {name for one in sources for name, _ in one.answers.confirmed} == {expected[0][1].upper()}
     assert "the bank lacks" in capsys.readouterr().err
 
 
 def test_a_crops_boxes_lie_on_its_objects(tmp_path, monkeypatch):
-    for name in ("_SATURATION", "_COLOURLESS", "_TINT"):  # the objects are known by their colours
+    for name in ("_COLOUR", "_TINT"):  # the objects are known by their colours
         monkeypatch.setattr(crops, name, 0)
-    with resume_file(tmp_path) as done:
-        photos = labelled(list(map(Source, write_photos(6))), Search(Teacher()), done)
-    pixels, objects = Crops(photos, 320, 224, True).batch(20, 0)
-    for crop, rows in zip(pixels, objects, strict=True):
-        unexplained = (crop[:2] - crop[2]).amax(0) > 100
-        for left, top, right, bottom, class_id in rows[:, :5].round().int().tolist():
-            assert crop[:, top:bottom, left:right].mean((1, 2)).argmax() == class_id
+    batch = Crops(labelled(list(map(Source, write_photos(6))), tmp_path), 2, 320, 224, True).batch(30, 0)
+    for place, crop in enumerate(batch.pixels):
+        unexplained, boxes = (crop[:2] - crop[2]).amax(0) > 100, batch.boxes[torch.tensor(place)]
+        for left, top, right, bottom in boxes.corners.round().int().tolist():
             unexplained[max(0, top - 2) : bottom + 2, max(0, left - 2) : right + 2] = False
-        assert unexplained.float().mean() < 0.015
-    assert sum(map(len, objects)) > 30
+        assert not unexplained.any()
+        for box, class_id in zip(boxes.objects.corners.round().int(), boxes.objects.classes, strict=True):
+            inside = crop[:, box[1] : box[3], box[0] : box[2]].mean((1, 2))
+            assert inside.argmax() == class_id and inside.max() > 190
+    assert len(batch.boxes.objects.classes) > 30
 
 
 class SidedTeacher(Teacher):
@@ -196,6 +210,9 @@ class SidedTeacher(Teacher):
 
 @pytest.mark.parametrize(("teacher", "expected"), [(Teacher, True), (SidedTeacher, False)])
 def test_photos_are_not_mirrored_if_that_swaps_two_classes(tmp_path, teacher, expected):
-    with resume_file(tmp_path) as done:
-        photos = labelled(list(map(Source, write_photos(6))), Search(teacher()), done)
-    assert may_mirror(photos, teacher()) is expected
+    assert may_mirror(labelled(list(map(Source, write_photos(6))), tmp_path, teacher), teacher()) is expected
+
+
+def test_photos_are_not_mirrored_if_a_name_has_a_side():
+    (teacher := Teacher()).names = ["Left_arrow"]
+    assert not may_mirror([], teacher)
