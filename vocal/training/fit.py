@@ -28,6 +28,7 @@ class Recipe:
 
 RECIPES = {DINO: Recipe(1, 1e-5, (2e-4, 4e-4), 2), MOBILE: Recipe(5, 1e-4, (5e-4, 1e-3), 6)}
 BATCH, _AHEAD = 12, 8
+_CLASS_RATE = 2e-3  # these parameters are not pretrained
 _FEWEST_STEPS, _MOST_STEPS, _UNLABELLED_SHARE = 100, 3000, 1 / 3
 
 
@@ -56,7 +57,11 @@ def fine_tune(
     few, many = recipe.head_rates
     rate = few + (many - few) * min(1, max(0, steps / (recipe.length * _FEWEST_STEPS) - 1))
     backbone = [part for part in network.backbone.parameters() if part.requires_grad]
-    head = [part for name, part in network.named_parameters() if not name.startswith("backbone.")]
+    groups = [
+        (backbone, recipe.backbone_rate),
+        (list(network.head.parameters()), rate),
+        ([network.prototypes, *network.classes.parameters()], _CLASS_RATE),
+    ]
     with ThreadPoolExecutor(1 if on_cpu else _AHEAD) as pool:
         waiting: dict[int, Future[Batch]] = {}
 
@@ -72,6 +77,4 @@ def fine_tune(
                     cells, batch.boxes[rows], batch.background[rows], rivals
                 )
 
-        return optimise(
-            [(backbone, recipe.backbone_rate), (head, rate)], losses_at, steps, checkpoint, deadline
-        )
+        return optimise(groups, losses_at, steps, checkpoint, deadline)

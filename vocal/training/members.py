@@ -18,8 +18,9 @@ from vocal.training.labels import Labelled
 from vocal.training.teacher import Teacher
 from vocal.training.validation import as_found
 
-USUAL_THRESHOLDS = {"large": 0.3, "small": 0.35, "nano": 0.35}
+USUAL_THRESHOLDS = {"large": 0.3, "small": 0.45, "nano": 0.4}
 FEW_OBJECTS = 20  # of a class that only the teacher has boxed
+_SCORE_SHARE = 0.55  # the bank's; it tells look-alikes apart a little better
 _ZOOMS = 0.75, 1.33
 _TRIED_PHOTOS = 16
 # The bank's mean IoU with its own examples, over which its share of a box rises from a half.
@@ -66,7 +67,9 @@ def with_bank(
         torch.cat([one.weights for one in objects]),
     )
     boxed, counts = set(classes[weights == 1].tolist()), classes.bincount(minlength=len(alone.names))
-    shares = [0.5 if i in boxed or count >= FEW_OBJECTS else 1.0 for i, count in enumerate(counts.tolist())]
+    shares = [
+        _SCORE_SHARE if i in boxed or count >= FEW_OBJECTS else 1.0 for i, count in enumerate(counts.tolist())
+    ]
     start, end = _CLOSE_FIT
     close = min(1.0, max(0.0, (_fit_of(teacher, photos) - start) / (end - start)))
     return replace(alone, bank=bank, score_shares=shares, box_share=0.5 + close * (_MOST_BOX_SHARE - 0.5))
