@@ -14,8 +14,9 @@ from typing import Any, cast
 
 import torch
 
-from vocal.bank.bank import KIND
+from vocal.bank.bank import KIND, Bank
 from vocal.detector import Detector
+from vocal.detectors.loading import load_classes
 from vocal.detectors.trained import file
 from vocal.formats.examples import Pictures
 from vocal.formats.given import FilePath, Given, Photos
@@ -108,6 +109,10 @@ def distill(
     size, names = checked_size(size), Detector.names_in(bank)
     if out.exists() and out.samefile(bank):
         raise VocalError(f"{out} is the teacher's bank; choose another name for --out")
+    if size == "large" and not isinstance(load_classes(bank), Bank):
+        raise VocalError(
+            f"{bank} is a trained detector, and the size large needs a bank; choose small or nano"
+        )
     with _workbench(out, **options) as (bench, keep):
         if not (stored := _stored_labels(labelled, paths) if labelled else Labels([], [])):
             raise VocalError(f"{labelled} is neither a project of `vocal teach` nor a labelled dataset")

@@ -9,6 +9,7 @@ from vocal.support.errors import VocalError, abridge, warn
 from vocal.teach.answers import Answers
 from vocal.teach.examples import answered
 from vocal.teach.journal import ANSWERS_FILE, Journal
+from vocal.teach.project import BANK_FILE
 from vocal.training.sources import Labels, Source
 
 
@@ -33,6 +34,11 @@ def project_labels(project: Path, folders: Sequence[Path]) -> Labels | None:
     paths = {name: pages_of(path)[0] for name, path in paths.items()}
     answers.note_sizes(sizes := {name: upright_size(path) for name, path in paths.items()})
     said = answers.said
+    if stored := [entry.name for entry in said.classes.values() if entry.from_bank is not None]:
+        warn(
+            f"{project}: its starting bank's examples of {abridge(stored)} have no photos to train on; "
+            f"to learn from them too, use `vocal distill PHOTOS --bank {project / BANK_FILE} --labels {project}`"
+        )
     names = {class_id: entry.name for class_id, entry in said.classes.items()}
     classes = [
         GivenClass(
