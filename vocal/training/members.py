@@ -21,7 +21,7 @@ from vocal.training.validation import as_found
 USUAL_THRESHOLDS = {"large": 0.3, "small": 0.45, "nano": 0.4}
 FEW_OBJECTS = 20  # of a class that only the teacher has boxed
 _SCORE_SHARE = 0.55  # the bank's; it tells look-alikes apart a little better
-_ZOOMS = 0.75, 1.33
+_ZOOMS, _ENLARGED_SIDE = (0.75, 1.33), 640
 _TRIED_PHOTOS = 16
 # The bank's mean IoU with its own examples, over which its share of a box rises from a half.
 _CLOSE_FIT, _MOST_BOX_SHARE = (0.8, 0.9), 0.9
@@ -53,8 +53,9 @@ def overlaps_of(teacher: Detector) -> Overlaps:
 
 
 def for_large(alone: TrainedDetector, mirrors: bool) -> TrainedDetector:
-    """Beside the bank's time, two more scales cost little."""
-    return replace(alone, views=[*alone.views, *((zoom, mirrors) for zoom in _ZOOMS)])
+    """Beside the bank's time, more scales cost little, unless the photo is enlarged already."""
+    zooms = [zoom for zoom in _ZOOMS if zoom < 1 or alone.side <= _ENLARGED_SIDE]
+    return replace(alone, views=[*alone.views, *((zoom, mirrors) for zoom in zooms)])
 
 
 def with_bank(

@@ -37,7 +37,7 @@ def project_labels(project: Path, folders: Sequence[Path]) -> Labels | None:
     if stored := [entry.name for entry in said.classes.values() if entry.from_bank is not None]:
         warn(
             f"{project}: its starting bank's examples of {abridge(stored)} have no photos to train on; "
-            f"to learn from them too, use `vocal distill PHOTOS --bank {project / BANK_FILE} --labels {project}`"
+            f"`vocal distill PHOTOS --bank {project / BANK_FILE} --labels {project}` learns from them too"
         )
     names = {class_id: entry.name for class_id, entry in said.classes.items()}
     classes = [
