@@ -1,26 +1,18 @@
-"""Pretrains the dense head that `vocal train` starts from, in episodes on a frozen backbone.
+"""Pretrains the head that `vocal train` starts from: one detector for many datasets, on a frozen backbone."""
 
-In an episode, a crop is searched for a few classes whose prototypes come from a few other objects. Objects of
-the remaining classes are background. So the head learns to follow the prototypes, and not to find any object.
-"""
-
-import json
 import random
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 import typer
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from benchmarks.rescorer.composed import composed_scenes
-from vocal.classes import class_ids
 from vocal.detectors.trained.backbones import BACKBONES, DINO, Backbone, Maps
-from vocal.detectors.trained.network import HEADS, HEADS_KIND, DenseHead, standardised
+from vocal.detectors.trained.network import HEADS, HEADS_KIND, Network, standardised
 from vocal.formats.datasets.own.find import read_for_scoring
 from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.tables import CORNERS, Dataset
@@ -32,25 +24,16 @@ from vocal.training.crops import Crops, padded
 from vocal.training.labels import Boxes, Labelled, Role
 from vocal.training.loop import optimise
 from vocal.training.loss import detection_loss, loss_scale
-from vocal.training.prototypes import object_features
+from vocal.training.prototypes import set_prototypes
 from vocal.training.scale import side_for
 
 # Aquarium and playing cards are left out, to try the head on. The circuit boards are for research only.
 _WILD = "blood-cells", "bolts-washers", "chess", "oil-palms"
 _TUNING = "airplanes crops-weeds dental-xrays face-masks football potholes steel-defects thermal-cheetahs"
-_FREE_LICENCES = 4, 7, 8  # COCO's ids for CC BY, no known restrictions, and works of the US government
-_COCO_SHARE, _COMPOSED_SHARE, _COMPOSED_STYLES = 5.0, 0.08, 9  # beside a dataset's 1
-_BATCH, _CLASSES, _SHOTS, _SEARCHED, _RATE = 16, 4, (1, 3, 5, 5, 10, 30), 0.8, 1.5e-3
+_COCO_SHARE, _COMPOSED_SHARE, _COMPOSED_STYLES = 22.0, 0.1, 6  # beside a dataset's 1
+_COCO_SIDE, _BATCH, _RATE = 448, 16, 1e-3
 
-
-@dataclass(frozen=True)
-class Cached:
-    """One crop's maps, with its dataset's mean token and objects."""
-
-    maps: Maps
-    boxes: Boxes
-    mean: Tensor  # (D,)
-    objects: dict[int, list[Tensor]]  # by class, (D,) each
+Cached = tuple[Maps, Boxes]  # of one crop, with the channels last
 
 
 def _photos(dataset: Dataset, part: str | None, classes: list[int] | None = None) -> list[Labelled]:
@@ -69,10 +52,8 @@ def _photos(dataset: Dataset, part: str | None, classes: list[int] | None = None
 def _sources(data: Path, scratch: Path) -> Iterator[tuple[list[Labelled], float]]:
     """Each with its share of the crops."""
     coco = load_dataset("coco-mini", data / "coco-mini")
-    listed = json.loads((data / "coco-mini/annotations/instances_train.json").read_bytes())["images"]
-    free = {one["file_name"] for one in listed if one["license"] in _FREE_LICENCES}
-    photos = _photos(coco, "train", class_ids(coco.vocabulary, group="base"))
-    yield [photo for photo in photos if photo.path.name in free], _COCO_SHARE
+    seen = [i for i, entry in enumerate(coco.vocabulary) if entry.group != "novel"]
+    yield _photos(coco, "train", seen), _COCO_SHARE
     for name in _WILD:
         yield _photos(read_for_scoring(data / "wild" / name, None, None, True), "train"), 1.0
     for name in _TUNING.split():
@@ -90,80 +71,61 @@ def _sources(data: Path, scratch: Path) -> Iterator[tuple[list[Labelled], float]
 
 
 @torch.no_grad()
-def _cached(backbone: Backbone, photos: list[Labelled], count: int, runtime: Runtime) -> list[Cached]:
-    classes = 1 + max(int(photo.boxes.classes.max()) for photo in photos if len(photo.boxes.classes))
-    side, mean = side_for(photos, backbone.crop), torch.zeros(backbone.matched)
-    # COCO's smallest class would make all others too large.
-    crops = Crops(photos, classes, min(side, 512) if classes > 20 else side, backbone.crop, True)
-    result, objects = [], defaultdict(list)
-    for step in range(batches := max(1, count // _BATCH)):
-        batch = crops.batch(_BATCH, step)
+def _cached(
+    backbone: Backbone, crops: Crops, count: int, first_class: int, runtime: Runtime
+) -> Iterator[Cached]:
+    for step in range(count // 4):
+        batch = crops.batch(4, step)
         with runtime.autocast():
             maps = backbone(standardised(batch.pixels.to(runtime.device)))
-        tokens = maps.coarse[:, -backbone.matched :].float().cpu()
-        mean += tokens.mean((0, 2, 3)) / batches
-        for place, features in enumerate(object_features(tokens, batch.boxes, backbone.patch)):
+        for place in range(4):
             boxes = batch.boxes[torch.tensor(place)]
-            for row in torch.nonzero(boxes.roles == Role.OBJECT)[:8, 0]:
-                objects[int(boxes.classes[row])].append(features[row].clone())
             own = Maps(*(part[place].permute(1, 2, 0).to("cpu", torch.bfloat16, copy=True) for part in maps))
-            result.append(Cached(own, boxes[boxes.roles != Role.NONE], mean, objects))
-    return result
+            yield own, replace(boxes, classes=boxes.classes + first_class)[boxes.roles != Role.NONE]
 
 
-def _episode(crop: Cached, rng: random.Random) -> tuple[Tensor, Boxes]:
-    """Prototypes (C, D), and the boxes of their classes."""
-    present = [i for i in crop.boxes.classes.unique().tolist() if i in crop.objects]
-    searched = [
-        i for i in rng.sample(present, len(present)) if rng.random() < _SEARCHED or len(crop.objects) == 1
-    ]
-    absent = [i for i in crop.objects if i not in present]
-    searched = (searched + rng.sample(absent, min(len(absent), rng.randint(1, 3))) or present)[:_CLASSES]
-    prototypes, places = torch.ones(_CLASSES, len(crop.mean)), torch.full_like(crop.boxes.classes, -1)
-    for place, i in enumerate(searched):
-        prototypes[place] = (
-            torch.stack(rng.choices(crop.objects[i], k=rng.choice(_SHOTS))).mean(0) - crop.mean
-        )
-        places[crop.boxes.classes == i] = place
-    return prototypes, replace(crop.boxes, classes=places)[places >= 0]
+def _stacked(chosen: Sequence[Cached], runtime: Runtime) -> tuple[Maps, Boxes]:
+    columns = zip(*(maps for maps, _ in chosen), strict=True)
+    maps = Maps(
+        *(torch.stack(parts).to(runtime.device, runtime.dtype).permute(0, 3, 1, 2) for parts in columns)
+    )
+    return maps, padded([boxes for _, boxes in chosen]).to(runtime.device)
 
 
-def main(data: Path, architecture: str = DINO, crops: int = 7000, steps: int = 2600) -> None:
+def main(data: Path, architecture: str = DINO, crops: int = 8000, steps: int = 2400) -> None:
     """`data` holds wild/ and coco-mini/. `benchmarks.datasets tuning` fetches the rest."""
     torch.manual_seed(0)
-    runtime = Runtime()
+    runtime, cached, classes = Runtime(), list[Cached](), 0
     backbone = BACKBONES[architecture](pretrained=True).eval().to(runtime.device)
     with tempfile.TemporaryDirectory() as scratch:
         sources = list(_sources(data, Path(scratch)))
         each = crops / sum(share for _, share in sources)
-        cached = [
-            one
-            for photos, share in progress(sources, "Encoding")
-            for one in _cached(backbone, photos, round(each * share), runtime)
-        ]
-    head = DenseHead(backbone).to(runtime.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    background, rivals = (torch.ones(size, _CLASSES, device=runtime.device) for size in (_BATCH, _CLASSES))
+        for photos, share in progress(sources, "Encoding"):
+            count = 1 + int(torch.cat([photo.boxes.classes for photo in photos]).max())
+            side = _COCO_SIDE if share == _COCO_SHARE else side_for(photos, backbone.crop)
+            source = Crops(photos, count, side, backbone.crop, True)
+            cached += _cached(backbone, source, round(each * share), classes, runtime)
+            classes += count
+    network = Network(architecture, classes, pretrained=False).to(runtime.device)
+    some = (_stacked(random.Random(seed).sample(cached, _BATCH), runtime) for seed in range(100))
+    set_prototypes(network, some)
+    background, rivals = (torch.ones(size, classes, device=runtime.device) for size in (_BATCH, classes))
 
     def losses_at(step: int) -> Iterator[Tensor]:
-        chosen = (rng := random.Random(step)).sample(cached, _BATCH)
-        prototypes, boxes = zip(*(_episode(one, rng) for one in chosen), strict=True)
-        columns = zip(*(one.maps for one in chosen), strict=True)
-        maps = Maps(
-            *(torch.stack(parts).to(runtime.device, runtime.dtype).permute(0, 3, 1, 2) for parts in columns)
-        )
-        means = torch.stack([one.mean for one in chosen]).to(runtime.device)[..., None, None]
-        directions = normalize(maps.coarse[:, -backbone.matched :] - means)
-        cosines = torch.einsum(
-            "bdhw,bcd->bchw", directions, normalize(torch.stack(prototypes), dim=2).to(means)
-        )
-        with runtime.autocast():
-            cells = head(maps, cosines)
-        wanted = padded(boxes).to(runtime.device)
-        yield loss_scale(wanted) * detection_loss(cells, wanted, background, rivals.bool())
+        chosen = random.Random(step).sample(cached, _BATCH)
+        scale = loss_scale(padded([boxes for _, boxes in chosen]))
+        for start in range(0, _BATCH, 4):
+            maps, boxes = _stacked(chosen[start : start + 4], runtime)
+            with runtime.autocast():
+                cells = network.cells(maps)
+            yield scale * detection_loss(cells, boxes, background[:4], rivals.bool())
 
-    optimise([(list(head.parameters()), _RATE)], losses_at, steps)
+    learnt = [*network.head.parameters(), *network.classes.parameters(), network.prototypes]
+    optimise([(learnt, _RATE)], losses_at, steps)
     heads = load_tensors(HEADS, HEADS_KIND, 1) if HEADS.exists() else {}
-    heads[architecture] = {name: part.half().cpu().contiguous() for name, part in head.state_dict().items()}
+    heads[architecture] = {
+        name: part.half().cpu().contiguous() for name, part in network.head.state_dict().items()
+    }
     save_tensors(HEADS, HEADS_KIND, 1, heads)
 
 

@@ -22,11 +22,10 @@ class Cells(NamedTuple):
     stride: float
 
 
-def _conv(inputs: int, size: int = 3, step: int = 1, outputs: int = _WIDTH) -> nn.Module:
-    """It has no norm, whose statistics would differ between a crop and a photo."""
-    layer = nn.Conv2d(inputs, outputs, size, step, (size - step) // 2)
-    nn.init.kaiming_normal_(layer.weight)
-    return nn.Sequential(layer, nn.ReLU(inplace=True))
+def _conv(inputs: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(inputs, _WIDTH, 3, padding=1, bias=False), nn.GroupNorm(8, _WIDTH), nn.GELU()
+    )
 
 
 class DenseHead(nn.Module):
@@ -37,15 +36,14 @@ class DenseHead(nn.Module):
         self._patch = backbone.patch
         self.mix, self.likeness = nn.Conv2d(backbone.width, _WIDTH, 1), nn.Conv2d(1, _WIDTH, 3, padding=1)
         self.coarse, self.up = _conv(_WIDTH), nn.ConvTranspose2d(_WIDTH, _WIDTH, 2, 2)
-        self.fine = nn.Sequential(
-            _conv(backbone.fine_width, backbone.fine_step, backbone.fine_step, 32), _conv(32)
-        )
+        step = backbone.fine_step
+        self.fine = nn.Sequential(nn.Conv2d(backbone.fine_width, 32, step, step), nn.GELU(), _conv(32))
         self.tower = nn.Sequential(_conv(_WIDTH), _conv(_WIDTH))
         self.outputs, self.gain = nn.Conv2d(_WIDTH, 5, 3, padding=1), nn.Parameter(torch.tensor(1.0))
         nn.init.normal_(self.outputs.weight, std=0.003)
         self.outputs.bias = nn.Parameter(torch.tensor([0.4, 0.4, 0.4, 0.4, -5.0]))
 
-    def forward(self, maps: Maps, cosines: Tensor, classes: nn.Module | None = None) -> Cells:
+    def forward(self, maps: Maps, cosines: Tensor, classes: nn.Module) -> Cells:
         """`cosines` (B, C, h, w) are those of the coarse map to the prototypes. `classes` corrects them."""
         mixed = self.mix(maps.coarse) + self.likeness(4 * cosines.amax(1, keepdim=True))
         features = self.tower(self.up(mixed + self.coarse(mixed)) + self.fine(maps.fine))
@@ -55,7 +53,7 @@ class DenseHead(nn.Module):
             logits = centred + _SHARPNESS * self.gain * interpolate(
                 cosines.float(), scale_factor=2.0, mode="bilinear"
             )
-            logits = logits + classes(features) if classes else logits
+            logits = logits + classes(features)
         centres = cell_centres(features, self._patch / 2)
         reach = self._patch * reach.flatten(2).mT.clamp(max=4.0).exp()
         boxes = torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], 2)
@@ -80,7 +78,9 @@ class Network(nn.Module):
 
     def forward(self, pixels: Tensor) -> Cells:
         """(B, 3, H, W), from 0 to 255."""
-        maps = self.backbone(standardised(pixels))
+        return self.cells(self.backbone(standardised(pixels)))
+
+    def cells(self, maps: Maps) -> Cells:
         directions = normalize(maps.coarse[:, -self.backbone.matched :] - self.mean)
         return self.head(maps, conv2d(directions, normalize(self.prototypes)[..., None, None]), self.classes)
 
