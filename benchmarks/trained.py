@@ -4,6 +4,7 @@ import resource
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Annotated, Any, cast
@@ -60,6 +61,10 @@ def sizes(folder: Path, detector: Path, photos: int = 4) -> None:
     print(cases.at_other_sizes(vocal.Detector(bank=detector), cases.scored_photos(dataset, photos)))
 
 
+def _detect_anew(detector: vocal.Detector, picture: Image.Image) -> None:
+    next(detector.detect_many([picture], cache=False))
+
+
 def _milliseconds(run: Callable[[], object], repeats: int) -> float:
     times = []
     for _ in range(repeats):
@@ -79,12 +84,12 @@ def speed(photo: Path, detectors: list[Path], export: bool = True) -> None:
     options.intra_op_num_threads, pixels, rows = torch.get_num_threads(), np.array(picture), []
     for path in detectors:
         detector = vocal.Detector(bank=path)
-        took = _milliseconds(lambda one=detector: next(one.detect_many([picture], cache=False)), 7)
+        took = _milliseconds(partial(_detect_anew, detector, picture), 7)
         rows.append([path.stem, took, path.stat().st_size / 10**6, None])
         if export and path.stem in ("small", "nano"):
             export_onnx(path, None, exported := path.with_suffix(".onnx"), None)
             session = onnxruntime.InferenceSession(exported, options)
-            took = _milliseconds(lambda one=session: one.run(None, {"image": pixels}), 30)
+            took = _milliseconds(partial(session.run, None, {"image": pixels}), 30)
             boxes, scores, _ = session.run(None, {"image": pixels})
             own = torch.tensor([one.box for one in detector.detect(picture)]).view(-1, 4)
             apart = torch.cdist(own, torch.from_numpy(boxes[scores > detector.threshold / 2]), p=np.inf).amin(

@@ -59,9 +59,10 @@ class Crops:
         for _ in range(size):
             photo, row = rng.choices(self._objects, cum_weights=self._odds)[0]
             zoom = rng.uniform(-_FAR_ZOOM, -_ZOOM) if rng.random() < _FAR else rng.uniform(-_ZOOM, _ZOOM)
-            anchor: tuple[Labelled, int | None]
-            anchor = (rng.choice(self._photos), None) if rng.random() < _ANYWHERE else (photo, row)
-            drawn.append(self._cut(*anchor, [zoom + rng.uniform(-_STRETCH, _STRETCH) for _ in "xy"], rng))
+            photo, anchor = (rng.choice(self._photos), None) if rng.random() < _ANYWHERE else (photo, row)
+            drawn.append(
+                self._cut(photo, anchor, [zoom + rng.uniform(-_STRETCH, _STRETCH) for _ in "xy"], rng)
+            )
         plain = self._stacked(drawn)
         return Batch(_recoloured(plain.pixels, seed), plain.boxes, plain.background)
 

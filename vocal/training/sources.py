@@ -86,11 +86,8 @@ def _of_dataset(dataset: Dataset, wanted: pl.Expr) -> list[Source]:
     by_photo = dataset.boxes.partition_by("image_id", as_dict=True)
     for row in dataset.images.filter(wanted).rows(named=True):
         rows = by_photo.get((row["image_id"],), dataset.boxes.clear())["crowd", "class_id", *CORNERS].rows()
-        confirmed: Boxes
-        unclear: Boxes
-        confirmed, unclear = (
-            [(names[i], box) for crowd, i, *box in rows if crowd == kind] for kind in (False, True)
-        )
+        confirmed: Boxes = [(names[i], box) for crowd, i, *box in rows if not crowd]
+        unclear: Boxes = [(names[i], box) for crowd, i, *box in rows if crowd]
         said = Answered(confirmed, closed=set(names) if row["complete"] else set())
         sources.append(
             Source(Path(row["path"]), None, 1, (row["width"], row["height"]), said, unclear, False)
