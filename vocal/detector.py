@@ -131,8 +131,10 @@ class Detector:
     @property
     def unchecked(self) -> str | None:
         """A sentence on the classes whose examples are too few to tell a wrong one, if there are any."""
+        if not self.learns_from_negatives:  # only that detector checks
+            return None
         few = [name for name, listed in self.examples.items() if 0 < len(listed) < FEWEST_CHECKED]
-        if not few or not self.learns_from_negatives:
+        if not few:
             return None
         return (
             f"{abridge(few)}: too few examples to check them against each other, which takes {FEWEST_CHECKED}"

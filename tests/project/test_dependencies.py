@@ -39,7 +39,7 @@ def test_every_data_file_in_the_library_is_in_some_fingerprint():
     files = {path.relative_to(ROOT).as_posix() for path in (ROOT / "vocal").rglob("*.*")}
     data = {file for file in files if not file.endswith((".py", ".pyc", ".typed"))}
     pages = {file for file in data if file.startswith("vocal/teach/page/")}
-    pages |= {"vocal/report/evaluation.html", "vocal/report/bands.svg"}
+    pages |= {"vocal/report/evaluation.html", "vocal/report/bands.svg", "vocal/detectors/trained/heads.pt"}
     seen = {file for stage in STAGES for kind in folders() for file in used(stage, kind)}
     assert data - seen == pages  # no stage's
 

@@ -41,7 +41,7 @@ NO_WEIGHTS = [
         *NO_WEIGHTS,
         ("best.pt", lambda path: torch.save({"model": Fraction(1)}, path), "another program's weights"),
         ("a.pt", lambda path: safetensors.torch.save_file({"a": torch.ones(1)}, path), "another program's"),
-        ("a.pt", lambda path: save_tensors(path, "trained detector", 1, {}), "a trained detector"),
+        ("a.pt", lambda path: save_tensors(path, "frozen detector", 1, {}), "a frozen detector"),
     ],
 )
 def test_as_a_bank(tmp_path, name, write, kind):

@@ -74,9 +74,13 @@ def test_its_summary_has_the_figures_that_evaluate_gives_on_the_datasets_own_pho
     assert figures["AP50"] > 10
 
 
-def test_the_library_trains_from_pictures_in_memory_and_says_when_it_cannot_tell(owl_checkpoint, capsys):
+def test_the_library_trains_from_pictures_in_memory_and_says_when_it_cannot_tell(
+    owl_checkpoint, capsys, monkeypatch
+):
     photo = pair("red", "blue")
     examples, negatives = {"nut": (photo, LEFT), "bolt": (photo, RIGHT)}, [pair("grey", "grey")]
+    monkeypatch.setattr(plan, "steps_for", lambda *_: 8)
+    monkeypatch.setattr(fit, "BATCH", 2)
     detector = vocal.train(examples=examples, negatives=negatives, size="Small", checkpoint=owl_checkpoint)
     said = capsys.readouterr().err
     assert said.startswith("This takes about") and "too few labelled photos to tell its accuracy" in said

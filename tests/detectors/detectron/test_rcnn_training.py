@@ -74,13 +74,13 @@ def test_a_box_follows_its_pixels_through_resizing_cropping_and_flipping(seed):
 
 
 # In a new process, because Polars defers its lookup of NumPy only if it is imported first, as in a stage.
+pytestmark = pytest.mark.slow
+
 LOAD_DURING_A_SLOW_LOOKUP = """
 import importlib, time, unittest.mock
 import polars as pl
 import numpy as np
 from vocal.detectors.detectron.trainer import _loaded_ahead
-
-pytestmark = pytest.mark.slow
 
 def slowly(name):
     time.sleep(0.3)
