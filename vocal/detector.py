@@ -103,7 +103,9 @@ class Detector:
         self._set_up(None if bank is None else load_classes(Path(bank)), checkpoint, model, device)
         if bank is None:
             self._fit(given)
-            warn_of([*self.doubts, *filter(None, [self.unchecked])])
+            warn_of(self.doubts)
+            if (examples is not None or vocabulary is not None) and self.unchecked:
+                warn(self.unchecked)
         else:
             self._predictor  # noqa: B018, to refuse a bank for other networks now
             if given.unlabelled:

@@ -81,9 +81,7 @@ def evaluate(
             evaluation.figures["classes"][name]["warnings"] = listed
         # The doubts have a key of their own.
         earlier = [
-            text
-            for text in printed
-            if text not in [*detector.doubts, detector.unchecked] and not text.endswith("of that kind")
+            text for text in printed if text not in detector.doubts and not text.endswith("of that kind")
         ]
         evaluation.figures["warnings"] = (causes := warnings_by_cause(by_class)) + earlier
 

@@ -41,7 +41,7 @@ class Fit:
     @cached_property
     def notices(self) -> list[str]:
         phrases = [how_to_ask(name) for name in self.unreadable if not read_phrase(name)]
-        return [*self.examples.notices, *phrases, *filter(None, [self.detector.unchecked])]
+        return [*self.examples.notices, *phrases]
 
     @cached_property
     def doubts(self) -> list[tuple[str, int | None]]:

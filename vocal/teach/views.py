@@ -82,6 +82,7 @@ def state(session: Session) -> Json:
         "tiles": trainer.detector.tiles if trainer else 1,
         "error": session.failure or (trainer and trainer.error),
         "doubts": doubts[:_MOST_LISTED],
+        "unchecked": fit.detector.unchecked if fit else None,
         "notices": fit.notices[:_MOST_LISTED] if fit else [],
         "problems": sorted(problems.items())[:_MOST_LISTED],
         "setAside": {name: photo_set.index_of[name] for name in sorted(said.former_sizes)[:_MOST_LISTED]},

@@ -13,6 +13,8 @@ from tests import scenes
 from tests.projects import Project
 from tests.vectors import Space
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("detectron2", reason="needs the conda environment")
 
 import polars as pl
@@ -116,8 +118,6 @@ from tests.lines import fit_line
 from vocal.detectors.detectron.launch import launch, machine_rank
 from vocal.params import LaunchParams
 from vocal.support.errors import VocalError, exit_on_error
-
-pytestmark = pytest.mark.slow
 
 def work():
     fit_line(Path("line.pt"), dies_at=2)  # both must go on from step 3

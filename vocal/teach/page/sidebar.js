@@ -87,6 +87,8 @@ onChange(() => {
   $("#offer").hidden = !state.offered;
   $("#offer span").textContent = `Does every object have its box in the ${plural(state.offered, "photo")} from the dataset? A trainer gets only complete photos.`;
   list($("#doubts"), `${plural(state.doubts.length, "example")} to check`, state.doubts.map(doubt));
+  $("#unchecked").textContent = state.unchecked ?? "";
+  $("#unchecked").hidden = !state.unchecked;
   $("#doubts").classList.toggle("stepped", Boolean(app.stepped?.doubts));
   const problems = [...state.notices.map((text) => make("li", {}, text)), ...state.problems.map(problem)];
   list($("#problems"), plural(state.problemCount + state.notices.length, "problem"), problems);
