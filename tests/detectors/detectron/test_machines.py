@@ -13,8 +13,6 @@ from tests import scenes
 from tests.projects import Project
 from tests.vectors import Space
 
-pytestmark = pytest.mark.slow
-
 pytest.importorskip("detectron2", reason="needs the conda environment")
 
 import polars as pl
@@ -25,6 +23,8 @@ from vocal.bank.align import BankBuilder
 from vocal.detectors.detectron.photos import by_content
 from vocal.params import AlignParams
 from vocal.project.profiles import apply_profile
+
+pytestmark = pytest.mark.slow
 
 SMALL = {
     "backbone": "resnet18",
