@@ -16,6 +16,7 @@ def box(place, side=50):
 OBJECTS = [("cat", box(place)) for place in range(4)] + [("dog", box(4))]
 HITS = [Detection("cat", 0.9, corners) for _, corners in OBJECTS[:4]]
 STRAYS = [Detection("cat", 0.5, box(place)) for place in range(10, 14)]
+NO_ERRORS = dict.fromkeys(["missed", "loose", "duplicate", "confused", "both", "background"], 0)
 
 
 def rated(photos, threshold=0.25):
@@ -27,7 +28,7 @@ def rated(photos, threshold=0.25):
 
 def test_boxes_that_nobody_has_judged_leave_no_figure_but_complete_photos_give_one():
     partial = [(HITS + STRAYS, Answered(OBJECTS))] * 20
-    assert rated(partial) == {"objects": 80, "recall": 100, "precision": None}
+    assert rated(partial) == {"objects": 80, "recall": 100, "precision": None, "errors": NO_ERRORS}
     assert rated(partial, threshold=0.6)["precision"] == 100  # above all that are unjudged
     for marked in (Answered(OBJECTS, complete=True), Answered(OBJECTS, closed={"cat"})):
         assert rated([*partial, (HITS + STRAYS, marked)])["precision"] is None
@@ -66,3 +67,17 @@ def test_one_crowded_photo_among_sparse_ones_gives_no_figure():
     crowd = [("cat", box(place)) for place in range(300)]
     crowded = [Detection("cat", 0.9, corners) for _, corners in crowd], Answered(crowd, complete=True)
     assert rated([crowded] + [(STRAYS, Answered(OBJECTS, complete=True))] * 5)["precision"] is None
+
+
+def test_each_error_has_its_kind():
+    planted = [
+        ("cat", 0.9, box(0)),
+        ("cat", 0.8, box(0, 49)),
+        ("cat", 0.7, box(1, 20)),
+        ("dog", 0.6, box(2)),
+        ("cat", 0.5, box(9)),
+        ("cat", 0.2, box(3)),
+    ]
+    photos = [([Detection(*one) for one in planted], Answered(OBJECTS, complete=True))] * 2
+    assert rated(photos)["errors"] == dict.fromkeys(NO_ERRORS, 2) | {"both": 0}
+    assert rated(photos, 0.85)["errors"] == NO_ERRORS | {"missed": 6}

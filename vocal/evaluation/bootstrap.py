@@ -31,17 +31,22 @@ def resampled_ap50(
         if key in by_class:
             place, hit = (by_class[key][column].to_numpy() for column in ("place", "hit"))
             for rows in np.array_split(np.arange(len(counts)), 1 + len(place) * len(counts) // _CELLS):
-                totals[rows] += _average_precision(counts[rows][:, place], hit, wanted[rows])
+                totals[rows] += average_precision(counts[rows][:, place], hit, wanted[rows])
     return 100 * totals / np.where(classes > 0, classes, np.nan)
 
 
-def _average_precision(counts: np.ndarray, hit: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def average_precision(counts: np.ndarray, hit: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """(B,) at COCO's 101 recalls, for detections, best first, that each draw has `counts` (B, N) times."""
-    found = counts[:, hit].cumsum(1)
-    precision = found / counts.cumsum(1)[:, hit].clip(min=1)
-    envelope = np.maximum.accumulate(precision[:, ::-1], 1)[:, ::-1]
+    found, envelope = precision_envelope(counts, hit)
     reached = np.searchsorted(np.linspace(0, 1, 101), found / wanted.clip(min=1)[:, None], "right")
     return (envelope * np.diff(reached, prepend=0)).sum(1) / 101
+
+
+def precision_envelope(counts: np.ndarray, hit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """At each hit (B, H): the objects found so far, and the best precision from there on."""
+    found = counts[:, hit].cumsum(1)
+    precision = found / counts.cumsum(1)[:, hit].clip(min=1)
+    return found, np.maximum.accumulate(precision[:, ::-1], 1)[:, ::-1]
 
 
 def _judged(detections: pl.DataFrame, images: pl.DataFrame, truth: pl.DataFrame) -> pl.DataFrame:

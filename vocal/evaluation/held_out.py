@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import torch
 from torchvision.ops import box_iou
@@ -13,6 +14,7 @@ from torchvision.ops import box_iou
 from vocal.bank.support_set import EncodedExample, pictures_in
 from vocal.classes import Example, PhotoSource
 from vocal.detectors.questions import FLOOR, answers_in
+from vocal.evaluation.matching import HIT, Error, kinds_of
 from vocal.formats.answered import (
     PART_SHARE,
     Answered,
@@ -60,15 +62,29 @@ class Trial:
 
     objects: list[float] = field(default_factory=list)  # for each example; 0 if it was not found
     photos: list[Judged] = field(default_factory=list)
+    mistakes: dict[str, list[float]] = field(default_factory=dict)  # by `Error`, lowest first
+    # For each example, the best loose box on it, and the best box of another class.
+    near_misses: list[tuple[float, float]] = field(default_factory=list)
 
-    def at(self, threshold: float) -> dict[str, float | None]:
-        """In percent. None where there are too few answers to tell."""
+    def at(self, threshold: float) -> dict[str, Any]:
+        """In percent. None, and no `errors`, where there are too few answers to tell."""
         enough, found = len(self.objects) >= FEWEST_OBJECTS, sum(score > threshold for score in self.objects)
         return {
             "objects": len(self.objects),
             "recall": 100 * found / len(self.objects) if enough else None,
             "precision": self._precision(threshold) if enough else None,
+        } | ({"errors": self._errors(threshold)} if enough else {})
+
+    def _errors(self, threshold: float) -> dict[str, int]:
+        """Counts by `Error`, without the boxes that nobody has judged."""
+        counts = dict.fromkeys(map(str, Error), 0)
+        counts |= {
+            kind: len(scores) - bisect_right(scores, threshold) for kind, scores in self.mistakes.items()
         }
+        for score, (loose, confused) in zip(self.objects, self.near_misses, strict=True):
+            counts[Error.MISSED] += max(score, loose, confused) <= threshold
+            counts[Error.CONFUSED] += score <= threshold < confused
+        return counts
 
     def _precision(self, threshold: float) -> float | None:
         """Most mistakes are among the unjudged boxes. Unless those are few, only complete photos count."""
@@ -163,15 +179,24 @@ def _judge(
     rivals = (overlaps >= _IOU) & (same_object_ious(found, answered.confirmed, same_object) < 1)
     contradicted = (denied.any(1) | rivals.any(1) | parts.any(1)).tolist()
     judged = {name: Judged(answered.complete or name in answered.closed) for name in result}
-    scores = [0.0] * len(answered.confirmed)
-    for one, fits, wrong in zip(found, (overlaps * own).tolist(), contradicted, strict=True):
+    kinds, nearest = [Error.BACKGROUND.value] * len(found), [0] * len(found)
+    if found and answered.confirmed:
+        kinds, nearest, _ = (part.tolist() for part in kinds_of(overlaps, own.numpy()))
+    best: dict[tuple[int, str], float] = {}
+    for one, kind, place, wrong in zip(found, kinds, nearest, contradicted, strict=True):
         photo = judged[one.name]
-        if free := [i for i, overlap in enumerate(fits) if overlap >= _IOU and not scores[i]]:
-            scores[max(free, key=fits.__getitem__)] = one.score
+        if kind == HIT:
             insort(photo.hits, one.score)
+        elif wrong or photo.complete:
+            insort(photo.mistakes, one.score)
+            insort(result[one.name].mistakes.setdefault(kind, []), one.score)
         else:
-            insort(photo.mistakes if wrong or photo.complete else photo.unjudged, one.score)
-    for (name, _), score in zip(answered.confirmed, scores, strict=True):
+            insort(photo.unjudged, one.score)
+            continue
+        best.setdefault((place, kind), one.score)
+    for place, (name, _) in enumerate(answered.confirmed):
+        score, loose, confused = (best.get((place, kind), 0.0) for kind in (HIT, Error.LOOSE, Error.CONFUSED))
         result[name].objects.append(score)
+        result[name].near_misses.append((loose, confused))
     for name in {one.name for one in found}:
         result[name].photos.append(judged[name])

@@ -1,0 +1,26 @@
+"""Which step follows from which errors."""
+
+import pytest
+
+from vocal.evaluation.advice import advise
+
+
+@pytest.mark.parametrize(
+    ("errors", "examples", "gain", "cause", "step"),
+    [
+        ({"missed": 9, "background": 2}, 5, 0, "missed", "examples"),
+        ({"missed": 9, "background": 2}, 5, 8, "missed", "threshold"),
+        ({"missed": 9, "background": 2}, 200, 1, "missed", "train"),
+        ({"missed": 5, "background": 3, "both": 3}, 20, 0, "background", "noes"),
+        ({"background": 9}, 2, 0, "background", "examples"),
+        ({"confused": 9}, 20, 0, "confused", "examples"),
+        ({"loose": 9}, 200, 0, "loose", "train"),
+    ],
+)
+def test_the_commonest_error_and_the_examples_decide(errors, examples, gain, cause, step):
+    advice = advise(errors, 10, examples, gain)
+    assert (advice.cause, advice.step) == (cause, step) and advice.why and advice.how
+
+
+def test_a_class_with_next_to_no_error_gets_none():
+    assert advise({"missed": 1}, 50, 5) is advise({}, 0, 5) is None

@@ -1,0 +1,69 @@
+"""From a class's errors to their main cause and the next step."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from vocal.evaluation.matching import Error
+
+FEW_EXAMPLES, MANY_EXAMPLES = 10, 40  # a bank gains much from more of the first, and little past the second
+_GOOD_F1, _WORTHWHILE_GAIN = 95.0, 3.0
+
+_CAUSES = {
+    Error.MISSED: "objects are missed",
+    Error.LOOSE: "boxes fit their object badly",
+    Error.DUPLICATE: "objects get a second box",
+    Error.CONFUSED: "it is confused with another class",
+    Error.BACKGROUND: "other things are taken for it",
+}
+
+
+class Step(StrEnum):
+    EXAMPLES = "examples"
+    NOES = "noes"
+    THRESHOLD = "threshold"
+    TRAIN = "train"
+
+
+@dataclass(frozen=True)
+class Advice:
+    cause: Error  # never `BOTH`, which counts as `BACKGROUND`
+    step: Step
+
+    @property
+    def why(self) -> str:
+        """A clause, such as "objects are missed"."""
+        return _CAUSES[self.cause]
+
+    @property
+    def how(self) -> str:
+        """A clause, such as "box more objects like the missed ones"."""
+        if self.step == Step.EXAMPLES:
+            return {
+                Error.MISSED: "box more objects like the missed ones",
+                Error.CONFUSED: "box more objects of both classes",
+            }.get(self.cause, "box more of its objects")
+        return {
+            Step.NOES: "say no to the look-alikes",
+            Step.THRESHOLD: "give it another threshold",
+            Step.TRAIN: "train a detector",
+        }[self.step]
+
+
+def advise(errors: Mapping[str, int], found: int, examples: int, threshold_gain: float = 0) -> Advice | None:
+    """None for a class that has next to no error.
+
+    `errors` are its counts by `Error` at the threshold, and `found` the objects that it finds there.
+    `examples` is how many boxes it learnt from. `threshold_gain` is the F1 that another threshold adds on
+    held-out photos, in percent.
+    """
+    counts = {kind: errors.get(kind, 0) for kind in _CAUSES}
+    counts[Error.BACKGROUND] += errors.get(Error.BOTH, 0)
+    if 200 * found >= _GOOD_F1 * (2 * found + sum(counts.values())):
+        return None
+    cause = max(counts, key=counts.__getitem__)
+    if threshold_gain >= _WORTHWHILE_GAIN:
+        return Advice(cause, Step.THRESHOLD)
+    if cause in (Error.BACKGROUND, Error.DUPLICATE) and examples >= FEW_EXAMPLES:
+        return Advice(cause, Step.NOES)
+    return Advice(cause, Step.TRAIN if examples >= MANY_EXAMPLES else Step.EXAMPLES)
