@@ -54,12 +54,13 @@ class Crops:
             odds += [weight / total for weight in weights]
         self._odds = list(accumulate(odds))
 
-    def batch(self, size: int, seed: int) -> Batch:
+    def batch(self, size: int, seed: int, anywhere: float = _ANYWHERE) -> Batch:
+        """A share `anywhere` of the crops is not placed on an object."""
         rng, drawn = random.Random(seed), []
         for _ in range(size):
             photo, row = rng.choices(self._objects, cum_weights=self._odds)[0]
             zoom = rng.uniform(-_FAR_ZOOM, -_ZOOM) if rng.random() < _FAR else rng.uniform(-_ZOOM, _ZOOM)
-            photo, anchor = (rng.choice(self._photos), None) if rng.random() < _ANYWHERE else (photo, row)
+            photo, anchor = (rng.choice(self._photos), None) if rng.random() < anywhere else (photo, row)
             drawn.append(
                 self._cut(photo, anchor, [zoom + rng.uniform(-_STRETCH, _STRETCH) for _ in "xy"], rng)
             )
