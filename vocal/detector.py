@@ -21,6 +21,7 @@ from vocal.detectors.model import Model, SearchPlan
 from vocal.detectors.predictor import Predictor
 from vocal.detectors.presumed import fitted_with_checked_negatives
 from vocal.detectors.questions import FLOOR, answers_in, best_questions
+from vocal.detectors.thresholds import Threshold, by_class, checked
 from vocal.detectors.tiles import windows
 from vocal.detectors.trained import file as trained_file
 from vocal.detectors.trained.file import TrainedDetector
@@ -159,12 +160,27 @@ class Detector:
 
     @property
     def threshold(self) -> float:
-        """The one that holds where a call gives none. It can be set, and is saved with the bank."""
+        """For the classes without their own, where a call gives none. It can be set, and is saved."""
         return self._predictor.model.info.threshold if self._threshold is None else self._threshold
 
     @threshold.setter
     def threshold(self, threshold: float) -> None:
-        self._threshold: float | None = self._checked(threshold)
+        self._threshold: float | None = self.threshold if threshold is None else checked(threshold)
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """Each class's. Set it to a dict of the classes that are to have their own; that is saved too."""
+        return dict.fromkeys(self.names, self.threshold) | self._thresholds
+
+    @thresholds.setter
+    def thresholds(self, thresholds: Mapping[str, float]) -> None:
+        self._thresholds: dict[str, float] = by_class(thresholds, self.names)
+
+    def thresholds_for(self, threshold: Threshold) -> dict[str, float]:
+        """Each class's in a call with this `threshold`: a number for all, or a dict for some."""
+        if threshold is None or isinstance(threshold, Mapping):
+            return self.thresholds | by_class(threshold or {}, self.names)
+        return dict.fromkeys(self.names, checked(threshold))
 
     @property
     def tiles(self) -> int:
@@ -206,17 +222,17 @@ class Detector:
         It replaces an earlier bank, a trained detector also one of its kind, and neither any other file.
         """
         require_replaceable(Path(path), *([trained_file.KIND] if self._trained else []), KIND)
-        replace(self._bank, threshold=self.threshold).save(Path(path))
+        self._stored().save(Path(path))
 
     def detect(
         self,
         photo: PhotoSource,
-        threshold: float | None = None,
+        threshold: Threshold = None,
         *,
         all_labels: bool = False,
         masks: bool | FilePath = False,
     ) -> Detections:
-        """The boxes that score above `threshold`, best first.
+        """The boxes that score above `threshold`, which is a number or a dict by class, best first.
 
         `photo` is a path, a file's bytes, a PIL image, or an RGB array (H, W, 3). An object gets its best
         label alone, unless `all_labels` is set or the detector is on DETR or `centernet2`. `masks` gives
@@ -232,7 +248,7 @@ class Detector:
     def detect_many(
         self,
         photos: Photos,
-        threshold: float | None = None,
+        threshold: Threshold = None,
         *,
         all_labels: bool = False,
         masks: bool | FilePath = False,
@@ -242,8 +258,8 @@ class Detector:
 
         Turn `cache` off for pictures that will not come again, such as a video's frames.
         """
-        predictor, threshold = self._predictor, self._checked(threshold)
-        for photo, found in predictor(map(Photo.of, photos_in(photos)), threshold, all_labels, cache):
+        predictor, least = self._predictor, self.thresholds_for(threshold)
+        for photo, found in _above(predictor, map(Photo.of, photos_in(photos)), least, all_labels, cache):
             if masks:
                 with self._runtime.exclusive():
                     pairs = zip(
@@ -255,13 +271,13 @@ class Detector:
             yield Detections(found, predictor.bank.names, photo)
 
     def track(
-        self, video: FilePath, threshold: float | None = None, *, every: int = 1
+        self, video: FilePath, threshold: Threshold = None, *, every: int = 1
     ) -> Iterator[FrameDetections]:
         """The detections in every `every`th frame of a video file, each with the `track_id` of its object.
 
         A damaged video gives the frames that can be read, and then raises.
         """
-        threshold = self._checked(threshold)
+        least = self.thresholds_for(threshold)
         if not isinstance(every, int) or every < 1:
             raise VocalError(f"every cannot be {every!r}; it accepts a whole number from 1 up")
         with Video(Path(video)) as file:
@@ -273,9 +289,10 @@ class Detector:
                     yield Photo.of(frame.picture)
 
             pairs = (
-                (frames.popleft(), found) for _, found in self._predictor(photos(), threshold, cache=False)
+                (frames.popleft(), found)
+                for _, found in _above(self._predictor, photos(), least, cache=False)
             )
-            for tracked in Tracks(file.rate / every, threshold).follow(pairs):
+            for tracked in Tracks(file.rate / every, min(least.values())).follow(pairs):
                 rows = zip(tracked.detections, tracked.ids, strict=True)
                 result = FrameDetections(
                     (TrackedDetection(one.name, one.score, one.box, track) for one, track in rows),
@@ -334,6 +351,7 @@ class Detector:
             self._device,
         )
         other._model, other._threshold = self._model, self._threshold
+        other._thresholds = {kept[name]: own for name, own in self._thresholds.items() if name in kept}
         other._fit(other._given.plus(classes, None, cast(Pictures, negatives), None, unlabelled), on_photo)
         return other
 
@@ -347,13 +365,16 @@ class Detector:
         )
         return best_questions(candidates, given, count)
 
-    def estimate(self, threshold: float | None = None) -> Estimate:
+    def estimate(self, threshold: Threshold = None) -> Estimate:
         """Each class's `precision` and `recall` in percent, on held-out boxed examples and negatives.
 
         `objects` is how many examples were tested. A figure is None if there are too few answers to tell.
         A loaded bank's examples cannot be tested, which a `reason` says.
         """
-        return self.estimates([self._checked(threshold)])[0]
+        least = self.thresholds_for(threshold)
+        distinct = list(set(least.values()))
+        estimates = dict(zip(distinct, self.estimates(distinct), strict=True))
+        return {name: estimates[least[name]][name] for name in estimates[distinct[0]]}
 
     def estimates(self, thresholds: Iterable[float]) -> list[Estimate]:
         """`estimate` at each of several thresholds, for the price of one."""
@@ -395,8 +416,12 @@ class Detector:
         return traceable(size), size
 
     def __getstate__(self) -> dict[str, Any]:
-        base = replace(self._bank, threshold=self.threshold)
-        return {"base": base, "checkpoint": self._checkpoint, "model": self._name, "device": self._device}
+        return {
+            "base": self._stored(),
+            "checkpoint": self._checkpoint,
+            "model": self._name,
+            "device": self._device,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set_up(**state)
@@ -417,7 +442,7 @@ class Detector:
             )
         self._checkpoint = Path(checkpoint).absolute() if checkpoint else None
         self._given = given_in(base) if isinstance(base, Bank) else Given()
-        self._threshold = base.threshold if base else None
+        self._threshold, self._thresholds = (base.threshold, base.thresholds) if base else (None, {})
         if base:
             self._bank = base
 
@@ -458,13 +483,24 @@ class Detector:
         self._predictor = predictor = self._fitted(given, on_photo)
         self._given, self._bank = given, predictor.bank
 
-    def _checked(self, threshold: float | None) -> float:
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise VocalError(f"the threshold cannot be {threshold}; it accepts a number from 0 to 1")
-        return self.threshold if threshold is None else threshold
+    def _stored(self) -> Bank | TrainedDetector:
+        return replace(self._bank, threshold=self.threshold, thresholds=self._thresholds)
 
     def _sam(self, masks: bool | FilePath) -> Sam:
         return shared_sam(str(masks) if isinstance(masks, str | PathLike) else SAM, self._runtime)
+
+
+def _above(
+    predictor: Predictor,
+    photos: Iterable[Photo],
+    least: Mapping[str, float],
+    all_labels: bool = False,
+    cache: bool = True,
+) -> Iterator[tuple[Photo, list[Detection]]]:
+    """After suppression, so that one class's threshold changes no other class's boxes."""
+    floor = min(least.values())
+    for photo, found in predictor(photos, floor, all_labels, cache):
+        yield photo, [one for one in found if least[one.name] == floor or one.score > least[one.name]]
 
 
 def draw(photo: PhotoSource, detections: Iterable[Detection]) -> Image.Image:

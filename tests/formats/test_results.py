@@ -41,6 +41,16 @@ def detector(owl_checkpoint):
     return partial(vocal.Detector, checkpoint=owl_checkpoint)
 
 
+def test_a_slice_and_a_filter_keep_the_photo_and_the_classes():
+    found = found_in(PHOTO)
+    for part in (found[:1], found.filter(threshold={"cup": 0.6}), found.filter("cup", where=PLAIN[0].__eq__)):
+        assert (part, part.size, part.counts()) == (PLAIN[:1], PHOTO.size, {"mug": 0, "cup": 1})
+        assert part._repr_jpeg_()
+    assert (found.filter(["mug"]), found.filter(threshold=0.8), found[1]) == ([], [], PLAIN[1])
+    with pytest.raises(vocal.VocalError, match="no class 'cups'"):
+        found.filter("cups")
+
+
 def test_a_result_does_all_that_a_plain_list_did():
     found, holder = found_in(PHOTO), dataclasses.make_dataclass("Holder", ["found"])
     assert (found, found[:1], found + found, repr(found)) == (PLAIN, PLAIN[:1], PLAIN * 2, repr(PLAIN))

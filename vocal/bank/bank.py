@@ -114,6 +114,7 @@ class Bank:
     settings: dict[str, Any] = field(default_factory=dict)  # all else that decides the detector's scores
     rescorer: dict[str, Tensor] = field(default_factory=dict)  # the weights that score its candidates
     threshold: float | None = None  # None leaves it to the detector
+    thresholds: dict[str, float] = field(default_factory=dict)  # of the classes that have their own
     support: SupportSet | None = None  # what it was fitted on, unless that was the pipeline's work
     overlaps: Overlaps = field(default_factory=list)
     name_rules: NameRules = field(default_factory=NameRules)
@@ -153,6 +154,7 @@ class Bank:
                 (places[a], places[b], may) for a, b, may in self.overlaps if a in places and b in places
             ],
             name_rules=NameRules(),
+            thresholds={},
         )
 
     def require_encoder(self, encoder: str) -> None:

@@ -3,10 +3,10 @@
 import io
 import weakref
 from collections import Counter, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, SupportsIndex, cast, overload
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from vocal.formats.detections import Detection, TrackedDetection
 from vocal.formats.drawing import with_detections
 from vocal.formats.lazy_photo import Photo
 from vocal.formats.photos import as_photo
-from vocal.support.errors import VocalError
+from vocal.support.errors import VocalError, abridge
 from vocal.support.extras import extra
 
 _PREVIEW_SIDE = 960
@@ -29,7 +29,7 @@ class Detections(list[Detection]):
     """A list of one photo's `Detection`s, best first. A notebook shows it as a picture.
 
     `names` are all the detector's classes, `size` is the upright photo's (width, height), and `path` its file
-    if it came from one. A slice or a sum is a plain list.
+    if it came from one. A slice or a `filter` of it is one too.
     """
 
     def __init__(
@@ -46,6 +46,38 @@ class Detections(list[Detection]):
         if photo and not self.path:
             _previews.append(preview := _jpeg(photo.image))
             self._preview = weakref.ref(preview)
+
+    @overload
+    def __getitem__(self, place: SupportsIndex) -> Detection: ...
+    @overload
+    def __getitem__(self, place: slice) -> Self: ...
+    def __getitem__(self, place: SupportsIndex | slice) -> Detection | Self:
+        if isinstance(place, slice):
+            return self._with(super().__getitem__(place))
+        return super().__getitem__(place)
+
+    def filter(
+        self,
+        names: str | Iterable[str] | None = None,
+        threshold: float | Mapping[str, float] = 0.0,
+        where: Callable[[Detection], object] | None = None,
+    ) -> Self:
+        """Those of the classes `names` that score above `threshold`, and for which `where` is true."""
+        known = list(self.counts())
+        kept = set(known if names is None else [names] if isinstance(names, str) else names)
+        least = threshold if isinstance(threshold, Mapping) else dict.fromkeys(known, threshold)
+        if self.names and (unknown := sorted({*kept, *least} - {*known})):
+            raise VocalError(f"the detector has no class {unknown[0]!r}; it has {abridge(known, 20)}")
+        return self._with(
+            one
+            for one in self
+            if one.name in kept and one.score > least.get(one.name, 0) and (not where or where(one))
+        )
+
+    def _with(self, found: Iterable[Detection]) -> Self:
+        other = type(self)(found)
+        vars(other).update(vars(self))
+        return other
 
     def counts(self) -> dict[str, int]:
         """By class, with zeros."""

@@ -26,6 +26,7 @@ class TrainedDetector:
     usual_photo: tuple[int, int]  # (width, height)
     threshold: float | None
     overlaps: Overlaps = field(default_factory=list)
+    thresholds: dict[str, float] = field(default_factory=dict)  # of the classes that have their own
     views: list[tuple[float, bool]] = field(default_factory=lambda: [(1.0, False)])  # zoom; mirrored
     doubts: list[str] = field(default_factory=list)
     summary: str = ""  # how good it was found to be
