@@ -25,6 +25,7 @@ from vocal.formats.answered import (
     same_object_ious,
     share_within,
 )
+from vocal.formats.datasets.near_identical import dealt, groups_of
 from vocal.formats.detections import Detection
 from vocal.formats.given import Given
 from vocal.formats.lazy_photo import Photo, identity_of
@@ -118,16 +119,20 @@ def trials(
 ) -> dict[str, Trial]:
     """Cross-validation by photo, since the objects of one photo are too alike to test each other.
 
+    So are near-identical photos, which share a fold.
+
     `learned` are the file names of photos that no fit can leave out. They are not tested.
     """
     result, answers = {entry.name: Trial() for entry in given.classes}, answers_in(given)
     source = {identity_of(one.photo): one for one in pictures_in(given)}
     stored = any(isinstance(one, EncodedExample) for one in pictures_in(given))
     photos = [photo for photo in answers if getattr(photo, "name", None) not in learned]
+    files = [photo for photo in photos if isinstance(photo, Path)]
+    groups: list[list[Any]] = groups_of(files, len(photos) // _FOLDS, warns=False)
+    groups += [[photo] for photo in photos if not isinstance(photo, Path)]
     # Photos with the same classes go to different folds.
-    photos.sort(key=lambda photo: sorted({name for name, _ in answers[photo].confirmed}))
-    for fold in range(min(_FOLDS, len(photos)) if len(photos) > 1 else 0):
-        held = photos[fold::_FOLDS]
+    groups.sort(key=lambda group: sorted({name for one in group for name, _ in answers[one].confirmed}))
+    for held in dealt(groups, _FOLDS) if len(groups) > 1 else ():
         # A loaded bank knows its photos by their pixels alone.
         keys = [Photo.of(source[photo].photo, source[photo].labelled_size).key for photo in held if stored]
         rest = _without(given, {*held, *keys})
