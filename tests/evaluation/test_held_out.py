@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from scipy.stats import binomtest
 
 from vocal.evaluation.held_out import Trial, _judge
 from vocal.formats.answered import Answered
@@ -28,7 +29,8 @@ def rated(photos, threshold=0.25):
 
 def test_boxes_that_nobody_has_judged_leave_no_figure_but_complete_photos_give_one():
     partial = [(HITS + STRAYS, Answered(OBJECTS))] * 20
-    assert rated(partial) == {"objects": 80, "recall": 100, "precision": None, "errors": NO_ERRORS}
+    unknown = {"precision": None, "precision_interval": None}
+    assert rated(partial) == {"objects": 80, "recall": 100, "errors": NO_ERRORS} | unknown
     assert rated(partial, threshold=0.6)["precision"] == 100  # above all that are unjudged
     for marked in (Answered(OBJECTS, complete=True), Answered(OBJECTS, closed={"cat"})):
         assert rated([*partial, (HITS + STRAYS, marked)])["precision"] is None
@@ -48,6 +50,15 @@ def test_photos_that_disagree_count_as_few_however_many_boxes_they_have():
     good, bad = (HITS, Answered(OBJECTS, complete=True)), (STRAYS, Answered(complete=True))
     assert rated([good, bad] * 8)["precision"] is None
     assert rated([good, bad] * 45)["precision"] == 50
+
+
+def test_few_photos_give_wilsons_interval_for_as_many_boxes():
+    figures = rated([(HITS + STRAYS, Answered(OBJECTS, complete=True))] * 4)
+    low, high = binomtest(2, 4).proportion_ci(method="wilson")
+    assert figures["precision"] is None
+    assert figures["precision_interval"] == pytest.approx(
+        {"low": 100 * low, "likeliest": 50, "high": 100 * high}, abs=0.01
+    )
 
 
 def test_nine_figures_in_ten_are_within_15_points_of_the_truth():

@@ -70,11 +70,12 @@ class Trial:
     def at(self, threshold: float) -> dict[str, Any]:
         """In percent. None, and no `errors`, where there are too few answers to tell."""
         enough, found = len(self.objects) >= FEWEST_OBJECTS, sum(score > threshold for score in self.objects)
+        interval, certain = self._precision(threshold) if enough else (None, False)
         return {
             "objects": len(self.objects),
             "recall": 100 * found / len(self.objects) if enough else None,
-            "precision": self._precision(threshold) if enough else None,
-        } | ({"errors": self._errors(threshold)} if enough else {})
+            "precision": interval["likeliest"] if interval and certain else None,
+        } | ({"errors": self._errors(threshold), "precision_interval": interval} if enough else {})
 
     def _errors(self, threshold: float) -> dict[str, int]:
         """Counts by `Error`, without the boxes that nobody has judged."""
@@ -87,31 +88,33 @@ class Trial:
             counts[Error.CONFUSED] += score <= threshold < confused
         return counts
 
-    def _precision(self, threshold: float) -> float | None:
+    def _precision(self, threshold: float) -> tuple[dict[str, float] | None, bool]:
         """Most mistakes are among the unjudged boxes. Unless those are few, only complete photos count."""
         counts = [photo.counts(threshold) for photo in self.photos]
         if sum(unjudged for _, unjudged, _ in counts) > _MOST_UNJUDGED * sum(boxes for *_, boxes in counts):
             counts = [one for one, photo in zip(counts, self.photos, strict=True) if photo.complete]
-        return _share_if_certain([(hits, boxes) for hits, _, boxes in counts if boxes])
+        photos = [(hits, boxes) for hits, _, boxes in counts if boxes]
+        return _share_of(photos) if photos else (None, False)
 
 
-def _share_if_certain(photos: list[tuple[int, int]]) -> float | None:
-    """In percent, from each photo's hits and boxes.
+def _share_of(photos: list[tuple[int, int]]) -> tuple[dict[str, float], bool]:
+    """Its 95% interval in percent, from each photo's hits and boxes, and whether that is narrow enough.
 
     The interval is Wilson's. One photo's boxes tend to be right or wrong together, so they count as fewer the
     more the photos differ (Kish's effective sample size, from the jackknife's variance, which a single
-    crowded photo does not fool).
+    crowded photo does not fool). Where the photos are too few to tell that, each counts as one box.
     """
-    if len(photos) < _FEWEST_PHOTOS:
-        return None
-    total = sum(boxes for _, boxes in photos)
+    total, size = sum(boxes for _, boxes in photos), float(len(photos))
     share = sum(hits for hits, _ in photos) / total
-    variance = sum(((hits - share * boxes) / (total - boxes)) ** 2 for hits, boxes in photos)
-    variance *= (len(photos) - 1) / len(photos)
-    size = min(total, share * (1 - share) / variance) if variance else total
+    if enough := len(photos) >= _FEWEST_PHOTOS:
+        variance = sum(((hits - share * boxes) / (total - boxes)) ** 2 for hits, boxes in photos)
+        variance *= (len(photos) - 1) / len(photos)
+        size = min(total, share * (1 - share) / variance) if variance else total
     pull = _Z**2 / size
-    reach = abs(0.5 - share) * pull + math.sqrt(pull * (share * (1 - share) + pull / 4))
-    return 100 * share if reach / (1 + pull) <= _MARGIN else None
+    reach = math.sqrt(pull * (share * (1 - share) + pull / 4))
+    low, high = ((share + pull / 2 + side) / (1 + pull) for side in (-reach, reach))
+    interval = {"low": 100 * low, "likeliest": 100 * share, "high": 100 * high}
+    return interval, enough and max(share - low, high - share) <= _MARGIN
 
 
 def trials(
