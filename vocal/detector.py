@@ -26,6 +26,7 @@ from vocal.detectors.tiles import windows
 from vocal.detectors.trained import file as trained_file
 from vocal.detectors.trained.file import TrainedDetector
 from vocal.detectors.trained.model import refuse_to_learn
+from vocal.detectors.trained.yolo_layout import in_yolo_layout
 from vocal.encoders.sam import SAM, Sam, shared_sam
 from vocal.evaluation.held_out import FEWEST_OBJECTS, DetectMany, Trial, trials
 from vocal.formats.detections import Detection, MaskedDetection, TrackedDetection
@@ -34,6 +35,7 @@ from vocal.formats.examples import Pictures
 from vocal.formats.given import FilePath, Given, Photos
 from vocal.formats.lazy_photo import Photo, identity_of
 from vocal.formats.masks import encoded
+from vocal.formats.onnx_file import BOXES, YOLO
 from vocal.formats.photos import as_photo, photos_in, require_one_page
 from vocal.formats.results import Detections, FrameDetections
 from vocal.formats.video import VIDEO_SUFFIXES, Frame, Video
@@ -71,8 +73,9 @@ class Detector:
     `unlabelled` is a folder or a list of photos like those to search. Classes without examples learn from
     them what they look like there.
 
-    `bank` is a file from `save` or `vocal train`, in place of the classes. `model` names the OWL-ViT or OWLv2
-    that finds the boxes, or DETR. `checkpoint` is a trained `frozen` or `centernet2` detector to use instead.
+    `bank` is a file from `save`, `vocal train` or `vocal export`, in place of the classes. `model` names the
+    OWL-ViT or OWLv2 that finds the boxes, or DETR. `checkpoint` is a trained `frozen` or `centernet2`
+    detector to use instead.
     `device` is "cpu", "cuda", "cuda:N" or "mps"; the default is a GPU if there is one.
 
     A pickle holds the bank and the names of the networks, which load where it is used.
@@ -130,6 +133,11 @@ class Detector:
     def summary(self) -> str:
         """What training found of a trained detector's accuracy and speed. It is empty for a bank."""
         return self._trained.summary if self._trained else ""
+
+    @property
+    def has_bank(self) -> bool:
+        """Whether it needs the large models. A `small` or `nano` detector and an export do not."""
+        return bool(self._base or not self._trained)
 
     @property
     def unchecked(self) -> str | None:
@@ -402,15 +410,19 @@ class Detector:
             for threshold in thresholds
         ]
 
-    def as_module(self, size: tuple[int, int] | None = None) -> tuple[torch.nn.Module, tuple[int, int]]:
+    def as_module(
+        self, size: tuple[int, int] | None = None, layout: str = BOXES
+    ) -> tuple[torch.nn.Module, tuple[int, int]]:
         """All of `detect` as a module that `torch.export` can trace, and the photo's size that it is for.
 
         That is `size` as (width, height), or else the size of the examples' photos.
         """
         if not (traceable := self._predictor.head.traceable):
             raise VocalError("it is not for OWL-ViT; build it again with the default model")
-        size = size or self._bank.usual_photo or (1280, 960)
-        if len(windows(*size)) > 1 and (self._base or not self._trained):
+        is_given, size = bool(size), size or self._bank.usual_photo or (1280, 960)
+        if layout == YOLO:
+            return in_yolo_layout(None if self.has_bank else traceable(size), size, is_given)
+        if len(windows(*size)) > 1 and self.has_bank:
             sides = f"{size[0]} x {size[1]}"
             warn(f"a photo of {sides} is searched whole, where the library also searches its parts")
         return traceable(size), size

@@ -17,15 +17,29 @@ def export(
     size: Annotated[
         str | None, typer.Option(metavar="WxH", help="Of the usual photo, if not that of the examples.")
     ] = None,
+    layout: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="boxes: from a photo to its boxes. yolo: a fixed input, for more runtimes."
+        ),
+    ] = "boxes",
+    int8: Annotated[
+        Path | None,
+        typer.Option(metavar="PHOTOS", help="Quantise, calibrated on these photos or this labelled dataset."),
+    ] = None,
     checkpoint: Checkpoint = None,
 ) -> None:
-    """Save a bank and its networks as one ONNX model, from pixels to boxes, scores and labels."""
+    """Save a detector as one ONNX model, with its names and thresholds in a JSON file beside it."""
     usual = None if size is None else _size_in(size)
+    from vocal.formats.onnx_file import facts_file
     from vocal.jobs.onnx_model import export_onnx
 
-    with keeping_earlier(out, "export"):
-        width, height = export_onnx(bank, checkpoint, out, usual)
-        print(f"{out}: {out.stat().st_size / 10**6:,.0f} MB, for photos of about {width} x {height}")
+    with keeping_earlier(out, "export"), keeping_earlier(facts_file(out), "export"):
+        made = export_onnx(bank, checkpoint, out, usual, layout, int8)
+        photos = "{} x {}".format(*made.size) if made.size else "any size"
+        print(f"{out}: {out.stat().st_size / 10**6:,.1f} MB, for photos of {photos}")
+        if made.loss:
+            print(made.loss)
 
 
 def _size_in(text: str) -> tuple[int, int]:

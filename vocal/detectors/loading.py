@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import cast
 
 from vocal.bank.bank import KIND, VERSION, Bank
+from vocal.detectors.exported import ExportedDetector, ExportedModel
 from vocal.detectors.frozen.base import FrozenKind
 from vocal.detectors.kinds import folders, frozen_folder, kind_in
 from vocal.detectors.model import Model
@@ -15,6 +16,7 @@ from vocal.detectors.trained.model import TrainedModel
 from vocal.encoders.identity import identity_of, same_space
 from vocal.params import DETR, EncoderParams, RegionParams
 from vocal.support.errors import VocalError
+from vocal.support.file_kinds import ONNX, foreign_kind
 from vocal.support.loading import LOADING
 from vocal.support.pretrained import model_key
 from vocal.support.runtime import Runtime
@@ -23,14 +25,18 @@ from vocal.support.tensor_files import kind_of, load_tensors, stated_kind
 
 def load_classes(path: Path) -> Bank | file.TrainedDetector:
     """Whichever a `--bank` is."""
-    if stated_kind(path) == file.KIND:
+    if (kind := stated_kind(path)) == file.KIND:
         return file.TrainedDetector.load(path)
+    if not kind and foreign_kind(path) == ONNX:
+        return ExportedDetector.load(path)
     content = load_tensors(path, KIND, VERSION)
     return file.TrainedDetector.of_student(content) if content.get("student") else Bank.unpacked(content)
 
 
 def trained_predictor(trained: file.TrainedDetector, banks: Model | None, runtime: Runtime) -> Predictor:
     """`banks` is the model of the bank that it holds, if it has one."""
+    if isinstance(trained, ExportedDetector):
+        return Predictor(ExportedModel(trained, runtime), trained, split_long=False)
     with runtime.exclusive():
         model = TrainedModel(trained, runtime)
     if banks:

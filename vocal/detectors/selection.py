@@ -30,7 +30,7 @@ def select(
     scores = instances.scores[rows, classes]
     if not head.nesting:
         return rows, classes, scores
-    scores = _without_nested(boxes[rows], scores, classes, head.nesting, head.overlaps)
+    scores = _lowered(boxes[rows], scores, classes, head.nesting, head.overlaps)
     order = scores.argsort(descending=True, stable=True)[: min(limit, int((scores > floor).sum()))]
     return rows[order], classes[order], scores[order]
 
@@ -44,7 +44,7 @@ def traceable_select(boxes: Tensor, scores: Tensor, labels: Tensor, head: Head) 
     rows = rows[_distinct(boxes[rows], scores[rows], labels[rows], head)]
     if not head.nesting:
         return rows, scores[rows]
-    lowered = _without_nested(boxes[rows], scores[rows], labels[rows], head.nesting, head.overlaps)
+    lowered = _lowered(boxes[rows], scores[rows], labels[rows], head.nesting, head.overlaps)
     lowered, order = lowered.sort(descending=True)
     return rows[order], lowered
 
@@ -54,7 +54,7 @@ def objects_of(boxes: Tensor, scores: Tensor, head: Head) -> tuple[Tensor, Tenso
     rows = nms(boxes, scores, head.nms_iou)
     if not head.nesting:
         return rows, scores[rows]
-    return rows, _without_nested(boxes[rows], scores[rows], torch.zeros_like(rows), head.nesting, None)
+    return rows, _lowered(boxes[rows], scores[rows], torch.zeros_like(rows), head.nesting, None)
 
 
 def _distinct(boxes: Tensor, scores: Tensor, classes: Tensor, head: Head) -> Tensor:
@@ -68,25 +68,17 @@ def _distinct(boxes: Tensor, scores: Tensor, classes: Tensor, head: Head) -> Ten
     return torch.nonzero(~torch.cat(repeated))[:, 0]
 
 
-def _without_nested(
+def _lowered(
     boxes: Tensor, scores: Tensor, classes: Tensor, nesting: Nesting, overlaps: Tensor | None
 ) -> Tensor:
     """The lowered scores (N,). Only a better box lowers one, so a threshold changes no score above it."""
-    areas = box_area(boxes).clamp(min=1e-12)
 
     def lowered(rows: Tensor | slice, others: Tensor | slice) -> Tensor:
-        shared, ours, theirs = intersections(boxes[rows], boxes[others]), areas[rows, None], areas[others]
-        inside, around = shared > nesting.share * ours, shared > nesting.share * theirs
-        inner = torch.where(ours < nesting.small * theirs, nesting.inner_if_small, nesting.inner)
-        factors = inner.where(inside, torch.where(around, nesting.outer, 1.0))
-        factors = factors.where(classes[others] == classes[rows, None], 1.0)
-        if overlaps is not None:
-            smaller = ours.minimum(theirs)
-            nested = (shared > NESTED * smaller) & (smaller > nesting.small * ours.maximum(theirs))
-            barred = nested & (overlaps[classes[rows]][:, classes[others]] < 0)
-            factors = factors.where(~barred, nesting.exclusive)
-        factors = factors.where(scores[others] > scores[rows, None], 1.0)
-        return scores[rows] * pad(factors, (0, 1), value=1.0).amin(1)
+        same = classes[others] == classes[rows, None]
+        barred = None if overlaps is None else overlaps[classes[rows]][:, classes[others]] < 0
+        return scores[rows] * nesting_factors(
+            boxes[rows], scores[rows], boxes[others], scores[others], same, barred, nesting
+        )
 
     if _at_once(boxes):
         return lowered(slice(None), slice(None))
@@ -97,6 +89,29 @@ def _without_nested(
         for rows in torch.nonzero(own)[:, 0].split(_MOST_AT_ONCE):
             result[rows] = lowered(rows, others)
     return result
+
+
+def nesting_factors(
+    boxes: Tensor,
+    scores: Tensor,
+    others: Tensor,
+    their_scores: Tensor,
+    same: Tensor,
+    barred: Tensor | None,
+    nesting: Nesting,
+) -> Tensor:
+    """What M other boxes multiply N scores by. (N, M): the pairs of one class, and of exclusive ones."""
+    ours, theirs = box_area(boxes).clamp(min=1e-12)[:, None], box_area(others).clamp(min=1e-12)[None]
+    shared = intersections(boxes, others)
+    inside, around = shared > nesting.share * ours, shared > nesting.share * theirs
+    inner = torch.where(ours < nesting.small * theirs, nesting.inner_if_small, nesting.inner)
+    factors = inner.where(inside, torch.where(around, nesting.outer, 1.0)).where(same, 1.0)
+    if barred is not None:
+        smaller = ours.minimum(theirs)
+        nested = (shared > NESTED * smaller) & (smaller > nesting.small * ours.maximum(theirs))
+        factors = torch.where(nested & barred, nesting.exclusive, factors)
+    factors = factors.where(their_scores[None] > scores[:, None], 1.0)
+    return 1 - pad(1 - factors, (0, 1)).amax(1)
 
 
 def _at_once(boxes: Tensor) -> bool:
@@ -133,7 +148,8 @@ def select_detections(
 def intersections(these: Tensor, those: Tensor) -> Tensor:
     """Boxes (N, 4) and (M, 4) -> the areas (N, M) that they share."""
     across, down = (
-        these[:, None, axis + 2].minimum(those[:, axis + 2]) - these[:, None, axis].maximum(those[:, axis])
+        these[:, axis + 2, None].minimum(those[None, :, axis + 2])
+        - these[:, axis, None].maximum(those[None, :, axis])
         for axis in (0, 1)
     )
     return across.clamp(min=0) * down.clamp(min=0)

@@ -6,13 +6,13 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
-WEIGHTS = "another program's weights"
+WEIGHTS, ONNX = "another program's weights", "an ONNX model"
 
 _STARTS = {
     rb"\Z": "an empty file",
     rb"version https://git-lfs": "a Git LFS pointer, which `git lfs pull` replaces",
     rb"(?i)\s*<(!doctype )?html": "a web page",
-    rb"\x08[\x01-\x7f][\x12\x1a\x22\x28\x32\x3a]": "an ONNX model, which ONNX Runtime runs",
+    rb"\x08[\x01-\x7f][\x12\x1a\x22\x28\x32\x3a]": ONNX,
     rb"(?s)\x80[\x02-\x05]|.{4}\0{4}\{": WEIGHTS,  # a pickle, and safetensors
     rb"\xff\xd8\xff|\x89PNG": "a picture",
     rb"[^\0-\x08\x0e-\x1f]+\Z": "a text file",

@@ -14,6 +14,7 @@ from torch.nn.functional import avg_pool2d
 from torch.nn.utils.rnn import pad_sequence
 from torchvision.ops import box_area
 
+from vocal.detectors.trained.windows import MOST_WHOLE
 from vocal.training.labels import Boxes, Labelled, Role, objects_by_class
 
 _ZOOM, _FAR_ZOOM, _STRETCH = 0.5, 0.85, 0.15  # the most, as logarithms
@@ -21,6 +22,7 @@ _FAR, _ANYWHERE, _BLURRED = 0.15, 0.45, 0.2  # shares of the crops
 _COLOUR, _TINT = 0.35, 0.08
 _RARE_CLASSES, _SURE = 0.7, 4  # powers, in an object's odds of being drawn
 _VISIBLE, _BEYOND = 0.45, 0.15
+_LARGE_AT_ONCE = 4
 _GREY = (124, 116, 104)
 
 
@@ -56,6 +58,16 @@ class Crops:
 
     def batch(self, size: int, seed: int, anywhere: float = _ANYWHERE) -> Batch:
         """A share `anywhere` of the crops is not placed on an object."""
+        if self._side > MOST_WHOLE and len(self._photos) > _LARGE_AT_ONCE:
+            # Decoding such a photo takes longer than learning from a crop, so a few serve several steps.
+            rng = random.Random(seed // _LARGE_AT_ONCE)
+            some = [
+                photo for photo, _ in rng.choices(self._objects, cum_weights=self._odds, k=_LARGE_AT_ONCE - 1)
+            ]
+            some = list(dict.fromkeys([*some, rng.choice(self._photos)]))
+            return Crops(some, self._classes, self._side, self._crop, self._mirrors).batch(
+                size, seed, anywhere
+            )
         rng, drawn = random.Random(seed), []
         for _ in range(size):
             photo, row = rng.choices(self._objects, cum_weights=self._odds)[0]

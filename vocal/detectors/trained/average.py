@@ -13,7 +13,8 @@ from vocal.detectors.model import Head, Instances
 from vocal.detectors.predictor import Extracted, Found, Predictor
 from vocal.detectors.selection import select
 from vocal.detectors.trained.file import TrainedDetector
-from vocal.detectors.trained.model import TrainedModel, head_of, traceably_selected
+from vocal.detectors.trained.graph import head_of, traceably_selected
+from vocal.detectors.trained.model import TrainedModel
 from vocal.formats.lazy_photo import Photo
 
 FLOOR, MOST_BOXES = 0.002, 2000  # of a member
