@@ -120,6 +120,11 @@ class Detector:
         """A bank's classes, whichever networks it is for."""
         return load_classes(Path(bank)).names
 
+    @staticmethod
+    def thresholds_in(bank: FilePath) -> dict[str, float]:
+        """Those of its classes that have their own."""
+        return dict(load_classes(Path(bank)).thresholds)
+
     @property
     def names(self) -> list[str]:
         return list(self._bank.names)

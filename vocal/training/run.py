@@ -35,7 +35,7 @@ from vocal.training.prototypes import start_prototypes
 from vocal.training.scale import side_for
 from vocal.training.sources import Source
 from vocal.training.teacher import Teacher
-from vocal.training.validation import Validation, as_found, averages
+from vocal.training.validation import Accuracy, Validation, as_found, averages
 
 _LABELLING_SHARE, _TRAINING_SHARE = 0.45, 0.9  # of `minutes`, by which each must have ended
 _AGREEMENT_SHARE = 0.08  # of the unlabelled photos, held out if no labelled ones are
@@ -47,6 +47,7 @@ FitBank = Callable[[Sequence[Source]], Detector]
 class Result:
     detector: Detector
     shown: list[Labelled]  # photos that it did not train on, if there are any
+    accuracy: tuple[Accuracy, Accuracy] | None = None  # its own and the bank's, on held-out labelled photos
 
 
 class Run:
@@ -59,6 +60,7 @@ class Run:
         self._seconds = math.inf if minutes is None else 60 * minutes
         self._runtime = Runtime(device=device_named(bench.options["device"]))
         self._checkpoints: list[Path] = []
+        self._accuracy: tuple[Accuracy, Accuracy] | None = None
 
     def __call__(self, fit_bank: FitBank, is_fitted: bool, keep: Callable[[Result], None]) -> Result:
         """`keep` stores the result, and only then are the checkpoints deleted."""
@@ -116,7 +118,7 @@ class Run:
             f"and {banks:,.0f} ms with the bank. The threshold is {trained.threshold}."
         )
         shown = list(validation.photos) or photos
-        return Result(self._bench.detector(replace(trained, summary="\n".join(lines))), shown)
+        return Result(self._bench.detector(replace(trained, summary="\n".join(lines))), shown, self._accuracy)
 
     def _by(self, share: float) -> float:
         return self._started + share * self._seconds
@@ -201,9 +203,8 @@ class Run:
                 "There are too few labelled photos to tell its accuracy.",
                 f"Agreement with the teacher, which is not accuracy, on {counts}: {agreed}",
             ]
-        lines = report.comparison(
-            self._plan.size, figures, validation.accuracy(banks, teacher.search.least_score)
-        )
+        self._accuracy = figures, validation.accuracy(banks, teacher.search.least_score)
+        lines = report.comparison(self._plan.size, *self._accuracy)
         last = (
             "Those photos seem to be boxed only in part, so both figures are too low."
             if partly
