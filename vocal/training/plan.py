@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 
 from vocal.detectors.trained.backbones import DINO, MOBILE
+from vocal.formats.datasets.near_identical import groups_of
 from vocal.support.errors import VocalError
 from vocal.support.runtime import Runtime
 from vocal.training.fit import steps_for
@@ -74,17 +75,24 @@ def plan_for(size: str, labels: Labels, unlabelled: list[Source], holds_out: boo
 
 
 def _held_out(photos: Sequence[Source]) -> list[Source]:
-    """None if they would be too few to tell, or would take too many of a class's boxes."""
+    """None if they would be too few to tell, or would take too many of a class's boxes.
+
+    Near-identical photos stay on one side.
+    """
     candidates = [one for one in photos if one.answers.complete] or [
         one for one in photos if one.answers.confirmed
     ]
     left = Counter(name for one in photos for name, _ in one.answers.confirmed)
     least, held = {name: max(_FEWEST_KEPT, count // 2) for name, count in left.items()}, list[Source]()
     most = min(MOST_HELD_OUT, round(_HELD_OUT * len(photos)))
-    for photo in random.Random(0).sample(candidates, len(candidates)):
-        own = Counter(name for name, _ in photo.answers.confirmed)
-        if len(held) < most and all(left[name] - count >= least[name] for name, count in own.items()):
-            held.append(photo)
+    at = {one.path: one for one in candidates}
+    alike = groups_of([one.path for one in photos], most) if most >= FEWEST_PHOTOS else []
+    groups = [[at[path] for path in group] for group in alike if at.keys() >= set(group)]
+    for group in random.Random(0).sample(groups, len(groups)):
+        own = Counter(name for photo in group for name, _ in photo.answers.confirmed)
+        fits = len(held) + len(group) / 2 <= most
+        if fits and all(left[name] - count >= least[name] for name, count in own.items()):
+            held += group
             left -= own
     enough = len(held) >= FEWEST_PHOTOS and sum(len(one.answers.confirmed) for one in held) >= FEWEST_OBJECTS
     return held if enough else []

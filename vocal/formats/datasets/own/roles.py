@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from vocal.classes import name_key
+from vocal.formats.datasets.near_identical import first_of, groups_of
 from vocal.formats.datasets.own.labels import Labels
 from vocal.formats.datasets.own.photo_index import PhotoIndex, stem_key
 from vocal.support.errors import abridge, warn
@@ -69,8 +70,8 @@ def assign_roles(
 ) -> list[tuple[bool, bool]]:
     """(trained on, scored) for each photo.
 
-    The dataset's own split counts, if it has one. Otherwise a seeded share is scored; or, `by_box` and with
-    few photos, every photo is both, and the boxes are split.
+    The dataset's own split counts, if it has one. Otherwise a seeded share is scored, with near-identical
+    photos on one side; or, `by_box` and with few photos, every photo is both, and the boxes are split.
     """
     partial = _partly_labelled(labels, root, warns=bool(scored_share))
     if roles := _own_split(photos, labels, root):
@@ -86,9 +87,15 @@ def assign_roles(
         return [(True, False)] * len(photos)
     if by_box and len(photos) < _FEWEST_TO_SPLIT:
         return [(True, photo not in partial) for photo in photos]
-    whole = [photo for photo in photos if photo not in partial]
-    order = sorted(whole, key=lambda photo: seed_for(seed, "scored", stem_key(photo.name)))
-    chosen = set(order[: min(len(photos) - 1, max(1, round(scored_share * len(photos))))])
+    wanted = min(len(photos) - 1, max(1, round(scored_share * len(photos))))
+    # A partly labelled photo is trained on, so its near-identical ones are the last to be scored.
+    groups = sorted(
+        groups_of(photos, wanted),
+        key=lambda group: (not partial.isdisjoint(group), seed_for(seed, "scored", stem_key(group[0].name))),
+    )
+    chosen = set(
+        first_of(([p for p in group if p not in partial] for group in groups), wanted, len(photos) - 1)
+    )
     return [(photo not in chosen, photo in chosen) for photo in photos]
 
 
