@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 
-def code_in(page, language="python"):
+def code_in(page, language="python", before=None):
     text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
+    text = text.partition(before)[0] if before else text
     return "\n".join(re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE))

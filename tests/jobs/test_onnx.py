@@ -22,7 +22,7 @@ from vocal.detectors import loading
 from vocal.detectors.fewshot.graph import LEAST_SCORE
 from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.formats.photos import open_photo
-from vocal.jobs import onnx_model
+from vocal.jobs import onnx_trace
 
 ONLY_RUNTIME = (
     "import sys; sys.modules.update(dict.fromkeys(['vocal', 'torch', 'onnx', 'transformers', 'cv2']))\n"
@@ -124,7 +124,7 @@ def test_the_docs_example_needs_only_the_runtime_and_turns_a_phone_photo(exporte
     (detector, folder), exif = exported, Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     scene((480, 640), 2).save(folder / "photo.jpg", exif=exif)
-    program = [sys.executable, "-X", "utf8", "-c", ONLY_RUNTIME + code_in("onnx.md")]
+    program = [sys.executable, "-X", "utf8", "-c", ONLY_RUNTIME + code_in("deploy.md", before="## YOLO")]
     result = subprocess.run(program, cwd=folder, capture_output=True, encoding="utf-8", check=True)
     assert result.stderr == ""
     rows = [line.split() for line in result.stdout.splitlines()]
@@ -153,7 +153,7 @@ def refusal(folder, *options):
 def test_only_an_unedited_export_is_replaced(exported, owl_checkpoint, tmp_path, monkeypatch, capsys):
     for name in ("bank.pt", "model.onnx"):
         (tmp_path / name).write_bytes((exported[1] / name).read_bytes())
-    monkeypatch.setattr(onnx_model, "_traced", lambda _: onnx.ModelProto())
+    monkeypatch.setattr(onnx_trace, "of_any_size", lambda _: onnx.ModelProto())
     export(tmp_path, f"--checkpoint={owl_checkpoint}", "--size=900 X 100")
     assert "is searched whole" in capsys.readouterr().err
     model = onnx.load(tmp_path / "model.onnx")
@@ -178,6 +178,10 @@ def test_a_bank_that_cannot_be_exported_gets_one_line(checkpoint, siglip, dino, 
     ):
         vocal.Detector("mug", checkpoint=stored).save(folder / "bank.pt")
         assert f"bank.pt cannot be exported: {cause}" in refusal(folder, f"--checkpoint={stored}")
+    on_owl = tiny_models.owl_detector(tmp_path / "v1.pt", siglip, dino, owl)
+    vocal.Detector("mug", checkpoint=on_owl).save(folder / "bank.pt")
+    assert "layout is for a small or nano" in refusal(folder, f"--checkpoint={on_owl}", "--layout=YOLO")
+    assert "--layout cannot be 'coco'" in refusal(folder, "--layout=coco")
     (folder / "bank.pt").write_bytes((folder / "bank.pt").read_bytes()[:900])
     assert "bank.pt: damaged" in refusal(folder)
     for size in ("640", "0x480", "99999x99999"):

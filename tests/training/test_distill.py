@@ -1,7 +1,9 @@
 """`vocal distill` with the real student. The teacher is a stand-in that finds coloured squares."""
 
+import json
 import pickle
 import random
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,10 +15,14 @@ from PIL import Image
 from torchvision.ops import box_iou
 
 import vocal
+from benchmarks.runtimes import in_python, pixels_apart
 from tests import scenes
 from tests.clips import COLOURS, SIDE, SIZE, ColourDetector, crossing, squares, write_clip
 from tests.releases.running import command
+from vocal.detectors.trained import windows
+from vocal.detectors.trained.file import TrainedDetector
 from vocal.formats.answered import Answered
+from vocal.jobs.onnx_model import export_onnx
 from vocal.jobs.resume_file import resume_file
 from vocal.jobs.search import Search
 from vocal.training import crops, fit, jobs, loop, report, run
@@ -101,6 +107,63 @@ def test_the_student_finds_and_names_the_objects_of_new_photos(student):
 def test_a_student_takes_no_new_class(student):
     with pytest.raises(vocal.VocalError, match="cannot take new classes"):
         vocal.Detector(bank=student).add("cat")
+
+
+def crowd(rows, columns):
+    photo = Image.new("RGB", (columns * SIZE[0], rows * SIZE[1]))
+    placed = []
+    for place in range(rows * columns):
+        part, objects = scene(200 + place)
+        photo.paste(part, (left := place % columns * SIZE[0], top := place // columns * SIZE[1]))
+        placed += [(name, left + x, top + y) for name, x, y in objects]
+    return photo, placed
+
+
+def test_a_large_photo_is_searched_in_windows_and_each_object_is_found_once(student, monkeypatch):
+    trained, (photo, placed) = TrainedDetector.load(student), crowd(4, 4)
+    replace(trained, side=4 * trained.side, usual_photo=photo.size).save(Path("wide.pt"))
+    monkeypatch.setattr(windows, "_WINDOW", 700)
+    found = vocal.Detector(bank="wide.pt").detect(photo)
+    assert 4 * trained.side > windows.MOST_WHOLE and len(found) == len(placed)
+    wanted = torch.tensor([(x, y, x + SIDE, y + SIDE) for _, x, y in placed])
+    overlaps, rows = box_iou(wanted, torch.tensor([one.box for one in found])).max(1)
+    assert overlaps.min() > 0.5 and [found[row].name for row in rows] == [name for name, *_ in placed]
+
+
+def test_yolos_layout_gives_the_librarys_boxes_in_each_runtime_and_as_a_detector(student):
+    trained = replace(TrainedDetector.load(student), overlaps=[(0, 1, False)], thresholds={"red": 0.05})
+    trained.save(Path("own.pt"))
+    crowd(2, 2)[0].resize((200, 120)).save("photo.jpg", quality=95)
+    command("export", "--bank=own.pt", "--layout=yolo", "--size=200x120")
+    session, detector = onnxruntime.InferenceSession("model.onnx"), vocal.Detector(bank="own.pt")
+    assert [session.get_inputs()[0].shape, session.get_outputs()[0].shape[:2]] == [[1, 3, 120, 200], [1, 6]]
+    assert json.loads(Path("model.onnx.json").read_bytes())["thresholds"] == detector.thresholds
+    expected = detector.detect("photo.jpg")
+    for runtime in ("onnxruntime", "cv2"):
+        assert pixels_apart(in_python(Path(), runtime), expected) < 0.1
+    exported = pickle.loads(pickle.dumps(vocal.Detector(bank="model.onnx")))
+    lines = [" ".join(map(str, (one.name, one.score, *one.box))) for one in exported.detect("photo.jpg")]
+    assert pixels_apart(lines, expected) < 0.1
+    wide = Image.new("RGB", (400, 200))  # of another size and shape
+    wide.paste(scene(100)[0].resize((333, 200)))
+    for one, (name, x, y) in zip(
+        sorted(exported.detect(wide, 0.3), key=lambda d: d.box), scene(100)[1], strict=True
+    ):
+        assert (one.name, one.box[:2]) == (name, pytest.approx((x * 333 / 160, y * 333 / 160), abs=8))
+    with pytest.raises(vocal.VocalError, match="is an export"):
+        exported.save("again.pt")
+    Path("cut.onnx").write_bytes(Path("model.onnx").read_bytes()[:9000])
+    with pytest.raises(vocal.VocalError, match="damaged"):
+        vocal.Detector(bank="cut.onnx")
+
+
+def test_int8_is_calibrated_on_photos_and_tells_its_loss(student):
+    write_photos(6)
+    made = export_onnx(student, None, Path("int8.onnx"), None, "yolo", Path("photos"))
+    assert Path("int8.onnx").stat().st_size < 5 * 10**6
+    assert float(re.findall(r"On 3 other photos, int8 has an AP50 of ([\d.]+)", made.loss)[0]) > 90
+    photo, placed = scene(100)
+    assert vocal.Detector(bank="int8.onnx").detect(photo).counts() == {name: 1 for name, *_ in placed}
 
 
 def test_its_onnx_file_is_small_and_gives_the_same_boxes_at_any_size(student):

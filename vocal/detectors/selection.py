@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-from torchvision.ops import batched_nms, box_area, box_iou, clip_boxes_to_image, nms
+from torchvision.ops import batched_nms, box_iou, clip_boxes_to_image, nms
 
 from vocal.bank.overlaps import NESTED
 from vocal.detectors.model import Head, Instances, Nesting
@@ -101,7 +101,7 @@ def nesting_factors(
     nesting: Nesting,
 ) -> Tensor:
     """What M other boxes multiply N scores by. (N, M): the pairs of one class, and of exclusive ones."""
-    ours, theirs = box_area(boxes).clamp(min=1e-12)[:, None], box_area(others).clamp(min=1e-12)[None]
+    ours, theirs = areas(boxes), areas(others).mT
     shared = intersections(boxes, others)
     inside, around = shared > nesting.share * ours, shared > nesting.share * theirs
     inner = torch.where(ours < nesting.small * theirs, nesting.inner_if_small, nesting.inner)
@@ -143,6 +143,11 @@ def select_detections(
         if len(kept) == limit or count >= available:
             return rows[kept], classes[kept]
         count *= 4
+
+
+def areas(boxes: Tensor) -> Tensor:
+    """(N, 4) -> (N, 1), above 0. OpenCV 4 fails on the vectors of `box_area`."""
+    return ((boxes[:, 2:3] - boxes[:, :1]) * (boxes[:, 3:] - boxes[:, 1:2])).clamp(min=1e-12)
 
 
 def intersections(these: Tensor, those: Tensor) -> Tensor:

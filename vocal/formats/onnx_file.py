@@ -75,7 +75,7 @@ def read_facts(content: bytes, path: Path) -> dict[str, Any]:
         raise VocalError(f"{path}: damaged; copy it or export it again") from None
     stated = {"layout": json.dumps(BOXES), "thresholds": "{}"} | {one.key: one.value for one in entries}
     if "vocal_format" not in stated:
-        raise VocalError(f"{path}: an ONNX model, but not a whole one from `vocal export`")
+        raise VocalError(f"{path}: not a VOCAL classifier bank, but an ONNX model, and no whole export")
     if (found := stated["vocal_format"]) != str(_VERSION):
         raise VocalError(f"{path}: export format {found}, but this VOCAL reads format {_VERSION}; upgrade it")
     try:

@@ -29,7 +29,7 @@ _FLOOR = 0.01
 
 
 class Calibration:
-    """`source` is a folder of photos or a labelled dataset. The loss is measured on photos that did not calibrate."""
+    """`source` is photos or a labelled dataset. Other photos than those that calibrate measure the loss."""
 
     def __init__(self, source: Path) -> None:
         self._dataset = read_for_scoring(source, None, None, False) if find_dataset(source) else None
@@ -83,8 +83,8 @@ class Calibration:
         if (agreement := _agreement(exact, quantised, evenly(self._scored, _MOST_SCORED))) is None:
             return f"The detector finds nothing in {photos}, so the loss by int8 is unknown."
         return (
-            f"On {photos}, int8 has an AP50 of {agreement:.1f} against the detector's own boxes, where 100 is "
-            "no change. Give a labelled dataset to measure accuracy."
+            f"On {photos}, int8 has an AP50 of {agreement:.1f} against the detector's own boxes, where 100 "
+            "is no change. Give a labelled dataset to measure accuracy."
         )
 
 

@@ -28,7 +28,7 @@ def export_onnx(
     layout: str = BOXES,
     int8: Path | None = None,
 ) -> Export:
-    """`size` is that of the photos to come, or else the examples' is taken. `int8` are photos to calibrate on."""
+    """`size` is that of the photos to come, or else the examples'. `int8` are photos to calibrate on."""
     extra("onnxscript", "onnx")
     if (layout := layout.strip().lower()) not in (BOXES, YOLO):
         raise VocalError(f"--layout cannot be {layout!r}; it accepts {BOXES} or {YOLO}")

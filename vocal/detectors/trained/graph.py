@@ -49,7 +49,7 @@ class TrainedGraph(nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Bytes (H, W, 3) -> boxes (N, 4), scores (N,) and classes (N,), best first, as `select` gives them."""
+        """(H, W, 3) -> boxes (N, 4), scores (N,) and classes (N,), best first, as `select` gives them."""
         found = self.scored(image, self.side)
         return traceably_selected(found.boxes, *found.scores.max(1), image, self.head)
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from vocal.detectors.selection import intersections, nesting_factors
+from vocal.detectors.selection import areas, intersections, nesting_factors
 from vocal.detectors.trained.graph import TrainedGraph, labels_of
 from vocal.detectors.trained.voting import LEAST_SCORE, VOTING_IOU
 from vocal.formats.lazy_photo import Size
@@ -66,11 +66,8 @@ def in_yolo_layout(graph: nn.Module | None, size: Size, is_given: bool) -> tuple
 
 
 def _iou(boxes: Tensor) -> Tensor:
-    shared, areas = (
-        intersections(boxes, boxes),
-        (boxes[:, 2:3] - boxes[:, :1]) * (boxes[:, 3:] - boxes[:, 1:2]),
-    )
-    return shared / (areas + areas.mT - shared + 1e-12)
+    shared, own = intersections(boxes, boxes), areas(boxes)
+    return shared / (own + own.mT - shared)
 
 
 def _unsuppressed(scores: Tensor, overlapping: Tensor) -> Tensor:
