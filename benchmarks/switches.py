@@ -9,8 +9,9 @@ from unittest.mock import patch
 import torch
 
 from vocal.detectors.feature_cache import FeatureCache
-from vocal.detectors.fewshot import fit_bank, model, scoring, support
-from vocal.detectors.fewshot.label_issues import LabelIssues
+from vocal.detectors.fewshot import model, scoring
+from vocal.detectors.fewshot.fitting import fit_bank, support
+from vocal.detectors.fewshot.fitting.label_issues import LabelIssues
 from vocal.detectors.fewshot.settings import Settings, ViewSettings
 from vocal.params import AlignParams, Params
 from vocal.support.memory_cache import MemoryCache
@@ -21,7 +22,7 @@ def _with_params(**values: Any) -> AbstractContextManager[Any]:
 
 
 def _without_dense_heads() -> AbstractContextManager[Any]:
-    return patch.object(fit_bank.HeadFitter, "_add_dense_heads", lambda *_: None)
+    return patch.object(fit_bank.HeadFitter, "_with_dense_heads", lambda _, fused, *rest: fused)
 
 
 def _with_settings(**values: Any) -> AbstractContextManager[Any]:

@@ -12,12 +12,12 @@ from benchmarks.rescorer.episodes import EPISODES, episodes_of
 from benchmarks.rescorer.fields import folders_of, read_field
 from benchmarks.rescorer.held_out import held_out_figures
 from benchmarks.rescorer.train import rows_of, trained
-from vocal.detectors.fewshot import fit_bank, support
+from vocal.detectors.fewshot.fitting import fit_bank, support
 from vocal.detectors.fewshot.model import FewShotModel
 from vocal.detectors.fewshot.rescorer import RESCORER, RESCORER_KIND
 from vocal.detectors.loading import default_model
 from vocal.report.markdown import markdown_table
-from vocal.support.runtime import Runtime
+from vocal.support.runtime import Runtime, device_named
 from vocal.support.tensor_files import save_tensors
 
 _RESEARCH_ONLY = "pcb-defects"  # by its licence
@@ -36,7 +36,7 @@ def report_and_save(episodes: dict[str, list]) -> None:
 @torch.no_grad()
 def main(data: Annotated[Path, typer.Argument(help="It holds wild/ and coco-mini/.")]) -> None:
     """Run benchmarks.datasets first."""
-    model, episodes = default_model(None, None, Runtime()), {}
+    model, episodes = default_model(None, None, Runtime(device=device_named("cpu"))), {}
     assert isinstance(model, FewShotModel)
     for name, folder in folders_of(data).items():
         if name != _RESEARCH_ONLY:

@@ -13,6 +13,7 @@ from benchmarks.rescorer.fields import Field
 from vocal.bank import support_set
 from vocal.classes import Example, GivenClass
 from vocal.detectors.feature_cache import cached
+from vocal.detectors.fewshot.inference.candidates import candidates_in
 from vocal.detectors.fewshot.model import FewShotModel
 from vocal.detectors.fewshot.region_encoder import RegionFeatures
 from vocal.detectors.fewshot.scoring import fitted_logits, shapes_of
@@ -71,22 +72,20 @@ def _episode(field: Field, model: FewShotModel, extract: Extract, seed: int) -> 
     for photo in [*rng.sample(field.queries, min(_QUERIES, len(field.queries))), *[own] * (seed % 2)]:
         (features,) = extract([Photo.of(photo.image)], head.plan)
         shapes = shapes_of(features.boxes, features.side)
-        logits = fitted_logits(model.regions_of(features), shapes, head.weights.classes)
+        maps, regions = model.inputs_of(features)
+        logits, found = fitted_logits(regions, shapes, head.weights.classes), candidates_in(maps, regions, head.weights)
         photos.append(
             {
                 "size": photo.image.size,
                 "factor": 0 if photo is own else photo.factor,
                 "objects": [photo.boxes[photo.classes == i] for i in ids],
                 "proposals": (features.boxes, logits),
-                "candidates": {
-                    column: replace(found, inputs=found.inputs.half())
-                    for column, found in model.candidates(features, head.weights)
-                },
+                "candidates": found._replace(inputs=found.inputs.half(), classes=head.weights.boxed.ids[found.classes]),
             }
         )
     return {
         "shots": shots,
         "plain": seed < _FIRST_WITHOUT_PROPOSALS,
-        "margins": head.weights.classes.extras["margins"],
+        "margins": head.weights.classes.classifier.linear.margins,
         "photos": photos,
     }

@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, pad
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
 from benchmarks.rescorer.episodes import Episode
-from vocal.detectors.fewshot.candidates import SIDE_FEATURES
+from vocal.detectors.fewshot.inference.candidates import SIDE_FEATURES
 from vocal.detectors.fewshot.rescorer import Weights, forward, moved
 
 _BATCH, _RATE = 1024, 3e-3
@@ -38,8 +38,9 @@ def rows_of(episodes: list[Episode]) -> Rows:
     """One field's inputs (N, F), priors (N,), boxes (N, 4), nearest objects (N, 4) and shares (N,)."""
     rows = []
     for photo in (photo for episode in episodes for photo in episode["photos"]):
-        for column, found in photo["candidates"].items():
-            boxes, inputs, priors = found.boxes, found.inputs, found.priors
+        found = photo["candidates"]
+        for column in found.classes.unique():
+            boxes, inputs, priors = (part[found.classes == column] for part in (found.boxes, found.inputs, found.priors))
             objects = pad(photo["objects"][column], (0, 0, 0, 1), value=-9.0)
             nearest = objects[box_iou(boxes, objects).nan_to_num().argmax(1)]
             share = _RESCALED.get(photo["factor"], 1.0) / math.sqrt(len(boxes))

@@ -86,7 +86,7 @@ def test_a_bank_of_version_2_gets_its_releases_settings_whatever_the_defaults(mo
     assert (bank.threshold, bank.support) == (0.25, None)
     assert (bank.settings["score"]["gain"], bank.settings["nms_iou"]) == (0.55, 0.4)
     # A setting that it lacked would take today's default, so a new one needs its old value in the data.
-    assert not bank.classifiers["multimodal"].extras.keys() & {"dense_examples", "crop_usual"}
+    assert bank.classifiers["multimodal"].dense is bank.classifiers["multimodal"].crops is None
     assert Settings(**bank.settings).model_dump(exclude={"dense", "crops", "context"}) == bank.settings
 
     monkeypatch.setattr(model, "THRESHOLD", 0.9)

@@ -141,6 +141,14 @@ def test_the_graph_without_tiles_agrees_too_and_leaves_the_librarys_networks_alo
     assert_agree(detector.detect(photo, LEAST_SCORE), *found)
 
 
+@torch.no_grad()
+def test_the_graph_agrees_on_a_photo_of_another_aspect_ratio(owl_checkpoint):
+    examples = {"mug": (pair("red", "blue"), LEFT)}
+    detector, photo = vocal.Detector("mug", examples=examples, checkpoint=owl_checkpoint), scene((200, 400))
+    found = detector.as_module((400, 200))[0](torch.from_numpy(np.array(photo)))
+    assert_agree(detector.detect(photo, LEAST_SCORE), *found)
+
+
 def refusal(folder, *options):
     before = {file: file.read_bytes() for file in folder.iterdir() if file.is_file()}
     with pytest.raises(AssertionError) as refused:

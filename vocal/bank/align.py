@@ -22,6 +22,8 @@ _EXAMPLES_PER_GROUP = 100  # the work grows with the square of a group's size
 _MATCH, _MATCH_SOFTNESS = 2.8, 1.4  # in chance cosines; chosen on coco-mini's training photos
 _FARTHEST = 4  # the squared distance of opposite directions
 
+_Queries = tuple[Tensor | None, Tensor | None]  # a classifier's `query` and `narrower`
+
 
 @dataclass(frozen=True)
 class _Examples:
@@ -134,37 +136,34 @@ class BankBuilder:
             [worded.labels[1:] or [w] for w, worded in zip(words, inputs("elements"), strict=True)]
         )
 
-        def from_text(vectors: list[Tensor], queries: dict[str, Tensor]) -> Classifier:
-            return Classifier(torch.stack(vectors), nothing, None, queries)
+        def from_text(vectors: list[Tensor], queries: _Queries) -> Classifier:
+            return Classifier(torch.stack(vectors), nothing, None, *queries)
 
         fallback = text * ~mean.any(1, keepdim=True)  # for classes without an example
         classifiers = {
-            "multimodal": Classifier(fused.text, fused.vision, trusted, named),
-            "text": Classifier(text, nothing, None, named),
-            "vision": Classifier(fallback, mean.lerp(aggregated, params.aggregator_share), None, named),
+            "multimodal": Classifier(fused.text, fused.vision, trusted, *named),
+            "text": Classifier(text, nothing, None, *named),
+            "vision": Classifier(fallback, mean.lerp(aggregated, params.aggregator_share), None, *named),
             "name": from_text([worded.word for worded in texts], named),
-            "vision_mean": Classifier(fallback, mean, None, named),
-            "vision_mean_text": Classifier(text, mean, counts, named),
+            "vision_mean": Classifier(fallback, mean, None, *named),
+            "vision_mean_text": Classifier(text, mean, counts, *named),
             "text_descriptions": from_text([worded.described for worded in inputs("descriptions")], elements),
             "text_elements": from_text([worded.described for worded in inputs("elements")], elements),
         }
         return Bank(self._embeddings.encoder, words, classifiers, weights, alpha, costs)
 
-    def _queries(self, phrases: list[list[str]]) -> dict[str, Tensor]:
-        """The extras of a classifier in which each class's `query` is the mean of its phrases.
-
-        If some class is broad, `narrower` (C, K, E) has the queries of its narrower words, and then zeros.
-        """
+    def _queries(self, phrases: list[list[str]]) -> _Queries:
+        """Each class's query is the mean of its phrases. The narrower ones are None unless a class is broad."""
         if not (known := self._embeddings.queries):
-            return {}
+            return None, None
         means = [torch.stack([known[phrase] for phrase in listed]).mean(0) for listed in phrases]
-        extras = {"query": normalize(torch.stack(means))}
+        narrower = None
         for class_id, listed in enumerate(phrases):
             for place, word in enumerate(word for word in narrower_words(listed) if word in known):
-                if "narrower" not in extras:
-                    extras["narrower"] = torch.zeros(len(means), MOST_NARROWER, len(means[0]))
-                extras["narrower"][class_id, place] = known[word]
-        return extras
+                if narrower is None:
+                    narrower = torch.zeros(len(means), MOST_NARROWER, len(means[0]))
+                narrower[class_id, place] = known[word]
+        return normalize(torch.stack(means)), narrower
 
     @staticmethod
     def _label(worded: TextInputs, text: Tensor, sources: list[str], examples: Tensor) -> InputWeights:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from vocal.bank.heads import ClusterHeads, CropHeads, DenseHeads, LinearHeads, stored_in
 from vocal.bank.name_rules import NameRules
 from vocal.bank.overlaps import Overlaps
 from vocal.bank.support_set import SupportSet
@@ -30,7 +31,12 @@ class Classifier:
     text: Tensor  # (C, D)
     vision: Tensor  # (C, D)
     examples: Tensor | None = None  # (C,), how many pictures `vision` is worth; None stands for plenty
-    extras: dict[str, Tensor] = field(default_factory=dict)  # (C, ...) each, for one detector alone
+    query: Tensor | None = None  # (C, E), from OWL-ViT's text tower
+    narrower: Tensor | None = None  # (C, K, E): the queries of a broad class's narrower words, then zeros
+    linear: LinearHeads | None = None
+    clusters: ClusterHeads | None = None
+    dense: DenseHeads | None = None
+    crops: CropHeads | None = None
 
     @property
     def weights(self) -> Tensor:
@@ -39,8 +45,11 @@ class Classifier:
 
     @property
     def key(self) -> str:
-        parts = self.text, self.vision, self.examples, *self.extras.values()
-        return digest(*(part.numpy().tobytes() for part in parts if part is not None))
+        return digest(*(part.numpy().tobytes() for part in self._tensors().values()))
+
+    @property
+    def unfitted(self) -> "Classifier":
+        return replace(self, linear=None, clusters=None, dense=None, crops=None)
 
     def __getitem__(self, class_ids: list[int]) -> "Classifier":
         return self._mapped(lambda part: part[class_ids])
@@ -48,31 +57,53 @@ class Classifier:
     def to(self, device: torch.device) -> "Classifier":
         return self._mapped(lambda part: part.to(device))
 
+    def padded(self, count: int) -> "Classifier":
+        """A copy with `count` more classes, which have zeros."""
+        return self._mapped(lambda part: torch.cat([part, part.new_zeros(count, *part.shape[1:])]))
+
     def followed_by(self, other: "Classifier") -> "Classifier":
-        """Each has zeros for the extras that only the other has."""
-
-        def joined(ours: Tensor | None, theirs: Tensor | None, like: Tensor) -> Tensor:
-            parts = (ours, len(self.text)), (theirs, len(other.text))
-            return torch.cat([like.new_zeros(n, *like.shape[1:]) if p is None else p for p, n in parts])
-
-        return Classifier(
-            torch.cat([self.text, other.text]),
-            torch.cat([self.vision, other.vision]),
-            None if self.examples is None else joined(self.examples, other.examples, self.examples),
-            {
-                name: joined(self.extras.get(name), other.extras.get(name), like)
-                for name, like in (self.extras | other.extras).items()
-            },
-        )
+        """Each has zeros for the parts that only the other has."""
+        count, theirs = len(self.text), other._tensors()
+        joined = self.padded(len(other.text))._tensors()
+        for name, part in theirs.items():
+            joined.setdefault(name, part.new_zeros(count + len(part), *part.shape[1:]))[count:] = part
+        return self._of(joined | ({"examples": None} if self.examples is None else {}))
 
     def equals(self, other: "Classifier") -> bool:
-        ours, theirs = ([one.text, one.vision, *one.extras.values()] for one in (self, other))
-        return len(ours) == len(theirs) and all(map(torch.equal, ours, theirs))
+        ours, theirs = (replace(one, examples=None)._tensors() for one in (self, other))
+        return ours.keys() == theirs.keys() and all(map(torch.equal, ours.values(), theirs.values()))
+
+    def packed(self) -> dict[str, Any]:
+        extras = self._tensors()
+        return {name: extras.pop(name, None) for name in ("text", "vision", "examples")} | {"extras": extras}
+
+    @classmethod
+    def unpacked(cls, content: dict[str, Any]) -> "Classifier":
+        return cls._of(content | content.get("extras", {}))
+
+    def _tensors(self) -> dict[str, Tensor]:
+        """All that it has, under the names that a file gives them."""
+        tensors = {name: part for name, part in vars(self).items() if isinstance(part, Tensor)}
+        for heads in (self.linear, self.clusters, self.dense, self.crops):
+            tensors |= heads._asdict() if heads else {}
+        return tensors
+
+    @classmethod
+    def _of(cls, tensors: dict[str, Any]) -> "Classifier":
+        return cls(
+            tensors["text"],
+            tensors["vision"],
+            tensors.get("examples"),
+            tensors.get("query"),
+            tensors.get("narrower"),
+            stored_in(tensors, LinearHeads),
+            stored_in(tensors, ClusterHeads),
+            stored_in(tensors, DenseHeads),
+            stored_in(tensors, CropHeads),
+        )
 
     def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Classifier":
-        examples = None if self.examples is None else change(self.examples)
-        extras = {name: change(part) for name, part in self.extras.items()}
-        return Classifier(change(self.text), change(self.vision), examples, extras)
+        return self._of({name: change(part) for name, part in self._tensors().items()})
 
 
 @dataclass(frozen=True)
@@ -111,7 +142,7 @@ class Bank:
     tiles: int = 1  # along each side of a photo, for the size that the examples show
     doubts: list[str] = field(default_factory=list)  # about examples, for the user
     usual_photo: tuple[int, int] | None = None  # the (width, height) of the examples' photos
-    settings: dict[str, Any] = field(default_factory=dict)  # all else that decides the detector's scores
+    settings: dict[str, Any] = field(default_factory=dict)  # the default detector's `Settings`
     rescorer: dict[str, Tensor] = field(default_factory=dict)  # the weights that score its candidates
     threshold: float | None = None  # None leaves it to the detector
     thresholds: dict[str, float] = field(default_factory=dict)  # of the classes that have their own
@@ -165,7 +196,7 @@ class Bank:
         save_tensors(path, KIND, VERSION, self.packed())
 
     def packed(self) -> dict[str, Any]:
-        classifiers = {name: vars(classifier) for name, classifier in self.classifiers.items()}
+        classifiers = {name: classifier.packed() for name, classifier in self.classifiers.items()}
         templates = {class_id: vars(template) for class_id, template in self.templates.items()}
         parts = {
             "classifiers": classifiers,
@@ -182,7 +213,7 @@ class Bank:
     @classmethod
     def unpacked(cls, content: dict[str, Any]) -> "Bank":
         content.pop("student", None)  # version 3 had an empty one
-        content["classifiers"] = {name: Classifier(**parts) for name, parts in content["classifiers"].items()}
+        content["classifiers"] = {name: Classifier.unpacked(parts) for name, parts in content["classifiers"].items()}
         content["templates"] = {i: Template(**parts) for i, parts in content["templates"].items()}
         content["support"] = content.get("support") and SupportSet.unpacked(content["support"])
         if content.get("networks") and "settings" not in content:  # version 2 left them in the code

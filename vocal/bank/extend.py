@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from vocal.bank.bank import Bank, Classifier, InputWeights
+from vocal.bank.bank import Bank, InputWeights
 from vocal.bank.build import EmbeddingSpace, aligned_bank
 from vocal.bank.reading import with_name_rules
 from vocal.bank.support_set import SupportSet
@@ -38,17 +39,10 @@ def bank_of(support: SupportSet, base: Bank | None, space: EmbeddingSpace, fit_h
 
 def _blended(base: Bank, classes: list[GivenClass], space: EmbeddingSpace, fit_heads: FitHeads) -> Bank:
     count, stored, added = len(base.names), base.classifiers["multimodal"], len(classes) - len(base.names)
-
-    def padded(part: Tensor) -> Tensor:
-        return torch.cat([part, part.new_zeros(added, *part.shape[1:])])
-
-    text, vision, extras = (
-        padded(stored.text),
-        padded(stored.vision),
-        {k: padded(v) for k, v in stored.extras.items()},
-    )
     listed = torch.tensor([float(len(weights["examples"])) for weights in base.input_weights])
-    examples = padded(listed if stored.examples is None else stored.examples)
+    joined = replace(stored, examples=listed if stored.examples is None else stored.examples).padded(added)
+    text, vision, query, narrower = joined.text, joined.vision, joined.query, joined.narrower
+    examples = cast(Tensor, joined.examples)
     weights = [InputWeights(text=[], examples=[]) for _ in classes]
     costs = base.costs + [None] * added
     if ids := [i for i, c in enumerate(classes) if i >= count or c.synonyms or c.descriptions or c.examples]:
@@ -57,20 +51,20 @@ def _blended(base: Bank, classes: list[GivenClass], space: EmbeddingSpace, fit_h
         reworded = torch.tensor([[bool(classes[i].synonyms or classes[i].descriptions)] for i in ids])
         share = torch.where(text[ids].any(1, keepdim=True), 0.5 * reworded, 1.0)
         text[ids] = text[ids].lerp(new.text, share)
-        if "query" in extras:
-            extras["query"][ids] = normalize(extras["query"][ids].lerp(new.extras["query"], share))
-        if "narrower" in new.extras:
-            rows = extras.setdefault("narrower", torch.zeros(len(classes), *new.extras["narrower"].shape[1:]))
-            rows[ids] = rows[ids].where(share[..., None] < 1, new.extras["narrower"])
+        if query is not None and new.query is not None:
+            query[ids] = normalize(query[ids].lerp(new.query, share))
+        if new.narrower is not None:
+            narrower = torch.zeros(len(classes), *new.narrower.shape[1:]) if narrower is None else narrower
+            narrower[ids] = narrower[ids].where(share[..., None] < 1, new.narrower)
         counts = torch.tensor([float(len(classes[i].examples)) for i in ids])
         examples[ids] += counts
         vision[ids] = vision[ids].lerp(new.vision, (counts / examples[ids].clamp(min=1))[:, None])
         for i, own, cost in zip(ids, bank.input_weights, bank.costs, strict=True):
             weights[i], costs[i] = own, costs[i] if cost is None else cost
-    joined = {"multimodal": Classifier(text, vision, examples, extras)}
+    fused = {"multimodal": replace(joined, narrower=narrower)}
     names = [given.name for given in classes]
     bank = fit_heads(
-        replace(base, names=names, classifiers=joined, input_weights=weights, costs=costs, doubts=[])
+        replace(base, names=names, classifiers=fused, input_weights=weights, costs=costs, doubts=[])
     )
     return replace(
         bank,

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -57,7 +57,7 @@ class Curriculum:
             drawn = rng.randrange(len(synonyms) + 1)
             if drawn < len(synonyms) and rng.random() >= _NAME_SHARE and text[row].any():
                 text[row] = synonyms[drawn]
-        return Classifier(text, classifier.vision, None, classifier.extras)
+        return replace(classifier, text=text, examples=None)
 
     def key(self, steps: int) -> str:
         """For a checkpoint's name. `steps` counts only if it decides when the vectors change."""

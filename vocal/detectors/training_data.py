@@ -43,8 +43,8 @@ class TrainingData:
 
 def _first_machines(own: Curriculum) -> Curriculum:
     """Each machine has built its own bank, and language models and rounding need not agree between them."""
-    early, late, synonyms = sent_by(0, (vars(own.early), vars(own.late), own.synonyms))
-    first = replace(own, early=Classifier(**early), late=Classifier(**late), synonyms=synonyms)
+    early, late, synonyms = sent_by(0, (own.early.packed(), own.late.packed(), own.synonyms))
+    first = replace(own, early=Classifier.unpacked(early), late=Classifier.unpacked(late), synonyms=synonyms)
     if writes_files() and not first.early.equals(own.early):
         warn(
             "this machine's bank differs from the first machine's, which the detector trains with; "

@@ -8,10 +8,12 @@ from PIL import Image, ImageDraw
 from torch.nn.functional import normalize
 from torchvision.ops import box_iou
 
-from vocal.detectors.fewshot import crop_fit
+from vocal.bank.heads import mapped
+from vocal.detectors.fewshot.inference.rescoring import Scored
+from vocal.detectors.fewshot.fitting import crop_fit
 from vocal.detectors.fewshot.crop_features import PhotoCrops
-from vocal.detectors.fewshot.dense_fit import BoxedExample
-from vocal.detectors.fewshot.refining import refined
+from vocal.detectors.fewshot.fitting.dense_fit import BoxedExample
+from vocal.detectors.fewshot.inference.refining import refined
 from vocal.detectors.fewshot.settings import CropSettings, Settings
 
 CPU, SIZE = torch.device("cpu"), (240, 200)
@@ -64,7 +66,14 @@ def heads():
         return BoxedExample(f"{kind}{seed}", box, 1.0, PhotoCrops(photo, CPU).of_example(box, True))
 
     classes = [[example(seed, kind) for seed in range(3)] for kind in KINDS]
-    return crop_fit.crop_heads(classes, []) | {"proposed": torch.full((3,), 0.6)}
+    return mapped(crop_fit.crop_heads(classes, []), torch.Tensor.float)
+
+
+def corrected(heads, rows, classes, photo, proposed=0.6, **settings):
+    """Boxes with their logits (N, 5), again."""
+    found, size = Scored(rows[:, :4], rows[:, 4], torch.tensor(classes)), torch.tensor(photo.size).float()
+    given = torch.full((3,), proposed), PhotoCrops(photo, CPU), size, Settings(crops=CropSettings(**settings))
+    return torch.column_stack(refined(found, heads, *given)[:2])
 
 
 @pytest.mark.parametrize("scale", [1, 12], ids=["small photo", "reduced photo"])
@@ -72,19 +81,15 @@ def heads():
 def test_a_loose_box_is_tightened_and_its_class_wins_even_over_its_mirror_image(heads, kind, scale):
     photo, box = shape(9, kind, scale)
     loose = box + (box[2] - box[0]) * torch.tensor([-0.2, 0.1, -0.05, 0.2])
-    found = dict.fromkeys(range(3), torch.tensor([[*loose, 0.3]]))
-    result = refined(found, heads, PhotoCrops(photo, CPU), torch.tensor(photo.size).float(), Settings())
-    assert KINDS[max(result, key=lambda i: result[i][0, 4])] == kind
-    before, after = box_iou(torch.stack([loose, result[0][0, :4]]), box[None])[:, 0]
+    result = corrected(heads, torch.tensor([[*loose, 0.3]] * 3), [0, 1, 2], photo)
+    assert KINDS[result[:, 4].argmax()] == kind
+    before, after = box_iou(torch.stack([loose, result[0, :4]]), box[None])[:, 0]
     assert after > before + 0.1
 
 
 def test_a_box_without_a_crop_keeps_its_place_and_stays_behind(heads):
     boxes = torch.tensor([[10.0 + 40 * i, 10, 45 + 40 * i, 45, 0.6 - 0.1 * i] for i in range(4)])
-    blank = PhotoCrops(Image.new("RGB", SIZE, "grey"), CPU)
-    (result,) = refined(
-        {0: boxes}, heads, blank, torch.tensor(SIZE).float(), Settings(crops=CropSettings(most=2))
-    ).values()
+    result = corrected(heads, boxes, [0] * 4, Image.new("RGB", SIZE, "grey"), most=2)
     assert torch.equal(result[2:, :4], boxes[2:, :4])
     assert (result[:, 4] < boxes[:, 4]).all()
     assert result[:, 4].argsort(descending=True).tolist() == [0, 1, 2, 3]
@@ -92,6 +97,5 @@ def test_a_box_without_a_crop_keeps_its_place_and_stays_behind(heads):
 
 def test_boxes_stay_where_the_proposals_fit_the_examples_closely(heads):
     photo, box = shape(9, "disc")
-    found, close = {0: torch.tensor([[*box + 3, 0.3]])}, heads | {"proposed": torch.full((3,), 0.92)}
-    result = refined(found, close, PhotoCrops(photo, CPU), torch.tensor(SIZE).float(), Settings())
-    assert torch.equal(result[0][:, :4], found[0][:, :4])
+    found = torch.tensor([[*box + 3, 0.3]])
+    assert torch.equal(corrected(heads, found, [0], photo, proposed=0.92)[:, :4], found[:, :4])

@@ -9,11 +9,11 @@ from torch.nn.functional import avg_pool2d, normalize
 import vocal
 from vocal.bank.bank import Bank, Classifier
 from vocal.detectors import selection
-from vocal.detectors.fewshot import fit
-from vocal.detectors.fewshot.fit_bank import HeadFitter
-from vocal.detectors.fewshot.label_issues import NO_CLASS, joined, label_issues
+from vocal.detectors.fewshot.fitting import linear_fit as fit
+from vocal.detectors.fewshot.fitting.fit_bank import HeadFitter
+from vocal.detectors.fewshot.fitting.label_issues import NO_CLASS, joined, label_issues
 from vocal.detectors.fewshot.pooling import integral_of, pooled, stitched
-from vocal.detectors.fewshot.samples import ALL_CLASSES, Samples, TrainingSet
+from vocal.detectors.fewshot.fitting.samples import ALL_CLASSES, Samples, TrainingSet
 from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits, labels_of
 from vocal.detectors.fewshot.settings import Settings
 from vocal.detectors.fewshot.views import tiles_for, to_photo, to_shares, windows_of, zoom_of
@@ -76,10 +76,10 @@ def fitted(scorer, samples):
     return fit.Fitter(samples, scorer, SETTINGS).fit(words(), torch.ones(len(samples.classes)))
 
 
-def logits(scorer, extras, shape=(0.0, 0.0)):
+def logits(scorer, heads, shape=(0.0, 0.0)):
     """(kind, class), for boxes that no fit has seen."""
     regions = Regions.of(scorer, boxes_of([0, 1, 2, 3]), torch.full((4,), 0.99))
-    weights = ClassWeights.of(scorer, Classifier(words().text, words().vision, None, extras), SETTINGS.score)
+    weights = ClassWeights.of(scorer, Classifier(words().text, words().vision, linear=heads), SETTINGS.score)
     return fitted_logits(regions, torch.tensor(shape).expand(4, 2), weights)
 
 
@@ -105,7 +105,7 @@ def test_each_head_finds_its_own_kind_and_a_class_that_nothing_concerns_is_left_
     found = logits(scorer, fitted(scorer, samples_of(classes, classes, [BACKGROUND] * 50)))
     assert found[0, 0] > 0 > found[[1, BACKGROUND], 0].max()
     assert found[1, 1] > 0 > found[[0, BACKGROUND], 1].max()
-    torch.testing.assert_close(found[:, 2], logits(scorer, {})[:, 2])
+    torch.testing.assert_close(found[:, 2], logits(scorer, None)[:, 2])
 
 
 def test_the_stored_head_scores_raw_embeddings_as_the_regression_scored_its_features(scorer, monkeypatch):
@@ -114,7 +114,7 @@ def test_the_stored_head_scores_raw_embeddings_as_the_regression_scored_its_feat
     monkeypatch.setattr(fit, "_LONE_EXAMPLE_LIFT", 0)
     samples = samples_of([0, 0], [0, 0], [1, 2, 3])
     stored = fitted(scorer, samples)
-    raw = samples.embeddings[:, :-2].float() @ stored["weights"][0] + stored["bias"][0]
+    raw = samples.embeddings[:, :-2].float() @ stored.weights[0] + stored.bias[0]
     torch.testing.assert_close(raw, fit.Fitter(samples, scorer, SETTINGS).features @ weights[:, 0] + 0.7)
 
 
@@ -139,13 +139,13 @@ def test_margins_and_shapes_follow_boxed_examples_and_not_cut_outs(scorer):
     margins[60:], shapes[60:] = torch.nan, torch.nan
     found = fitted(scorer, samples_of(classes, classes, [3] * 20, margins=margins, example_shapes=shapes))
     torch.testing.assert_close(
-        found["margins"], torch.stack([drawn, 0 * drawn, 0 * drawn]), atol=0.01, rtol=0
+        found.margins, torch.stack([drawn, 0 * drawn, 0 * drawn]), atol=0.01, rtol=0
     )
     # The user's boxes are 1.2 times as wide and as tall as the network's.
-    assert found["usual_shape"][0].tolist() == pytest.approx([-2 - np.log(1.2), 0.3], abs=0.01)
+    assert found.usual_shape[0].tolist() == pytest.approx([-2 - np.log(1.2), 0.3], abs=0.01)
     usual, odd = (logits(scorer, found, shape) for shape in ((-2.2, 0.3), (-0.5, 0.3)))
     assert usual[0, 0] > odd[0, 0] + 1
-    assert found["shape_precision"][1:].eq(0).all()
+    assert found.shape_precision[1:].eq(0).all()
 
 
 def issues_in(kinds, given, logits=None, overlaps=None):
@@ -189,17 +189,17 @@ def test_a_wrong_example_is_named_keeps_its_label_and_teaches_little(scorer):
     assert taught.doubts == ["bolt: the example bolt7.png looks like nut, and counts for less"]
     assert taught.input_weights[0]["examples"][7] == ("bolt7.png", pytest.approx(0.005, abs=0.004))
     assert [len(listed) for listed in taught.examples.values()] == [8, 8, 0]
-    assert logits(scorer, taught.classifiers["multimodal"].extras)[1, 0] < -1
+    assert logits(scorer, taught.classifiers["multimodal"].linear)[1, 0] < -1
 
 
 def test_pooling_gives_the_mean_of_each_bin_and_tiles_join_where_they_lie():
     planes = torch.randn(3, 8, 8)
-    found = pooled(integral_of(planes), torch.tensor([[0.25, 0.5, 0.75, 1.0]]), 2, 1.0)[0]
+    found = pooled(integral_of(planes.movedim(0, 2)), torch.tensor([[0.25, 0.5, 0.75, 1.0]]), 2, 1.0)[0].movedim(2, 0)
     torch.testing.assert_close(found, avg_pool2d(planes[:, 4:, 2:6], 2), atol=1e-5, rtol=0)
     tiles = windows_of((1800, 900), 2, SETTINGS.views)[1:]
     places = [torch.linspace(left, right, 21)[:-1].expand(1, 20, 20) for left, _, right, _ in tiles]
     torch.testing.assert_close(
-        stitched(torch.stack(places), tiles, (1800, 900))[0, 0], torch.linspace(0, 1800, 37)[:-1]
+        stitched(torch.stack(places).movedim(1, 3), tiles, (1800, 900))[0, :, 0], torch.linspace(0, 1800, 37)[:-1]
     )
 
 

@@ -17,7 +17,7 @@ from tests.releases.running import force_float32, read_yaml, rows, train
 from tests.releases.test_c64dfe8 import RELEASE, assert_same
 from vocal.bank.bank import Bank
 from vocal.classes import load_vocabulary
-from vocal.detectors.fewshot.fit_bank import HeadFitter
+from vocal.detectors.fewshot.fitting.fit_bank import HeadFitter
 from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.detectors.runs import DetectionStore
 from vocal.formats.datasets.tables import CORNERS
@@ -99,7 +99,7 @@ def test_the_bank_and_the_detector_give_what_the_run_found():
 def test_every_classifier_with_examples_has_a_head_or_none_has(fitted):
     run({"align.fitted_head": fitted}, "align", "report")
     classifiers = Bank.load(Path("data/bank.pt")).classifiers
-    with_head = {name for name, one in classifiers.items() if "weights" in one.extras}
+    with_head = {name for name, one in classifiers.items() if one.linear}
     assert with_head == {name for name, one in classifiers.items() if one.vision.any() and fitted}
     metrics = json.loads(Path("reports/metrics.json").read_text())
     aligned, equal = (metrics["tools"][name]["AP50"] for name in ("multimodal", "equal_weights"))
@@ -123,7 +123,7 @@ def test_a_transfer_dataset_is_scored_and_leaves_the_first_ones_heads_alone(tmp_
     assert all(metrics[name]["text"]["AP50"] is not None for name in ("tools", "coco", "objects365"))
     after = Bank.load(Path("data/bank.pt")).classifiers["multimodal"]
     assert len(after.text) == len(load_vocabulary(Path("data/vocabulary.parquet"))) == 18
-    torch.testing.assert_close(after.extras["weights"][:6], before.extras["weights"], atol=1e-3, rtol=0)
+    torch.testing.assert_close(after.linear.weights[:6], before.linear.weights, atol=1e-3, rtol=0)
     assert_same(*(table["class_id", "score", *CORNERS].rows() for table in (detections(), found)))
 
 

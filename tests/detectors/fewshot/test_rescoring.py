@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from vocal.detectors.fewshot.candidates import Candidates
-from vocal.detectors.fewshot.rescoring import rescored
+from vocal.detectors.fewshot.inference.candidates import Candidates
+from vocal.detectors.fewshot.inference.rescoring import merged, rescored, snapped
 from vocal.detectors.fewshot.settings import Settings
 
 IDLE = {
@@ -21,16 +21,19 @@ def best(proposed, named=0.0):
     zeros = torch.zeros(2)
     found = Candidates(
         boxes=torch.stack([PROPOSAL, WINDOW]),
+        classes=zeros.long(),
         inputs=zeros[:, None],
         priors=torch.tensor([-6.0, 3]),
         is_window=torch.tensor([0.0, 1]),
         outranked=zeros,
         named=zeros + named,
         unusual=zeros,
-        proposed=torch.tensor(proposed),
-        margins=torch.zeros(4),
+        proposed=zeros + proposed,
+        margins=torch.zeros(2, 4),
     )
-    (row,) = rescored({0: found}, IDLE, torch.tensor([200.0, 200]), Settings())[0]
+    size, settings = torch.tensor([200.0, 200]), Settings()
+    voted = merged(rescored(found, IDLE, size, settings), 1, settings.dense)
+    (row,) = torch.column_stack(snapped(voted, found, 1, size, settings.dense)[:2])
     return row
 
 

@@ -12,7 +12,7 @@ import vocal
 from tests import scenes
 from tests.detectors.fewshot.test_library import LEFT, pair
 from tests.releases.running import command
-from vocal.detectors.fewshot.clusters import cluster_heads
+from vocal.detectors.fewshot.fitting.clusters import cluster_heads
 
 PHOTO = pair("red", "blue")
 

@@ -35,7 +35,7 @@ class CropNetwork(nn.Module):
     def forward(self, crops: Tensor) -> Tensor:
         """(N, 3, S, S) -> (N, F): the map at stride 16, then the last layer's mean, each of unit length."""
         grid = self.early(crops.to(next(self.parameters()).device, memory_format=torch.channels_last))
-        return torch.cat([normalize(grid.flatten(1)), normalize(self.late(grid).mean((2, 3)))], 1).cpu()
+        return torch.cat([normalize(grid.flatten(1)), normalize(self.late(grid).mean((2, 3)))], 1).to(crops.device)
 
 
 @cache
@@ -49,7 +49,8 @@ def reduction_for(size: tuple[int, int]) -> int:
 
 def centred(pixels: Tensor) -> Tensor:
     """Bytes (H, W, 3) -> (1, 3, H, W), in which 0 is grey. A crop has that beyond the photo's edge."""
-    return ((pixels - torch.tensor(_MEAN)) / _SPREAD).permute(2, 0, 1)[None].contiguous()
+    planes = pixels.permute(2, 0, 1)[None].contiguous().float()
+    return planes.sub_(planes.new_tensor(_MEAN)[:, None, None]).div_(_SPREAD)
 
 
 def crops_of(pixels: Tensor, boxes: Tensor) -> Tensor:
@@ -61,9 +62,10 @@ def crops_of(pixels: Tensor, boxes: Tensor) -> Tensor:
 
 
 class PhotoCrops:
-    def __init__(self, image: Image.Image, device: torch.device) -> None:
+    def __init__(self, image: Image.Image, device: torch.device, home: torch.device | str = "cpu") -> None:
+        """The network runs on `device`. The pixels, the boxes and the results are at `home`."""
         self._size, self._factor, self._network = image.size, reduction_for(image.size), crop_network(device)
-        self._pixels = centred(torch.from_numpy(np.array(image.reduce(self._factor))))
+        self._pixels = centred(torch.from_numpy(np.array(image.reduce(self._factor))).to(home))
 
     def __call__(self, boxes: Tensor) -> Tensor:
         """(N, 4) in the photo's pixels -> (N, F)"""

@@ -4,7 +4,8 @@ The library's own code runs on blank pictures of the usual size, which settles t
 sizes. But each network's processor is swapped for one that cuts and resizes the graph's input instead.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -14,10 +15,14 @@ from torch.nn.functional import avg_pool2d
 
 from vocal.detectors.conditions import with_rules_applied
 from vocal.detectors.fewshot.crop_features import centred, crop_network, crops_of, reduction_for
+from vocal.detectors.fewshot.inference.maps import PhotoMaps
+from vocal.detectors.fewshot.inference.predict import predict
+from vocal.detectors.fewshot.inference.templates import find_windows, with_matches
 from vocal.detectors.fewshot.region_encoder import RegionEncoder
-from vocal.detectors.fewshot.scoring import shapes_of
+from vocal.detectors.fewshot.scoring import Regions
 from vocal.detectors.fewshot.views import picture_of, windows_of
-from vocal.detectors.model import Head, Instances
+from vocal.detectors.frozen.scorer import CosineScorer
+from vocal.detectors.model import Head
 from vocal.detectors.selection import traceable_select, with_margins
 from vocal.encoders.appearance import WithAppearance
 from vocal.encoders.dense import DenseEncoder
@@ -45,16 +50,12 @@ class _Processor:
 
 
 class DetectorGraph(nn.Module):
-    """For photos of about the `usual` (width, height). Make and run it on the CPU, without gradients."""
+    """For photos of any shape, with the tiles of the `usual` (width, height).
 
-    def __init__(
-        self,
-        networks: RegionEncoder,
-        scorer: nn.Module,
-        head: Head,
-        predict: Callable[..., Instances],
-        usual: tuple[int, int],
-    ) -> None:
+    Make and run it on the CPU, without gradients.
+    """
+
+    def __init__(self, networks: RegionEncoder, scorer: CosineScorer, head: Head, usual: tuple[int, int]) -> None:
         super().__init__()
         if model_type(networks.regions.network) == "owlv2":
             raise VocalError("it is for OWLv2; build it again with an OWL-ViT")
@@ -62,7 +63,7 @@ class DetectorGraph(nn.Module):
         paired = encoder.paired if isinstance(encoder, WithAppearance) else encoder
         if not isinstance(paired, DenseEncoder):
             raise VocalError("its encoder reads each box as a crop; build it again with the default encoder")
-        self._encoder, self._head, self._predict, self._usual = networks, head, predict, usual
+        self._encoder, self._head, self._scorer, self._usual = networks, head, scorer, usual
         self._windows = windows_of(usual, head.plan.tiles, head.plan.settings)
         self._pictures = [
             picture_of(Image.new("RGB", usual), one, head.plan.settings) for one in self._windows
@@ -74,8 +75,9 @@ class DetectorGraph(nn.Module):
         for network in used:
             network.processor = _Processor(network.processor, self._parts)
         used += [networks.fine] if len(used) == 3 else []  # it takes DINOv2's processor
-        self.networks = nn.ModuleList([scorer, *(network.model for network in used)])
-        self.crops = crop_network(torch.device("cpu")) if head.weights.cropped else None
+        self.networks = nn.ModuleList(network.model for network in used)
+        boxed = head.weights.boxed
+        self.crops = crop_network(torch.device("cpu")) if boxed and boxed.crops else None
         self.eval()
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -98,12 +100,15 @@ class DetectorGraph(nn.Module):
             assert self.crops
             factor = reduction_for(usual)
             pixels = avg_pool2d(centred(image), factor, ceil_mode=True) if factor > 1 else centred(image)
-            return self.crops(crops_of(pixels, boxes * stretch / factor))
+            return self.crops(crops_of(pixels, boxes / factor))
 
-        # Overlaps and margins are the same in the usual photo's pixels. Only a box's shape is not.
-        found = self._predict(
-            features, self._windows, shapes_of(features.boxes * stretch, size.prod().sqrt()), read
-        )
+        weights, photo = self._head.weights, PhotoMaps(replace(features, boxes=features.boxes * stretch), self._windows, size)
+        found = predict(photo, Regions.of(self._scorer, features.embeddings, features.objectness), read, weights)
+        matches = {
+            i: find_windows(self._windows, features.maps, one, weights.settings) for i, one in weights.templates.items()
+        }
+        # Overlaps and margins are the same in the usual photo's pixels, whose size is known.
+        found = with_matches(replace(found, boxes=found.boxes / stretch), matches)
         found = with_rules_applied(found, self._head)
         assert found.labels is not None
         scores = found.scores.gather(1, found.labels[:, None])[:, 0]

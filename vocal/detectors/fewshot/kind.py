@@ -44,7 +44,7 @@ class FewShotKind(FrozenKind):
         find_regions(params, files)
 
     def head_fitter(self, support: Path, params: Params) -> "FitHeads":
-        from vocal.detectors.fewshot.fit_bank import HeadFitter
+        from vocal.detectors.fewshot.fitting.fit_bank import HeadFitter
 
         fitter = HeadFitter.load(support)
         return fitter if params.align.fitted_head else fitter.without_samples()

@@ -1,33 +1,30 @@
 """The default detector as a `Model`."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import torch
 from cachetools import LRUCache, cached
 from torch import Tensor
-from torch.nn.functional import pad
-from torchvision.ops import nms
 
-from vocal.bank.bank import Bank, Template
+from vocal.bank.bank import Bank
 from vocal.bank.build import EmbeddingSpace
 from vocal.bank.extend import bank_of
-from vocal.detectors.fewshot.candidates import Candidates, PhotoMaps
-from vocal.detectors.fewshot.context import scored
 from vocal.detectors.fewshot.crop_features import PhotoCrops
-from vocal.detectors.fewshot.fit_bank import HeadFitter
+from vocal.detectors.fewshot.fitting.fit_bank import HeadFitter
+from vocal.detectors.fewshot.fitting.support import support_of, training_set
+from vocal.detectors.fewshot.fitting.unlabelled import with_cluster_heads
 from vocal.detectors.fewshot.graph import DetectorGraph
-from vocal.detectors.fewshot.refining import ReadCrops, refined
+from vocal.detectors.fewshot.inference.maps import PhotoMaps
+from vocal.detectors.fewshot.inference.predict import predict
+from vocal.detectors.fewshot.inference.templates import find_windows, with_matches
+from vocal.detectors.fewshot.inference.weights import Weights
 from vocal.detectors.fewshot.region_encoder import RegionEncoder, RegionFeatures
-from vocal.detectors.fewshot.rescoring import class_candidates, rescored
-from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits, labels_of, shapes_of
+from vocal.detectors.fewshot.scoring import Regions
 from vocal.detectors.fewshot.settings import THRESHOLD, Settings
-from vocal.detectors.fewshot.support import support_of, training_set
-from vocal.detectors.fewshot.templates import find_windows
-from vocal.detectors.fewshot.unlabelled import with_cluster_heads
-from vocal.detectors.fewshot.windows import DenseHead
 from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.detectors.model import Extract, Head, Instances, Model, ModelInfo, SearchPlan
 from vocal.encoders.identity import identity_of
@@ -41,18 +38,8 @@ from vocal.support.runtime import Runtime
 _matches = MemoryCache(10**6)
 
 
-@dataclass(frozen=True, eq=False)
-class Weights:
-    classes: ClassWeights
-    dense: dict[int, DenseHead]  # by class
-    cropped: list[int]  # those of them that have a crop head
-    rescorer: dict[str, Tensor]
-    templates: dict[int, Template]  # of a bank of version 2
-    settings: Settings
-
-
 class FewShotModel(Model[RegionFeatures]):
-    """Only the networks use a GPU: a photo's few hundred boxes are scored as fast where they are cached."""
+    """Heads are fitted on the CPU. Photos are scored on a CUDA card too; MPS lacks the float64 for that."""
 
     def __init__(self, scorer: CosineScorer, runtime: Runtime) -> None:
         params, regions = (
@@ -60,10 +47,11 @@ class FewShotModel(Model[RegionFeatures]):
             RegionParams(**scorer.networks["regions"]),
         )
         self.scorer, self.networks = scorer.requires_grad_(False), RegionEncoder(params, regions, runtime)
+        self._scoring = deepcopy(scorer).to(runtime.device) if runtime.device.type == "cuda" else scorer
         # The pipeline scores a photo with many banks.
-        self.regions_of = lru_cache(1)(lambda found: Regions.of(scorer, found.embeddings, found.objectness))
-        self._maps_of = lru_cache(1)(lambda found: PhotoMaps(found, found.windows))
-        self._crops_of = lru_cache(1)(lambda photo: PhotoCrops(photo.image, runtime.device))
+        self.inputs_of = lru_cache(1)(self._inputs_of)
+        device = self._scoring.centre.device
+        self._crops_of = lru_cache(1)(lambda photo: PhotoCrops(photo.image, runtime.device, device))
         # An evaluation selects from a photo twice.
         self._latest = cached(LRUCache(1), lambda *given: given[:2], threading.Lock())(self._predict)
         self.info = ModelInfo(
@@ -101,14 +89,9 @@ class FewShotModel(Model[RegionFeatures]):
                 f"the bank was made for {made_for}, not for {own}; "
                 "use it without a checkpoint or a model, or build it again"
             )
-        classifier, settings = bank.scored, Settings(**bank.settings)
-        ids = classifier.extras.get("dense_examples", torch.empty(0)).nonzero()[:, 0].tolist()
-        dense = {i: DenseHead.of(classifier.extras, i, settings.dense) for i in ids}
-        classes = ClassWeights.of(self.scorer, classifier, settings.score)
-        classes = replace(classes, aside=bank.name_rules.aside(len(bank.names)))
-        cropped = classifier.extras.get("crop_usual", torch.empty(0)).nonzero()[:, 0].tolist()
-        weights = Weights(classes, dense, cropped, bank.rescorer, bank.templates, settings)
-        appearance = classifier.vision.any() or classifier.extras.keys() & {"weights", "cluster_weights"}
+        weights = Weights.of(bank, self._scoring)
+        classifier, settings = weights.classes.classifier, weights.settings
+        appearance = classifier.vision.any() or classifier.linear or classifier.clusters
         plan = SearchPlan(bool(appearance), bank.tiles, settings.views)
         graph = partial(self._graph, bank)
         return Head(weights, plan, settings.nms_iou, settings.object_iou, graph, settings.nesting)
@@ -117,73 +100,24 @@ class FewShotModel(Model[RegionFeatures]):
         return self._latest(features, head.weights, photo)
 
     def _predict(self, features: RegionFeatures, weights: Weights, photo: Photo) -> Instances:
-        matches = {
-            column: _matches(
-                (features, template.key),
-                find_windows,
-                features.windows,
-                features.maps,
-                template,
-                weights.settings,
-            )
-            for column, template in weights.templates.items()
-        }
-        shapes = shapes_of(features.boxes, features.side)
-
         def read(boxes: Tensor) -> Tensor:
             return self._crops_of(photo)(boxes)
 
-        return instances_of(
-            self._maps_of(features), self.regions_of(features), shapes, matches, read, weights
-        )
+        found = predict(*self.inputs_of(features), read, weights)
+        # Selection is many small steps on few boxes, which a GPU does not speed up.
+        found = Instances(**{name: part.cpu() for name, part in vars(found).items() if part is not None})
+        given = features.windows, features.maps
+        matches = {
+            i: _matches((features, one.key), find_windows, *given, one, weights.settings)
+            for i, one in weights.templates.items()
+        }
+        return with_matches(found, matches)
 
-    def candidates(self, features: RegionFeatures, weights: Weights) -> Iterator[tuple[int, Candidates]]:
-        regions, settings = self.regions_of(features), weights.settings.dense
-        return class_candidates(self._maps_of(features), regions, weights.classes, weights.dense, settings)
+    def _inputs_of(self, features: RegionFeatures) -> tuple[PhotoMaps, Regions]:
+        size = features.views[0, 2:].to(self._scoring.centre)
+        photo = PhotoMaps(features, features.windows, size)
+        return photo, Regions.of(self._scoring, features.embeddings.to(size.device), photo.objectness)
 
     def _graph(self, bank: Bank, usual: tuple[int, int]) -> DetectorGraph:
         own = FewShotModel(self.scorer, Runtime("float32", torch.device("cpu")))  # its networks are changed
-        head = own.prepare(bank).with_rules_of(bank)
-
-        def predict(features: RegionFeatures, windows: list, shapes: Tensor, read: ReadCrops) -> Instances:
-            weights: Weights = head.weights
-            matches = {
-                i: find_windows(windows, features.maps, t, weights.settings)
-                for i, t in weights.templates.items()
-            }
-            regions = Regions.of(own.scorer, features.embeddings, features.objectness)
-            return instances_of(PhotoMaps(features, windows), regions, shapes, matches, read, weights)
-
-        return DetectorGraph(own.networks, own.scorer, head, predict, usual)
-
-
-def instances_of(
-    photo: PhotoMaps,
-    regions: Regions,
-    shapes: Tensor,
-    matches: dict[int, Tensor],
-    read: ReadCrops,
-    weights: Weights,
-) -> Instances:
-    """The proposals, then the boxes that count for one class alone: rescored ones, and templates' matches."""
-    classes, settings = weights.classes, weights.settings
-    size = torch.tensor(photo.size, dtype=torch.float32)
-    scores, margins = fitted_logits(regions, shapes, classes).sigmoid(), classes.extras.get("margins")
-    labels, count = labels_of(scores, classes), scores.shape[1]
-    shown = classes.aligned.vision.any(1)  # a classifier without examples has no use for templates
-    own = {i: torch.column_stack([found[:, :4], found[:, 4] * shown[i]]) for i, found in matches.items()}
-    if weights.dense and margins is not None:
-        candidates = dict(class_candidates(photo, regions, classes, weights.dense, settings.dense))
-        boxed = rescored(candidates, weights.rescorer, size, settings)
-        if cropped := {i: boxed[i] for i in weights.cropped if i in boxed}:
-            boxed |= refined(cropped, classes.extras, read, size, settings)
-        for i, found in scored(boxed, classes.extras["proposed"], settings).items():
-            own[i] = found[nms(found[:, :4], found[:, 4], settings.dense.final_iou)]
-        plain = torch.tensor([i not in boxed for i in range(count)])
-        scores, margins = scores * plain, margins * plain[:, None]
-    return Instances(
-        torch.cat([photo.features.boxes, *(found[:, :4] for found in own.values())]),
-        torch.cat([scores, *(pad(found[:, 4:], (i, count - i - 1)) for i, found in own.items())]),
-        torch.cat([labels, *(torch.full_like(found[:, 0], i, dtype=torch.long) for i, found in own.items())]),
-        margins,
-    )
+        return DetectorGraph(own.networks, own.scorer, own.prepare(bank).with_rules_of(bank), usual)

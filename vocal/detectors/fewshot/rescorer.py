@@ -28,4 +28,4 @@ def forward(weights: Weights, inputs: Tensor, priors: Tensor) -> Tensor:
 
 def moved(boxes: Tensor, offsets: Tensor) -> Tensor:
     sides = (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
-    return boxes + offsets.clamp(-0.4, 1) * sides * torch.tensor([-1, -1, 1, 1])
+    return boxes + offsets.clamp(-0.4, 1) * sides * boxes.new_tensor([-1, -1, 1, 1])

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import linear, logsigmoid
 
 from vocal.bank.bank import Classifier
+from vocal.bank.heads import LinearHeads
 from vocal.detectors.fewshot.region_encoder import OBJECTNESS_OFFSET
 from vocal.detectors.fewshot.settings import ScoreSettings
 from vocal.detectors.frozen.scorer import CosineScorer, PreparedClassifier, PreparedRegions, class_logits
@@ -39,22 +40,19 @@ class Regions:
 @dataclass(frozen=True)
 class ClassWeights:
     aligned: PreparedClassifier
-    extras: dict[str, Tensor]  # `query`, and once fitted the keys of `fit.Fitted`
+    classifier: Classifier
     settings: ScoreSettings
-    broad: list[int]  # the classes that have narrower words
-    aside: Sequence[int] = ()  # those that compete for no box
-
-    @property
-    def competing(self) -> Tensor:
-        """(C,)"""
-        aside = set(self.aside)
-        return torch.tensor([i not in aside for i in range(len(self.aligned.text))])
+    broad: Tensor  # the classes that have narrower words
+    competing: Tensor  # (C,), False for those that compete for no box
 
     @classmethod
-    def of(cls, scorer: CosineScorer, classifier: Classifier, settings: ScoreSettings) -> "ClassWeights":
-        narrower = classifier.extras.get("narrower", torch.empty(0, 0, 0))
-        broad = narrower.flatten(1).any(1).nonzero()[:, 0].tolist()
-        return cls(scorer.prepare_classifier(classifier), classifier.extras, settings, broad)
+    def of(
+        cls, scorer: CosineScorer, classifier: Classifier, settings: ScoreSettings, aside: Sequence[int] = ()
+    ) -> "ClassWeights":
+        competing = classifier.text.new_ones(len(classifier.text), dtype=torch.bool)
+        competing[list(aside)] = False
+        broad = torch.zeros_like(competing) if classifier.narrower is None else classifier.narrower.flatten(1).any(1)
+        return cls(scorer.prepare_classifier(classifier), classifier, settings, broad.nonzero()[:, 0], competing)
 
 
 def untrained_scorer(rivals: CosineScorer, encoder: EncoderParams, regions: RegionParams) -> CosineScorer:
@@ -75,7 +73,7 @@ def starting_logits(regions: Regions, weights: ClassWeights) -> Tensor:
     """(N, C), before anything is fitted. Where OWL-ViT does not know a name, any object may be meant."""
     aligned, settings = weights.aligned, weights.settings
     owl, encoded = regions.objectness - settings.any_object_penalty, class_logits(regions.encoded, aligned)
-    if "query" in weights.extras:
+    if weights.classifier.query is not None:
         queried = name_logits(regions, weights)
         has_text, has_examples = aligned.text.any(1), aligned.vision.any(1)
         owl = torch.where(has_text, queried.logaddexp(owl), owl)
@@ -88,37 +86,36 @@ def starting_logits(regions: Regions, weights: ClassWeights) -> Tensor:
 
 def name_logits(regions: Regions, weights: ClassWeights) -> Tensor:
     """(N, C): OWL-ViT's own, for the class's words or else for any object."""
-    if "query" not in weights.extras:
+    classifier = weights.classifier
+    if classifier.query is None:
         return regions.objectness.expand(-1, len(weights.aligned.text))
     own = regions.embeddings[:, weights.aligned.vision.shape[1] :]
-    queried = query_logits(own, weights.extras["query"])
-    if weights.broad:
-        queries = weights.extras["narrower"][weights.broad]
+    queried = query_logits(own, classifier.query)
+    if classifier.narrower is not None and len(weights.broad):
+        queries = classifier.narrower[weights.broad]
         narrower = query_logits(own, queries.flatten(0, 1)).unflatten(1, queries.shape[:2])
         best = narrower.masked_fill(~queries.any(2), -torch.inf).amax(2)
         queried[:, weights.broad] = queried[:, weights.broad].maximum(best)
     return queried.where(weights.aligned.text.any(1), regions.objectness)
 
 
-def head_logits(regions: Regions, weights: ClassWeights) -> Tensor:
+def head_logits(regions: Regions, heads: LinearHeads) -> Tensor:
     """(N, C): what the fitted heads add to the starting logits."""
-    return regions.embeddings[:, :-2] @ weights.extras["weights"].T + weights.extras["bias"]
+    return regions.embeddings[:, :-2] @ heads.weights.T + heads.bias
 
 
 def fitted_logits(regions: Regions, shapes: Tensor, weights: ClassWeights) -> Tensor:
     """(N, C), for regions of these `shapes` (N, 2)."""
-    logits, fitted = starting_logits(regions, weights), weights.extras
+    logits = starting_logits(regions, weights)
     whole_frame = (_FRAME_SHARPNESS * shapes[:, :1].clamp(max=0)).exp() * ~weights.aligned.vision.any(1)
     logits = logits - weights.settings.whole_frame_penalty * whole_frame
-    if "cluster_weights" in fitted:
-        end, width = weights.aligned.vision.shape[1], fitted["cluster_weights"].shape[1]
-        logits = logits + linear(
-            regions.embeddings[:, end - width : end], fitted["cluster_weights"], fitted["cluster_bias"]
-        )
-    if "weights" not in fitted:
+    if clusters := weights.classifier.clusters:
+        end, width = weights.aligned.vision.shape[1], clusters.cluster_weights.shape[1]
+        logits = logits + linear(regions.embeddings[:, end - width : end], *clusters)
+    if not (heads := weights.classifier.linear):
         return logits
-    shaped = shape_logits(shapes, fitted["usual_shape"], fitted["shape_precision"], weights.settings)
-    return logits + head_logits(regions, weights) + shaped
+    shaped = shape_logits(shapes[:, None], heads.usual_shape, heads.shape_precision, weights.settings)
+    return logits + head_logits(regions, heads) + shaped
 
 
 def training_scores(scorer: CosineScorer, embeddings: Tensor, objectness: Tensor) -> LogScores:
@@ -134,9 +131,14 @@ def shapes_of(boxes: Tensor, side: float | Tensor) -> Tensor:
     return torch.stack([width + height, width - height], 1) / 2
 
 
+def sides_of(shapes: Tensor) -> Tensor:
+    """(N, 2) from `shapes_of` -> widths and heights (N, 2), as shares of the root of the photo's area."""
+    return torch.stack([shapes.sum(1), shapes[:, 0] - shapes[:, 1]], 1).exp()
+
+
 def shape_logits(shapes: Tensor, usual: Tensor, precision: Tensor, settings: ScoreSettings) -> Tensor:
-    """(N, 2), (C, 2) and (C, 2) -> (N, C). With its heavy tails, an object of another size can still win."""
-    distances = ((shapes[:, None] - usual).square() * precision).sum(2)
+    """Three of (..., 2) -> (...). With its heavy tails, an object of another size can still win."""
+    distances = ((shapes - usual).square() * precision).sum(-1)
     return -settings.shape_weight * torch.log1p(distances / settings.shape_tails)
 
 
@@ -148,7 +150,7 @@ def labels_of(scores: Tensor, weights: ClassWeights) -> Tensor:
     """
     logits, scored = scores.logit(1e-7), scores > 0  # a template's window has 0 for the other classes
     usual = (logits * scored).sum(0) / scored.sum(0).clamp(min=1)
-    competing = weights.competing
-    unfitted = competing & ~weights.extras.get("weights", scores.new_zeros(len(usual), 1)).any(1)
-    lifted = logits - torch.where(unfitted, usual - usual[unfitted].mean(), 0)
+    competing, heads = weights.competing, weights.classifier.linear
+    unfitted = competing & ~heads.weights.any(1) if heads else competing
+    lifted = logits - torch.where(unfitted, usual - (usual * unfitted).sum() / unfitted.sum().clamp(min=1), 0)
     return lifted.where(competing, -torch.inf).argmax(1)

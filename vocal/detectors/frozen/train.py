@@ -77,7 +77,8 @@ def train_scorer(
         batch = rng.sample(photos, min(len(photos), _PHOTOS_PER_STEP))
         features = torch.cat([photo.embeddings for photo in batch]).to(device).float()
         scores_of = scoring(scorer, features, torch.cat([photo.objectness for photo in batch]).to(device))
-        variants = _with_each_part_alone(_unfitted(curriculum.at(step, params.steps)).to(device))
+        # Without the heads, so that what is learnt serves the classes that have none.
+        variants = _with_each_part_alone(curriculum.at(step, params.steps).unfitted.to(device))
         box_losses = torch.stack([_box_loss(scores_of, batch, variant) for variant in variants])
         penalties = (
             params.projection_penalty * scorer.projection.square().sum()
@@ -106,14 +107,6 @@ def _start(photos: list[TrainingPhoto], base_ids: list[int], embeddings: Embeddi
     )
 
 
-def _unfitted(classifier: Classifier) -> Classifier:
-    """Without the heads that were fitted on the examples, so that what is learnt serves classes with none."""
-    return replace(
-        classifier,
-        extras={name: part for name, part in classifier.extras.items() if name in ("query", "narrower")},
-    )
-
-
 def _with_each_part_alone(classifier: Classifier) -> list[Classifier]:
     """Users give some classes only in words and some only in pictures, so each part is calibrated too."""
     both = (classifier.text.any(1) & classifier.vision.any(1))[:, None]
@@ -121,8 +114,8 @@ def _with_each_part_alone(classifier: Classifier) -> list[Classifier]:
         return [classifier]
     return [
         classifier,
-        Classifier(classifier.text, classifier.vision * ~both, None, classifier.extras),
-        Classifier(classifier.text * ~both, classifier.vision, None, classifier.extras),
+        replace(classifier, vision=classifier.vision * ~both, examples=None),
+        replace(classifier, text=classifier.text * ~both, examples=None),
     ]
 
 

@@ -2,13 +2,12 @@
 
 import math
 
-import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 from torchvision.ops import box_area
 
 from vocal.detectors.fewshot.settings import ContextSettings, Settings
-from vocal.detectors.fewshot.windows import unproposed
+from vocal.detectors.fewshot.inference.weights import unproposed
 from vocal.detectors.selection import intersections
 
 _APART, _LOGIT_RANGE = 0.2, (-7.0, 1.0)
@@ -36,15 +35,11 @@ def towards_alike(boxes: Tensor, features: Tensor, logits: Tensor, settings: Con
     return settings.alike_share * (weights * (logits - logits[:, None])).sum(1)
 
 
-def scored(found: dict[int, Tensor], proposed: Tensor, settings: Settings) -> dict[int, Tensor]:
-    """Each class's boxes and logits (N, 5) -> its boxes and scores. `proposed` (C,) is as in `Candidates`.
+def gap_penalties(logits: Tensor, proposed: Tensor, settings: Settings) -> Tensor:
+    """(N,). `proposed` (N,) is that of each box's class, as in `DenseHeads`.
 
     Where a photo's best box is very sure, its wrong ones score high too. So a logit falls with its gap to
     the best. Windows' logits vary widely on true objects, so a class that relies on them is spared.
     """
-    best, context, result = torch.cat(list(found.values()))[:, 4].max(), settings.context, {}
-    for i, rows in found.items():
-        gaps = (best - rows[:, 4]).clamp(max=context.widest_gap) - context.neutral_gap
-        weight = context.gap_weight * (1 - unproposed(proposed[i], settings.dense))
-        result[i] = torch.column_stack([rows[:, :4], (rows[:, 4] - weight * gaps).sigmoid()])
-    return result
+    gaps = (logits.max() - logits).clamp(max=settings.context.widest_gap) - settings.context.neutral_gap
+    return settings.context.gap_weight * (1 - unproposed(proposed, settings.dense)) * gaps

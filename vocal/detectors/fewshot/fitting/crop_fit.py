@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn.functional import one_hot, pad
 from torchvision.ops import box_iou
 
+from vocal.bank.heads import CropHeads
 from vocal.detectors.fewshot.crop_features import MIRRORED, parts_of
-from vocal.detectors.fewshot.dense_fit import BoxedExample
+from vocal.detectors.fewshot.fitting.dense_fit import BoxedExample
 from vocal.support.draws import evenly
 
 CLASSES_AT_ONCE = 16
@@ -19,8 +20,8 @@ _BACKGROUND_IOU, _POOR_IOU, _REGRESSED_IOU, _GOOD_IOU = 0.2, 0.3, 0.45, 0.75
 _USUAL_OUTPUT, _LEAST_OUTPUT = 0.3, 0.1  # on a held-out example
 
 
-def crop_heads(classes: Sequence[list[BoxedExample]], refused: Sequence[Tensor]) -> dict[str, Tensor]:
-    """Rows for `Classifier.extras`, for classes that each have an example with `crops`.
+def crop_heads(classes: Sequence[list[BoxedExample]], refused: Sequence[Tensor]) -> CropHeads:
+    """For classes that each have an example with `crops`.
 
     They are each other's negatives, as are the `refused` crops (F,), and they share one box regression.
     """
@@ -52,11 +53,8 @@ def crop_heads(classes: Sequence[list[BoxedExample]], refused: Sequence[Tensor])
     own = own * (own.sum(0) > 1)  # nothing is left to find a lone example by
     totals, tested = (held_out * own).sum(0), own.sum(0)
     pooled = (totals.sum() + _USUAL_OUTPUT) / (tested.sum() + 1)
-    return {
-        "crop_weights": scores.T,
-        "crop_moves": moves.half().expand(count, -1, -1),
-        "crop_usual": ((totals + 2 * pooled) / (tested + 2)).clamp(_LEAST_OUTPUT, 1),
-    }
+    usual = ((totals + 2 * pooled) / (tested + 2)).clamp(_LEAST_OUTPUT, 1)
+    return CropHeads(scores.T, moves.half().expand(count, -1, -1), usual)
 
 
 def _matched(boxes: Tensor, labelled: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -3,18 +3,18 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import cast
 
 import torch
 from torch import Tensor
 
 from vocal.bank.bank import Bank, Classifier, InputWeights
-from vocal.detectors.fewshot.dense_fit import BoxedExample
-from vocal.detectors.fewshot.dense_heads import DenseFitter
-from vocal.detectors.fewshot.fit import Fitter, continued
-from vocal.detectors.fewshot.label_issues import NO_CLASS, joined, label_issues
+from vocal.bank.heads import DenseHeads, with_rows
+from vocal.detectors.fewshot.fitting.dense_fit import BoxedExample
+from vocal.detectors.fewshot.fitting.dense_heads import DenseFitter
+from vocal.detectors.fewshot.fitting.linear_fit import Fitter, continued
+from vocal.detectors.fewshot.fitting.label_issues import NO_CLASS, joined, label_issues
 from vocal.detectors.fewshot.rescorer import shipped_rescorer
-from vocal.detectors.fewshot.samples import Samples, TrainingSet
+from vocal.detectors.fewshot.fitting.samples import Samples, TrainingSet
 from vocal.detectors.fewshot.settings import THRESHOLD, Settings
 from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.support.tensor_files import load_tensors, save_tensors
@@ -48,26 +48,26 @@ class HeadFitter:
     @torch.no_grad()
     def __call__(self, bank: Bank) -> Bank:
         fused = bank.classifiers["multimodal"]
-        vision, extras, weights = fused.vision.clone(), dict(fused.extras), list(bank.input_weights)
+        result, weights = replace(fused, vision=fused.vision.clone()), list(bank.input_weights)
         doubts: list[str] = []
         for ids, dense, fitter in self._fitters:
             checked = _CheckedLabels(
                 fitter, dense, fused[ids], [bank.names[i] for i in ids], [weights[i] for i in ids]
             )
-            vision[ids], doubts = checked.classifier.vision, doubts + checked.doubts
+            result.vision[ids], doubts = checked.classifier.vision, doubts + checked.doubts
             for class_id, revised in zip(ids, checked.weights, strict=True):
                 weights[class_id] = revised
             fitted = fitter.fit(checked.classifier, checked.trust)
-            if "weights" in fused.extras:
-                fitted = continued(fused[ids], fitted, fitter.samples.classes.bincount(minlength=len(ids)))
-            for name, part in cast(dict[str, Tensor], fitted).items():
-                extras.setdefault(name, part.new_zeros(len(vision), *part.shape[1:]))[ids] = part
-            self._add_dense_heads(extras, ids, dense, fitter, checked)
+            if (own := fused[ids]).linear:
+                counts = fitter.samples.classes.bincount(minlength=len(ids))
+                fitted = continued(own.linear, fitted, counts, own.examples)
+            result = replace(result, linear=with_rows(result.linear, len(weights), ids, fitted))
+            result = self._with_dense_heads(result, ids, dense, fitter, checked)
         return replace(
             bank,
-            classifiers=bank.classifiers | {"multimodal": replace(fused, vision=vision, extras=extras)},
+            classifiers=bank.classifiers | {"multimodal": result},
             input_weights=weights,
-            rescorer=bank.rescorer or (shipped_rescorer() if "facts" in extras else {}),
+            rescorer=bank.rescorer or (shipped_rescorer() if result.dense else {}),
             networks=self.scorer.networks,
             tiles=self.groups[0][1].tiles,
             doubts=doubts,
@@ -77,28 +77,31 @@ class HeadFitter:
             usual_photo=self.groups[0][1].usual_photo,
         )
 
-    def _add_dense_heads(
+    def _with_dense_heads(
         self,
-        extras: dict[str, Tensor],
+        fused: Classifier,
         ids: list[int],
         dense: DenseFitter,
         fitter: Fitter,
         checked: "_CheckedLabels",
-    ) -> None:
+    ) -> Classifier:
         """A class of a bank without a support set keeps what it has, unless most of its examples are new."""
         given, named = fitter.samples.classes, fitter.name_logits(checked.classifier)
         labels, counts = given.where(checked.trust > _DISTRUSTED**0.5, -1), checked.classifier.examples
-        searched = torch.tensor(float(self.scorer.networks.get("regions", {}).get("templates", True)))
-        heads = {}
+        searched, heads = self.scorer.networks.get("regions", {}).get("templates", True), {}
         for column in range(len(ids)):
             stored = 0 if counts is None else counts[column] - (given == column).sum()
-            if (labels == column).sum() >= stored and (head := dense.fit(column, labels, named[:, column])):
-                heads[column] = head | {"searched": searched}
-        for column, head in [*heads.items(), *dense.crop_heads(list(heads), labels)]:
-            for name, part in head.items():
-                if name not in extras:
-                    extras[name] = part.new_zeros(len(extras["bias"]), *part.shape)
-                extras[name][ids[column]] = part
+            if (labels == column).sum() < stored:
+                continue
+            if head := dense.fit(column, labels, named[:, column], searched):
+                heads[column] = head
+        if not heads:
+            return fused
+        rows = DenseHeads._make(torch.stack([one[name] for one in heads.values()]) for name in DenseHeads._fields)
+        count, crops = len(fused.text), fused.crops
+        for columns, own in dense.crop_heads(list(heads), labels):
+            crops = with_rows(crops, count, [ids[column] for column in columns], own)
+        return replace(fused, dense=with_rows(fused.dense, count, [ids[i] for i in heads], rows), crops=crops)
 
     def without_samples(self) -> "HeadFitter":
         """It fits no head, and gives a bank all else."""

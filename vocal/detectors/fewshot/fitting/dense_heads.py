@@ -1,4 +1,4 @@
-"""A dense head and a crop head for each class that has boxed examples, as rows for `Classifier.extras`."""
+"""A dense head and a crop head for each class that has boxed examples."""
 
 import math
 from collections.abc import Iterator
@@ -8,16 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vocal.bank.heads import CropHeads
 from vocal.detectors.fewshot.crop_features import parts_of
-from vocal.detectors.fewshot.crop_fit import CLASSES_AT_ONCE, crop_heads
-from vocal.detectors.fewshot.dense_fit import (
+from vocal.detectors.fewshot.fitting.crop_fit import CLASSES_AT_ONCE, crop_heads
+from vocal.detectors.fewshot.fitting.dense_fit import (
     BoxedExample,
     TokenSpace,
     anchors_of,
     token_classifier,
     window_filter,
 )
-from vocal.detectors.fewshot.samples import ALL_CLASSES, Samples, TrainingSet
+from vocal.detectors.fewshot.fitting.samples import ALL_CLASSES, Samples, TrainingSet
 from vocal.detectors.fewshot.settings import DenseSettings
 from vocal.support.cache import digest
 from vocal.support.memory_cache import remembered
@@ -33,8 +34,8 @@ class DenseFitter:
     def _space(self) -> TokenSpace:
         return TokenSpace(self._samples.tokens.float())
 
-    def crop_heads(self, class_ids: list[int], labels: Tensor) -> Iterator[tuple[int, dict[str, Tensor]]]:
-        """For those classes' rows. A large vocabulary is fitted in groups."""
+    def crop_heads(self, class_ids: list[int], labels: Tensor) -> Iterator[tuple[list[int], CropHeads]]:
+        """Some of those classes at a time, since a large vocabulary is fitted in groups."""
         listed = {i: self._examples(i, labels)[1] for i in class_ids}
         count = math.ceil(len(listed) / CLASSES_AT_ONCE)
         for group in (list(listed)[first::count] for first in range(count)):
@@ -42,10 +43,7 @@ class DenseFitter:
             barred = (own["crop"] for i, own in self._training.refused if i in (*group, ALL_CLASSES))
             refused = sorted(barred, key=lambda row: row.numpy().tobytes())
             key = tuple(map(_key_of, classes)), digest(*(row.numpy().tobytes() for row in refused))
-            heads = remembered(key, crop_heads, classes, refused)
-            yield from (
-                (i, {name: rows[place] for name, rows in heads.items()}) for place, i in enumerate(group)
-            )
+            yield group, remembered(key, crop_heads, classes, refused)
 
     def crop_views(self, ids: Tensor) -> list[Tensor]:
         """Of some examples (M,), as `parts_of` gives them, with zeros for one that has no crop."""
@@ -61,10 +59,10 @@ class DenseFitter:
         ids = [index for index in torch.nonzero(labels == class_id)[:, 0].tolist() if index in boxed]
         return ids, sorted((boxed[index] for index in ids), key=lambda one: (one.photo, one.box.tolist()))
 
-    def fit(self, class_id: int, labels: Tensor, named: Tensor) -> dict[str, Tensor] | None:
-        """`labels` (M,) are the examples' classes, or -1. `named` (N,) is OWL-ViT's logit for its name.
+    def fit(self, class_id: int, labels: Tensor, named: Tensor, searched: bool) -> dict[str, Tensor] | None:
+        """One row of `DenseHeads`.
 
-        `facts` tell the rescorer how far each source of evidence can be trusted for this class.
+        `labels` (M,) are the examples' classes, or -1. `named` (N,) is OWL-ViT's logit for its name.
         """
         boxed, samples, settings, classes = (
             self._training.boxed,
@@ -98,8 +96,10 @@ class DenseFitter:
             "named": on_examples[:, 1].mean(),
             "shape_spread": spread,
             "facts": torch.tensor(list(map(float, facts))),
+            "dense_examples": torch.tensor(float(len(examples))),
+            "searched": torch.tensor(float(searched)),
         }
-        return tokens | windows | own | {"dense_examples": torch.tensor(float(len(examples)))}
+        return tokens | windows | own
 
 
 def _key_of(examples: list[BoxedExample]) -> tuple[Any, ...]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from vocal.bank.overlaps import Overlaps
-from vocal.detectors.fewshot.dense_fit import BoxedExample
+from vocal.detectors.fewshot.fitting.dense_fit import BoxedExample
 
 SAME_OBJECT_IOU = 0.5
 ALL_CLASSES = -1

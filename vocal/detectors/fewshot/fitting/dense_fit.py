@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 from torchvision.ops import nms
 
-from vocal.detectors.fewshot.example_features import matched_windows
-from vocal.detectors.fewshot.scoring import shapes_of
+from vocal.detectors.fewshot.fitting.example_features import matched_windows
+from vocal.detectors.fewshot.scoring import shapes_of, sides_of
 from vocal.detectors.fewshot.settings import DenseSettings
 
 _MOST_ROWS = 96  # of a class's own examples, of the others' and of its negatives
@@ -130,11 +130,6 @@ def anchors_of(examples: list[BoxedExample], settings: DenseSettings) -> tuple[T
     distinct = nms(torch.cat([-sides, sides], 1), -torch.arange(len(listed)).float(), _ANCHOR_IOU)
     chosen = pad(distinct[: settings.anchors], (0, settings.anchors))[: settings.anchors]
     return listed[chosen], (shapes - usual).abs().mean(0)
-
-
-def sides_of(shapes: Tensor) -> Tensor:
-    """(N, 2) from `shapes_of` -> widths and heights (N, 2), as shares of the root of the photo's area."""
-    return torch.stack([shapes.sum(1), shapes[:, 0] - shapes[:, 1]], 1).exp()
 
 
 def _ridge(rows: Tensor, targets: Tensor) -> Tensor:

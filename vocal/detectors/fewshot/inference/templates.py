@@ -8,9 +8,11 @@ from torch.nn.functional import normalize
 from torchvision.ops import box_area, nms
 
 from vocal.bank.bank import Template
+from vocal.detectors.fewshot.inference.predict import with_boxes
 from vocal.detectors.fewshot.pooling import integral_of, pooled
 from vocal.detectors.fewshot.settings import Settings
 from vocal.detectors.fewshot.views import to_photo
+from vocal.detectors.model import Instances
 from vocal.detectors.tiles import Window, uncut
 from vocal.encoders.appearance import GRID
 from vocal.encoders.dense import overlap_weights
@@ -34,8 +36,8 @@ def find_windows(windows: list[Window], maps: Tensor, template: Template, settin
             torch.tensor(sides) / 2,
         )
         shares = torch.cat([centres - reach, centres + reach], 1)
-        integral = integral_of((middle @ template.basis[1:] - template.basis[0]).permute(2, 0, 1))
-        bins = pooled(integral, shares, template.pattern.shape[-1], search.context)
+        integral = integral_of((middle @ template.basis[1:] - template.basis[0]))
+        bins = pooled(integral, shares, template.pattern.shape[-1], search.context).movedim(3, 1)
         match = normalize(bins.flatten(1)) @ template.pattern.flatten()
         # The pattern fits any blob. Only one that also looks like the examples is of their class.
         match -= search.unlike_penalty * (search.alike - _pooled(last, shares) @ template.look).clamp(min=0)
@@ -45,6 +47,13 @@ def find_windows(windows: list[Window], maps: Tensor, template: Template, settin
     best = torch.cat(found)
     best = best[nms(best[:, :4], best[:, 4], search.nms_iou)[: search.windows * len(windows)]]
     return torch.cat([best[:, :4], (search.slope * (best[:, 4:] - search.midpoint)).sigmoid()], 1)
+
+
+def with_matches(instances: Instances, matches: dict[int, Tensor]) -> Instances:
+    """Followed by what `find_windows` gave for each class."""
+    for i, rows in matches.items():
+        instances = with_boxes(instances, rows[:, :4], rows[:, 4], torch.full_like(rows[:, 4], i).long())
+    return instances
 
 
 def _layers(tokens: Tensor) -> tuple[Tensor, ...]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import box_iou
 
-from vocal.detectors.fewshot.pooling import integral_of, planes_of, pooled
+from vocal.detectors.fewshot.pooling import integral_of, grid_of, pooled
 from vocal.detectors.fewshot.region_encoder import RegionFeatures
 from vocal.detectors.fewshot.settings import DenseSettings
 from vocal.detectors.fewshot.views import to_photo, to_shares
@@ -34,7 +34,8 @@ def example_features(
     if with_windows:
         random = torch.Generator().manual_seed(int(box.sum()))
         windows, fine = _windows_about(shares[0], random), photo.fine[view].float()
-        bins = pooled(integral_of(planes_of(fine - fine.mean(0))), windows, settings.bins, settings.context)
+        bins = pooled(integral_of(grid_of(fine - fine.mean(0))), windows, settings.bins, settings.context)
+        bins = bins.movedim(3, 1).contiguous()
         steps = bins.abs().amax((0, 2, 3)).clamp(min=1e-6) / 127
         result |= {
             "windows": to_photo(windows, photo.windows[view]),

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from vocal.bank.bank import Bank
+from vocal.bank.heads import ClusterHeads
 from vocal.classes import PhotoSource
-from vocal.detectors.fewshot.clusters import cluster_heads
+from vocal.detectors.fewshot.fitting.clusters import cluster_heads
 from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits, shapes_of
 from vocal.detectors.fewshot.settings import Settings
 from vocal.detectors.frozen.scorer import CosineScorer
@@ -18,7 +19,6 @@ from vocal.support.draws import evenly
 from vocal.support.errors import VocalError, warn_once
 from vocal.support.progress import progress
 
-_KEYS = "cluster_weights", "cluster_bias"
 _MOST_PHOTOS = 64
 
 
@@ -27,28 +27,20 @@ def with_cluster_heads(
 ) -> Bank:
     """Without `photos`, the classes of the `base` keep theirs. A class with examples has none."""
     fused = bank.classifiers["multimodal"]
-    wanted, stored = ~fused.vision.any(1), base.classifiers["multimodal"].extras if base else {}
-    plain = replace(fused, extras={name: part for name, part in fused.extras.items() if name not in _KEYS})
-    parts: Sequence[Tensor] = ()
+    wanted, stored = ~fused.vision.any(1), base.classifiers["multimodal"] if base else None
+    plain, heads = replace(fused, clusters=None), None
     if photos and not wanted.any():
         warn_once("every class has examples, so the unlabelled photos are not used")
     elif photos:
         settings = Settings(**bank.settings)
         classes = ClassWeights.of(scorer, plain, settings.score)
-        parts = cluster_heads(
-            _scored(photos, SearchPlan(True, bank.tiles, settings.views), classes, scorer, extract)
-        )
-    elif _KEYS[0] in stored and wanted.any():
-        added = len(wanted) - len(stored[_KEYS[0]])
-        parts = [
-            torch.cat([stored[key], stored[key].new_zeros(added, *stored[key].shape[1:])]) for key in _KEYS
-        ]
-    heads = {
-        key: (part.movedim(0, -1) * wanted).movedim(-1, 0) for key, part in zip(_KEYS, parts, strict=False)
-    }
-    return replace(
-        bank, classifiers=bank.classifiers | {"multimodal": replace(plain, extras=plain.extras | heads)}
-    )
+        plan = SearchPlan(True, bank.tiles, settings.views)
+        heads = ClusterHeads(*cluster_heads(_scored(photos, plan, classes, scorer, extract)))
+    elif stored and wanted.any():
+        heads = stored.padded(len(wanted) - len(stored.text)).clusters
+    if heads:
+        heads = ClusterHeads(heads.cluster_weights * wanted[:, None], heads.cluster_bias * wanted)
+    return replace(bank, classifiers=bank.classifiers | {"multimodal": replace(plain, clusters=heads)})
 
 
 def _scored(

@@ -1,14 +1,14 @@
 """One logistic regression a class, which starts from the aligned classifier's score."""
 
 from functools import cached_property
-from typing import TypedDict
 
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
 from vocal.bank.bank import Classifier
-from vocal.detectors.fewshot.samples import ALL_CLASSES, Samples
+from vocal.bank.heads import LinearHeads
+from vocal.detectors.fewshot.fitting.samples import ALL_CLASSES, Samples
 from vocal.detectors.fewshot.scoring import (
     ClassWeights,
     Regions,
@@ -31,14 +31,6 @@ _LIKELY_LOGIT = -1.0  # a foreign box that starts above it may well show the cla
 _LONE_EXAMPLE_LIFT, _USUAL_EXAMPLES = 1.25, 5
 _SHAPE_SPREAD, _LEAST_SHAPE_VARIANCE = (0.35, 0.175), 0.01
 _CLASSES_PER_BATCH = 64
-
-
-class Fitted(TypedDict):
-    weights: Tensor  # (C, D + E)
-    bias: Tensor  # (C,)
-    usual_shape: Tensor  # (C, 2)
-    shape_precision: Tensor  # (C, 2), zero without a boxed example
-    margins: Tensor  # (C, 4)
 
 
 class Fitter:
@@ -74,7 +66,7 @@ class Fitter:
     def name_logits(self, classifier: Classifier) -> Tensor:
         return name_logits(self.regions, ClassWeights.of(self._scorer, classifier, self._settings.score))
 
-    def fit(self, classifier: Classifier, trust: Tensor) -> Fitted:
+    def fit(self, classifier: Classifier, trust: Tensor) -> LinearHeads:
         """`trust` (M,) is how far each example counts, from 0 to 1."""
         count, (mean, axes) = len(classifier.text), self._scaling
         members = (self.samples.classes[:, None] == torch.arange(count)) * trust[:, None]
@@ -82,7 +74,7 @@ class Fitter:
         weights, bias = torch.zeros(count, len(mean)), torch.zeros(count)
         barred = self.samples.negatives[:, 1]
         fitted = members.any(0) | torch.isin(torch.arange(count), barred) | (barred == ALL_CLASSES).any()
-        headed = classifier.extras.get("weights", weights).any(1)
+        headed = (classifier.linear.weights if classifier.linear else weights).any(1)
         fitted |= headed  # the new classes' examples are negatives to those of a stored bank
         for ids in torch.nonzero(fitted)[:, 0].split(_CLASSES_PER_BATCH) if fitted.any() else ():
             prepared = ClassWeights.of(self._scorer, classifier[ids.tolist()], self._settings.score)
@@ -92,19 +84,17 @@ class Fitter:
                 start = start.where(members[:, ids].any(0), stored)
             wanted, unwanted = self._targets(ids, start, trust, members[:, ids])
             offsets = start + shape_logits(
-                self.samples.shapes, usual[ids], precision[ids], self._settings.score
+                self.samples.shapes[:, None], usual[ids], precision[ids], self._settings.score
             )
             found, bias[ids] = _regression(
                 *(part.T.contiguous() for part in (self.features, offsets, wanted, unwanted))
             )
             weights[ids] = self._scaled(found, axes.T)
         shown = members.sum(0)
-        # The fewer the examples, the lower a head scores the objects that it has not samples.
+        # The fewer the examples, the lower a head scores the objects that it has not seen.
         lift = _LONE_EXAMPLE_LIFT * (1 / shown.clamp(min=1) - 1 / _USUAL_EXAMPLES) * (shown > 0)
         bias += lift - weights @ mean
-        return Fitted(
-            weights=weights, bias=bias, usual_shape=usual, shape_precision=precision, margins=margins
-        )
+        return LinearHeads(weights, bias, usual, precision, margins)
 
     def _targets(self, ids: Tensor, start: Tensor, trust: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
         """The weights (N, B) with which each box should score 1, and 0, for the classes `ids` (B,)."""
@@ -142,23 +132,22 @@ class Fitter:
         return wanted, denied + torch.where(alone, anchors * (-start).sigmoid(), unwanted)
 
 
-def continued(stored: Classifier, fitted: Fitted, counts: Tensor) -> Fitted:
-    """A stored bank's heads, moved towards those that were fitted on `counts` (C,) new examples.
+def continued(old: LinearHeads, new: LinearHeads, counts: Tensor, totals: Tensor | None) -> LinearHeads:
+    """A stored bank's heads, moved towards those fitted on `counts` (C,) new examples, of `totals` in all.
 
     The earlier examples are gone, but heads are linear, so a mean of two serves both sets.
     """
-    old, new = stored.extras, counts.sqrt()
-    earlier = ((counts if stored.examples is None else stored.examples) - counts).clamp(min=0).sqrt()
-    share = (new / (new + earlier).clamp(min=1e-6))[:, None]
-    sized, was_sized = (part["shape_precision"].any(1, keepdim=True) for part in (fitted, old))
+    earlier = ((counts if totals is None else totals) - counts).clamp(min=0).sqrt()
+    share = (counts.sqrt() / (counts.sqrt() + earlier).clamp(min=1e-6))[:, None]
+    sized, was_sized = (heads.shape_precision.any(1, keepdim=True) for heads in (new, old))
     shape_share = share.where(was_sized, 1.0) * sized
     kept, added = 1 - share, share.where(share > 0, 1.0)
-    return Fitted(
-        weights=kept * old["weights"] + added * fitted["weights"],
-        bias=kept[:, 0] * old["bias"] + added[:, 0] * fitted["bias"],
-        usual_shape=old["usual_shape"].lerp(fitted["usual_shape"], shape_share),
-        shape_precision=old["shape_precision"].lerp(fitted["shape_precision"], shape_share),
-        margins=old["margins"].lerp(fitted["margins"], shape_share),
+    return LinearHeads(
+        kept * old.weights + added * new.weights,
+        kept[:, 0] * old.bias + added[:, 0] * new.bias,
+        old.usual_shape.lerp(new.usual_shape, shape_share),
+        old.shape_precision.lerp(new.shape_precision, shape_share),
+        old.margins.lerp(new.margins, shape_share),
     )
 
 

@@ -1,0 +1,1 @@
+"""From a photo's features to its scored boxes. Start at `predict.py`."""
