@@ -5,10 +5,10 @@ from pathlib import Path
 import torch
 import typer
 
+from vocal.detectors.fewshot.fitting.support import BACKGROUND, BACKGROUND_KIND
 from vocal.detectors.fewshot.region_encoder import RegionEncoder
 from vocal.detectors.fewshot.scoring import shapes_of
 from vocal.detectors.fewshot.settings import ViewSettings
-from vocal.detectors.fewshot.fitting.support import BACKGROUND, BACKGROUND_KIND
 from vocal.detectors.model import SearchPlan
 from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.tables import photo_of

@@ -73,14 +73,19 @@ def _episode(field: Field, model: FewShotModel, extract: Extract, seed: int) -> 
         (features,) = extract([Photo.of(photo.image)], head.plan)
         shapes = shapes_of(features.boxes, features.side)
         maps, regions = model.inputs_of(features)
-        logits, found = fitted_logits(regions, shapes, head.weights.classes), candidates_in(maps, regions, head.weights)
+        logits, found = (
+            fitted_logits(regions, shapes, head.weights.classes),
+            candidates_in(maps, regions, head.weights),
+        )
         photos.append(
             {
                 "size": photo.image.size,
                 "factor": 0 if photo is own else photo.factor,
                 "objects": [photo.boxes[photo.classes == i] for i in ids],
                 "proposals": (features.boxes, logits),
-                "candidates": found._replace(inputs=found.inputs.half(), classes=head.weights.boxed.ids[found.classes]),
+                "candidates": found._replace(
+                    inputs=found.inputs.half(), classes=head.weights.boxed.ids[found.classes]
+                ),
             }
         )
     return {

@@ -9,8 +9,8 @@ import torch
 from torch.nn.functional import one_hot
 
 from benchmarks.rescorer.episodes import Episode
-from vocal.detectors.fewshot.rescorer import Weights
 from vocal.detectors.fewshot.inference.rescoring import merged, rescored, snapped
+from vocal.detectors.fewshot.rescorer import Weights
 from vocal.detectors.fewshot.settings import Settings
 from vocal.detectors.model import Head, Instances, SearchPlan
 from vocal.detectors.selection import select, with_margins
@@ -27,7 +27,11 @@ def held_out_figures(episodes: list[Episode], weights: Weights) -> list[float]:
         return Instances(boxes, logits.sigmoid(), logits.argmax(1), episode["margins"])
 
     def with_rescorer(_: Episode, photo: dict[str, Any]) -> Instances:
-        size, count, candidates = torch.tensor(photo["size"]).float(), len(photo["objects"]), photo["candidates"]
+        size, count, candidates = (
+            torch.tensor(photo["size"]).float(),
+            len(photo["objects"]),
+            photo["candidates"],
+        )
         found = merged(rescored(candidates, weights, size, _SETTINGS), count, _SETTINGS.dense)
         boxes, logits, labels = snapped(found, candidates, count, size, _SETTINGS.dense)
         return Instances(boxes, logits.sigmoid()[:, None] * one_hot(labels, count), labels)

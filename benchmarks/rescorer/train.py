@@ -40,7 +40,9 @@ def rows_of(episodes: list[Episode]) -> Rows:
     for photo in (photo for episode in episodes for photo in episode["photos"]):
         found = photo["candidates"]
         for column in found.classes.unique():
-            boxes, inputs, priors = (part[found.classes == column] for part in (found.boxes, found.inputs, found.priors))
+            boxes, inputs, priors = (
+                part[found.classes == column] for part in (found.boxes, found.inputs, found.priors)
+            )
             objects = pad(photo["objects"][column], (0, 0, 0, 1), value=-9.0)
             nearest = objects[box_iou(boxes, objects).nan_to_num().argmax(1)]
             share = _RESCALED.get(photo["factor"], 1.0) / math.sqrt(len(boxes))

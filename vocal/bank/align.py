@@ -153,7 +153,7 @@ class BankBuilder:
         return Bank(self._embeddings.encoder, words, classifiers, weights, alpha, costs)
 
     def _queries(self, phrases: list[list[str]]) -> _Queries:
-        """Each class's query is the mean of its phrases. The narrower ones are None unless a class is broad."""
+        """A class's query is the mean of its phrases. There are narrower ones if some class is broad."""
         if not (known := self._embeddings.queries):
             return None, None
         means = [torch.stack([known[phrase] for phrase in listed]).mean(0) for listed in phrases]

@@ -213,7 +213,9 @@ class Bank:
     @classmethod
     def unpacked(cls, content: dict[str, Any]) -> "Bank":
         content.pop("student", None)  # version 3 had an empty one
-        content["classifiers"] = {name: Classifier.unpacked(parts) for name, parts in content["classifiers"].items()}
+        content["classifiers"] = {
+            name: Classifier.unpacked(parts) for name, parts in content["classifiers"].items()
+        }
         content["templates"] = {i: Template(**parts) for i, parts in content["templates"].items()}
         content["support"] = content.get("support") and SupportSet.unpacked(content["support"])
         if content.get("networks") and "settings" not in content:  # version 2 left them in the code

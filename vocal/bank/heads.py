@@ -61,12 +61,14 @@ Heads = TypeVar("Heads", LinearHeads, ClusterHeads, DenseHeads, CropHeads)
 
 
 def mapped(heads: Heads, change: Callable[[Tensor], Tensor]) -> Heads:
-    return heads._make(map(change, heads))
+    return type(heads)(*map(change, heads))
 
 
 def with_rows(heads: Heads | None, count: int, class_ids: list[int], rows: Heads) -> Heads:
     """A copy of the heads of `count` classes, in which some have these rows."""
-    result = mapped(heads, Tensor.clone) if heads else mapped(rows, lambda p: p.new_zeros(count, *p.shape[1:]))
+    result = (
+        mapped(heads, Tensor.clone) if heads else mapped(rows, lambda p: p.new_zeros(count, *p.shape[1:]))
+    )
     for part, new in zip(result, rows, strict=True):
         part[class_ids] = new
     return result

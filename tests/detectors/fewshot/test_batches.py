@@ -27,7 +27,9 @@ def test_operations_within_classes_are_those_of_a_loop():
     rows, others = by_class.pairs(classes[:7], classes[:40], 5)
     same = (classes[:7, None] == classes[:40]).nonzero().tolist()
     assert sorted(torch.stack([rows, others], 1).tolist()) == same
-    torch.testing.assert_close(by_class.paired_iou(boxes[rows], boxes[others]), box_iou(boxes, boxes)[rows, others])
+    torch.testing.assert_close(
+        by_class.paired_iou(boxes[rows], boxes[others]), box_iou(boxes, boxes)[rows, others]
+    )
     assert best_of_others(torch.tensor([[3.0, 1, 2], [4, 4, 0], [-5, -6, 1]]), -1).tolist() == [
         [2, 3, 3],
         [4, 4, 4],
@@ -63,7 +65,8 @@ def test_a_class_has_the_same_candidates_alone_as_in_a_batch(boxed, monkeypatch)
     assert alone.is_window.any()
     for i in range(6):
         ours, theirs = (
-            torch.column_stack([one.boxes, one.priors, one.inputs])[one.classes == i] for one in (together, alone)
+            torch.column_stack([one.boxes, one.priors, one.inputs])[one.classes == i]
+            for one in (together, alone)
         )
         assert ours.shape == theirs.shape
         assert (torch.cdist(ours, theirs, p=torch.inf).amin(1) < 0.02).float().mean() > 0.95  # but for ties
@@ -94,10 +97,11 @@ def _offset_nms(boxes, scores, classes, iou):
     return nms(boxes + 1000 * classes[:, None], scores, iou)
 
 
-def test_every_tensor_is_made_on_the_device_of_the_inputs(boxed):
+def test_every_tensor_is_made_on_the_device_of_the_inputs(boxed, monkeypatch):
     """Without a GPU: the default device is another one, which holds no data."""
     model, bank, features = boxed
     own, given = Weights.of(bank, model.scorer), inputs(model, features)
+    monkeypatch.setattr(by_class, "batched_nms", _offset_nms)
     expected = predict(*inputs(model, features), no_crops, own)
     with torch.device("meta"):
         found = predict(*given, no_crops, own)

@@ -3,7 +3,12 @@
 import pytest
 import torch
 
-from vocal.detectors.fewshot.inference.context import gap_penalties, shape_refund, towards_alike, usual_penalty
+from vocal.detectors.fewshot.inference.context import (
+    gap_penalties,
+    shape_refund,
+    towards_alike,
+    usual_penalty,
+)
 from vocal.detectors.fewshot.settings import Settings
 
 SETTINGS = Settings()
@@ -32,6 +37,8 @@ def test_a_crop_follows_its_like_elsewhere_and_not_its_own_part():
 
 def test_a_sure_box_lowers_the_others_unless_their_class_relies_on_windows():
     def second(best, proposed):
-        return float((-gap_penalties(torch.tensor([best, 0.0]), torch.tensor([0.9, proposed]), SETTINGS)[1]).sigmoid())
+        return float(
+            (-gap_penalties(torch.tensor([best, 0.0]), torch.tensor([0.9, proposed]), SETTINGS)[1]).sigmoid()
+        )
 
     assert second(30, 0.9) == second(5, 0.9) < second(1, 0.9) == second(5, 0.2) == 0.5

@@ -9,11 +9,11 @@ from torch.nn.functional import normalize
 from torchvision.ops import box_iou
 
 from vocal.bank.heads import mapped
-from vocal.detectors.fewshot.inference.rescoring import Scored
-from vocal.detectors.fewshot.fitting import crop_fit
 from vocal.detectors.fewshot.crop_features import PhotoCrops
+from vocal.detectors.fewshot.fitting import crop_fit
 from vocal.detectors.fewshot.fitting.dense_fit import BoxedExample
 from vocal.detectors.fewshot.inference.refining import refined
+from vocal.detectors.fewshot.inference.rescoring import Scored
 from vocal.detectors.fewshot.settings import CropSettings, Settings
 
 CPU, SIZE = torch.device("cpu"), (240, 200)
@@ -89,7 +89,9 @@ def test_a_loose_box_is_tightened_and_its_class_wins_even_over_its_mirror_image(
 
 def test_a_box_without_a_crop_keeps_its_place_and_stays_behind(heads):
     boxes = torch.tensor([[10.0 + 40 * i, 10, 45 + 40 * i, 45, 0.6 - 0.1 * i] for i in range(4)])
-    result = corrected(heads, boxes, [0] * 4, Image.new("RGB", SIZE, "grey"), most=2)
+    result = corrected(
+        mapped(heads, lambda part: part[:1]), boxes, [0] * 4, Image.new("RGB", SIZE, "grey"), most=2
+    )
     assert torch.equal(result[2:, :4], boxes[2:, :4])
     assert (result[:, 4] < boxes[:, 4]).all()
     assert result[:, 4].argsort(descending=True).tolist() == [0, 1, 2, 3]

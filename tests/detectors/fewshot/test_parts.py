@@ -12,8 +12,8 @@ from vocal.detectors import selection
 from vocal.detectors.fewshot.fitting import linear_fit as fit
 from vocal.detectors.fewshot.fitting.fit_bank import HeadFitter
 from vocal.detectors.fewshot.fitting.label_issues import NO_CLASS, joined, label_issues
-from vocal.detectors.fewshot.pooling import integral_of, pooled, stitched
 from vocal.detectors.fewshot.fitting.samples import ALL_CLASSES, Samples, TrainingSet
+from vocal.detectors.fewshot.pooling import integral_of, pooled, stitched
 from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits, labels_of
 from vocal.detectors.fewshot.settings import Settings
 from vocal.detectors.fewshot.views import tiles_for, to_photo, to_shares, windows_of, zoom_of
@@ -138,9 +138,7 @@ def test_margins_and_shapes_follow_boxed_examples_and_not_cut_outs(scorer):
     margins, shapes = drawn.repeat(63, 1), torch.tensor([-2.0, 0.3]).repeat(63, 1)
     margins[60:], shapes[60:] = torch.nan, torch.nan
     found = fitted(scorer, samples_of(classes, classes, [3] * 20, margins=margins, example_shapes=shapes))
-    torch.testing.assert_close(
-        found.margins, torch.stack([drawn, 0 * drawn, 0 * drawn]), atol=0.01, rtol=0
-    )
+    torch.testing.assert_close(found.margins, torch.stack([drawn, 0 * drawn, 0 * drawn]), atol=0.01, rtol=0)
     # The user's boxes are 1.2 times as wide and as tall as the network's.
     assert found.usual_shape[0].tolist() == pytest.approx([-2 - np.log(1.2), 0.3], abs=0.01)
     usual, odd = (logits(scorer, found, shape) for shape in ((-2.2, 0.3), (-0.5, 0.3)))
@@ -194,12 +192,15 @@ def test_a_wrong_example_is_named_keeps_its_label_and_teaches_little(scorer):
 
 def test_pooling_gives_the_mean_of_each_bin_and_tiles_join_where_they_lie():
     planes = torch.randn(3, 8, 8)
-    found = pooled(integral_of(planes.movedim(0, 2)), torch.tensor([[0.25, 0.5, 0.75, 1.0]]), 2, 1.0)[0].movedim(2, 0)
+    found = pooled(integral_of(planes.movedim(0, 2)), torch.tensor([[0.25, 0.5, 0.75, 1.0]]), 2, 1.0)[
+        0
+    ].movedim(2, 0)
     torch.testing.assert_close(found, avg_pool2d(planes[:, 4:, 2:6], 2), atol=1e-5, rtol=0)
     tiles = windows_of((1800, 900), 2, SETTINGS.views)[1:]
     places = [torch.linspace(left, right, 21)[:-1].expand(1, 20, 20) for left, _, right, _ in tiles]
     torch.testing.assert_close(
-        stitched(torch.stack(places).movedim(1, 3), tiles, (1800, 900))[0, :, 0], torch.linspace(0, 1800, 37)[:-1]
+        stitched(torch.stack(places).movedim(1, 3), tiles, (1800, 900))[0, :, 0],
+        torch.linspace(0, 1800, 37)[:-1],
     )
 
 

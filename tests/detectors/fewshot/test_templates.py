@@ -6,9 +6,9 @@ from torch.nn.functional import normalize
 from torchvision.ops import box_iou
 
 from vocal.bank.bank import Template
-from vocal.detectors.fewshot.pooling import integral_of, grid_of, pooled
-from vocal.detectors.fewshot.settings import Settings
 from vocal.detectors.fewshot.inference.templates import find_windows
+from vocal.detectors.fewshot.pooling import grid_of, integral_of, pooled
+from vocal.detectors.fewshot.settings import Settings
 from vocal.detectors.fewshot.views import to_photo, windows_of
 from vocal.encoders.appearance import GRID
 
@@ -46,9 +46,9 @@ def template_of(examples=3, width=SIDE, height=SIDE):
     integral = integral_of(grid_of(tokens @ axes - basis[0]))
     shifts = 0.5 * SIDE * torch.cartesian_prod(*[torch.tensor([0, -1, 1])] * 2).repeat(1, 2)
     own, *aside = (
-        normalize(pooled(integral, boxes[:examples] + shift, 5, SETTINGS.templates.context).movedim(3, 1).flatten(1)).mean(
-            0
-        )
+        normalize(
+            pooled(integral, boxes[:examples] + shift, 5, SETTINGS.templates.context).movedim(3, 1).flatten(1)
+        ).mean(0)
         for shift in shifts
     )
     contrast = own - torch.stack(aside).mean(0)

@@ -35,7 +35,9 @@ class CropNetwork(nn.Module):
     def forward(self, crops: Tensor) -> Tensor:
         """(N, 3, S, S) -> (N, F): the map at stride 16, then the last layer's mean, each of unit length."""
         grid = self.early(crops.to(next(self.parameters()).device, memory_format=torch.channels_last))
-        return torch.cat([normalize(grid.flatten(1)), normalize(self.late(grid).mean((2, 3)))], 1).to(crops.device)
+        return torch.cat([normalize(grid.flatten(1)), normalize(self.late(grid).mean((2, 3)))], 1).to(
+            crops.device
+        )
 
 
 @cache

@@ -55,7 +55,9 @@ class DetectorGraph(nn.Module):
     Make and run it on the CPU, without gradients.
     """
 
-    def __init__(self, networks: RegionEncoder, scorer: CosineScorer, head: Head, usual: tuple[int, int]) -> None:
+    def __init__(
+        self, networks: RegionEncoder, scorer: CosineScorer, head: Head, usual: tuple[int, int]
+    ) -> None:
         super().__init__()
         if model_type(networks.regions.network) == "owlv2":
             raise VocalError("it is for OWLv2; build it again with an OWL-ViT")
@@ -102,10 +104,16 @@ class DetectorGraph(nn.Module):
             pixels = avg_pool2d(centred(image), factor, ceil_mode=True) if factor > 1 else centred(image)
             return self.crops(crops_of(pixels, boxes / factor))
 
-        weights, photo = self._head.weights, PhotoMaps(replace(features, boxes=features.boxes * stretch), self._windows, size)
-        found = predict(photo, Regions.of(self._scorer, features.embeddings, features.objectness), read, weights)
+        weights, photo = (
+            self._head.weights,
+            PhotoMaps(replace(features, boxes=features.boxes * stretch), self._windows, size),
+        )
+        found = predict(
+            photo, Regions.of(self._scorer, features.embeddings, features.objectness), read, weights
+        )
         matches = {
-            i: find_windows(self._windows, features.maps, one, weights.settings) for i, one in weights.templates.items()
+            i: find_windows(self._windows, features.maps, one, weights.settings)
+            for i, one in weights.templates.items()
         }
         # Overlaps and margins are the same in the usual photo's pixels, whose size is known.
         found = with_matches(replace(found, boxes=found.boxes / stretch), matches)

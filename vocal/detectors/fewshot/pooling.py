@@ -37,13 +37,18 @@ def weighted_rows(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
     return sums.unflatten(0, rows.shape[:-1])
 
 
-def pooled(integral: Tensor, boxes: Tensor, bins: int, context: float, owners: Tensor | None = None) -> Tensor:
+def pooled(
+    integral: Tensor, boxes: Tensor, bins: int, context: float, owners: Tensor | None = None
+) -> Tensor:
     """(N, bins, bins, K): the mean in each bin of the boxes, enlarged by `context`. Outside the map is 0.
 
     With several integrals (C, H + 1, W + 1, K), `owners` (N,) says which one each box reads.
     """
     height, width = integral.shape[-3:-1]
-    centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]).clamp(min=2e-3) * context
+    centres, sides = (
+        (boxes[:, :2] + boxes[:, 2:]) / 2,
+        (boxes[:, 2:] - boxes[:, :2]).clamp(min=2e-3) * context,
+    )
     xs, across = bin_edges(centres[:, 0], sides[:, 0], bins, width - 1)
     ys, down = bin_edges(centres[:, 1], sides[:, 1], bins, height - 1)
     ys = ys if owners is None else ys + height * owners[:, None]

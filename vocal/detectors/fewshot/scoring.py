@@ -51,8 +51,14 @@ class ClassWeights:
     ) -> "ClassWeights":
         competing = classifier.text.new_ones(len(classifier.text), dtype=torch.bool)
         competing[list(aside)] = False
-        broad = torch.zeros_like(competing) if classifier.narrower is None else classifier.narrower.flatten(1).any(1)
-        return cls(scorer.prepare_classifier(classifier), classifier, settings, broad.nonzero()[:, 0], competing)
+        broad = (
+            torch.zeros_like(competing)
+            if classifier.narrower is None
+            else classifier.narrower.flatten(1).any(1)
+        )
+        return cls(
+            scorer.prepare_classifier(classifier), classifier, settings, broad.nonzero()[:, 0], competing
+        )
 
 
 def untrained_scorer(rivals: CosineScorer, encoder: EncoderParams, regions: RegionParams) -> CosineScorer:

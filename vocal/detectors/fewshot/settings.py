@@ -1,7 +1,7 @@
 """The numbers that were tuned. A bank stores them, so new defaults never change an old one.
 
 They were chosen for OWL-ViT B/32, SigLIP and DINOv2. docs/method.md explains the terms. The constants in
-`inference/` and `crop_features.py` are not stored: heads and the rescorer were fitted with them, so they stay.
+`inference/` and `crop_features.py` are not stored: heads were fitted with them, so they never change.
 """
 
 from vocal.detectors.model import Nesting

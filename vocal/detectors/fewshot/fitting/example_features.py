@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import box_iou
 
-from vocal.detectors.fewshot.pooling import integral_of, grid_of, pooled
+from vocal.detectors.fewshot.pooling import grid_of, integral_of, pooled
 from vocal.detectors.fewshot.region_encoder import RegionFeatures
 from vocal.detectors.fewshot.settings import DenseSettings
 from vocal.detectors.fewshot.views import to_photo, to_shares

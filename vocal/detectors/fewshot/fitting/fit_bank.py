@@ -5,16 +5,15 @@ from functools import cached_property
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from vocal.bank.bank import Bank, Classifier, InputWeights
 from vocal.bank.heads import DenseHeads, with_rows
 from vocal.detectors.fewshot.fitting.dense_fit import BoxedExample
 from vocal.detectors.fewshot.fitting.dense_heads import DenseFitter
-from vocal.detectors.fewshot.fitting.linear_fit import Fitter, continued
 from vocal.detectors.fewshot.fitting.label_issues import NO_CLASS, joined, label_issues
-from vocal.detectors.fewshot.rescorer import shipped_rescorer
+from vocal.detectors.fewshot.fitting.linear_fit import Fitter, continued
 from vocal.detectors.fewshot.fitting.samples import Samples, TrainingSet
+from vocal.detectors.fewshot.rescorer import shipped_rescorer
 from vocal.detectors.fewshot.settings import THRESHOLD, Settings
 from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.support.tensor_files import load_tensors, save_tensors
@@ -97,7 +96,9 @@ class HeadFitter:
                 heads[column] = head
         if not heads:
             return fused
-        rows = DenseHeads._make(torch.stack([one[name] for one in heads.values()]) for name in DenseHeads._fields)
+        rows = DenseHeads._make(
+            torch.stack([one[name] for one in heads.values()]) for name in DenseHeads._fields
+        )
         count, crops = len(fused.text), fused.crops
         for columns, own in dense.crop_heads(list(heads), labels):
             crops = with_rows(crops, count, [ids[column] for column in columns], own)

@@ -23,11 +23,11 @@ from vocal.classes import Example
 from vocal.detectors.fewshot.crop_features import PhotoCrops
 from vocal.detectors.fewshot.fitting.dense_fit import BoxedExample
 from vocal.detectors.fewshot.fitting.example_features import example_features
-from vocal.detectors.fewshot.region_encoder import RegionEncoder, RegionFeatures
 from vocal.detectors.fewshot.fitting.samples import ALL_CLASSES, SAME_OBJECT_IOU, Samples, TrainingSet
+from vocal.detectors.fewshot.fitting.smaller_copies import in_original, with_copies
+from vocal.detectors.fewshot.region_encoder import RegionEncoder, RegionFeatures
 from vocal.detectors.fewshot.scoring import shapes_of
 from vocal.detectors.fewshot.settings import Settings
-from vocal.detectors.fewshot.fitting.smaller_copies import in_original, with_copies
 from vocal.detectors.fewshot.views import picture_of, tiles_for
 from vocal.detectors.model import Extract, SearchPlan
 from vocal.formats.given import Given

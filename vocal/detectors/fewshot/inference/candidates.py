@@ -73,7 +73,10 @@ def _described(
     photo: PhotoMaps, search: WindowSearch, scores: _ProposalLogits, boxed: BoxedClasses, settings: Settings
 ) -> Candidates:
     dense, linear, heads, scale = settings.dense, boxed.linear, search.batch.heads, photo.size.repeat(2)
-    proposals, best = photo.boxes / scale, scores.fitted.argsort(1, descending=True).argsort(1) < dense.proposals
+    proposals, best = (
+        photo.boxes / scale,
+        scores.fitted.argsort(1, descending=True).argsort(1) < dense.proposals,
+    )
     own, chosen = (best | (scores.fitted > dense.likely_logit)).nonzero().unbind(1)
     torch._check(own.shape[0] > 0)
     is_window = torch.cat([torch.zeros_like(own), torch.ones_like(search.classes)]).float()
@@ -103,7 +106,9 @@ def _described(
     # Beside the examples' shapes.
     shapes, anchors = shapes_of(boxes * scale, photo.size.prod().sqrt()), heads.anchors[own]
     deviation, agreement = shapes - anchors[:, 0], heads.agreement[own]
-    shaped = shape_logits(shapes, linear.usual_shape[classes], linear.shape_precision[classes], settings.score)
+    shaped = shape_logits(
+        shapes, linear.usual_shape[classes], linear.shape_precision[classes], settings.score
+    )
 
     scalars = [
         is_window,
@@ -147,7 +152,9 @@ def _described(
     priors = _WINDOW_PRIOR + overlap * (_PRIOR_WEIGHT * (logits + shaped).clamp(-8, 6) - _WINDOW_PRIOR)
     # Where OWL-ViT misses the examples, the pattern is the best evidence.
     proposed, usually_named = heads.proposed[own], heads.named[own]
-    matching = likeness.lerp((likeness / agreement.clamp(min=0.15)).clamp(max=1.3), unproposed(proposed, dense))
+    matching = likeness.lerp(
+        (likeness / agreement.clamp(min=0.15)).clamp(max=1.3), unproposed(proposed, dense)
+    )
     named = (named - usually_named + _NAME_SLACK).clamp(_UNPROPOSED_NAME, -_UNPROPOSED_NAME)
     return Candidates(
         boxes * scale,

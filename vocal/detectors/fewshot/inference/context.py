@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 from torchvision.ops import box_area
 
-from vocal.detectors.fewshot.settings import ContextSettings, Settings
 from vocal.detectors.fewshot.inference.weights import unproposed
+from vocal.detectors.fewshot.settings import ContextSettings, Settings
 from vocal.detectors.selection import intersections
 
 _APART, _LOGIT_RANGE = 0.2, (-7.0, 1.0)

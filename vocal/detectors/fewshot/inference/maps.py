@@ -44,7 +44,9 @@ class PhotoMaps:
                 if len(self._searches) >= _KEPT_SEARCHES:
                     self._searches.clear()
                 integrals = self._integrals(batch, token_scores()[:, :, batch.rows])
-                found = self._searches[boxed.key, place] = WindowSearch(*integrals, batch, self.size, settings)
+                found = self._searches[boxed.key, place] = WindowSearch(
+                    *integrals, batch, self.size, settings
+                )
             yield found
 
     @cached_property

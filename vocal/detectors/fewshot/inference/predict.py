@@ -28,7 +28,9 @@ def predict(photo: PhotoMaps, regions: Regions, read: ReadCrops, weights: Weight
     found = snapped(found, candidates, len(boxed.ids), size, settings.dense)
     if boxed.crops:
         found = refined(found, boxed.crops, boxed.dense.proposed, read, size, settings)
-    own = (found.logits - gap_penalties(found.logits, boxed.dense.proposed[found.classes], settings)).sigmoid()
+    own = (
+        found.logits - gap_penalties(found.logits, boxed.dense.proposed[found.classes], settings)
+    ).sigmoid()
     kept = class_nms(found.boxes, own, found.classes, settings.dense.final_iou)
 
     plain = scores.new_ones(scores.shape[1]).index_fill(0, boxed.ids, 0)

@@ -38,7 +38,9 @@ def refined(
     shares = (outputs / heads.crop_usual.clamp(min=1e-6)).clamp(*crops.share_range)
     changes = crops.weight * heads.crop_usual * (shares - crops.neutral_share)  # (K, B)
     last = (places(cropped) >= count - _LAST_CROPS).float()
-    unseen = (changes * last[:, None]).sum(0) / last.sum()  # a box without a crop is most like the last with one
+    unseen = (changes * last[:, None]).sum(
+        0
+    ) / last.sum()  # a box without a crop is most like the last with one
     logits = logits + changes[nearest, classes].where(seen, unseen[classes])
     best = class_max(logits.where(seen, -torch.inf), nearest, count)
     logits = logits + seen * towards_alike(cropped, described, best, settings.context)[nearest]

@@ -32,7 +32,9 @@ def rescored(candidates: Candidates, rescorer: Weights, size: Tensor, settings: 
     logits = outputs[:, 0].lerp(unlearnt, dense.head_share * proposed)
     logits = logits + dense.name_weight * candidates.named - dense.rival_weight * candidates.outranked
     penalties = candidates.unusual * proposed
-    logits = logits + shape_refund(penalties, usual_penalty(logits, penalties, settings.context), settings.context)
+    logits = logits + shape_refund(
+        penalties, usual_penalty(logits, penalties, settings.context), settings.context
+    )
     kept = dense.margin_share * ramp(candidates.proposed, *_WELL_FRAMED) * (1 - candidates.is_window)
     boxes = moved(candidates.boxes, outputs[:, 1:].lerp(candidates.margins, kept[:, None]))
     return Scored(within(boxes, size), logits, candidates.classes)
@@ -50,16 +52,24 @@ def merged(found: Scored, count: int, settings: DenseSettings) -> Scored:
     rows, voters = rows[close], voters[close]
     votes = (logits[voters].sigmoid() ** settings.voting_power).clamp(min=1e-20)
     shares = votes / class_sum(votes, rows, kept.shape[0])[rows]
-    voted = torch.zeros_like(boxes[kept]).scatter_add(0, rows[:, None].expand(-1, 4), shares[:, None] * boxes[voters])
+    voted = torch.zeros_like(boxes[kept]).scatter_add(
+        0, rows[:, None].expand(-1, 4), shares[:, None] * boxes[voters]
+    )
     return Scored(voted, logits[kept] + settings.bias, classes[kept])
 
 
-def snapped(found: Scored, candidates: Candidates, count: int, size: Tensor, settings: DenseSettings) -> Scored:
+def snapped(
+    found: Scored, candidates: Candidates, count: int, size: Tensor, settings: DenseSettings
+) -> Scored:
     """Where OWL-ViT frames the examples closely, its box is better than any vote or move."""
     shares = settings.snap_share * ramp(candidates.proposed, *settings.snap_range)
     usable = ((shares > 0) & (candidates.is_window == 0)).nonzero()[:, 0]
     rows, others = pairs(found.classes, candidates.classes[usable], count)
-    proposals, others, total = moved(candidates.boxes, candidates.margins), usable[others], found.boxes.shape[0]
+    proposals, others, total = (
+        moved(candidates.boxes, candidates.margins),
+        usable[others],
+        found.boxes.shape[0],
+    )
     overlaps = paired_iou(found.boxes[rows], proposals[others])
     fits = (overlaps * candidates.priors.sigmoid()[others]).where(overlaps > settings.snap_iou, 0)
     best = class_max(fits, rows, total, 0)

@@ -36,7 +36,7 @@ def find_windows(windows: list[Window], maps: Tensor, template: Template, settin
             torch.tensor(sides) / 2,
         )
         shares = torch.cat([centres - reach, centres + reach], 1)
-        integral = integral_of((middle @ template.basis[1:] - template.basis[0]))
+        integral = integral_of(middle @ template.basis[1:] - template.basis[0])
         bins = pooled(integral, shares, template.pattern.shape[-1], search.context).movedim(3, 1)
         match = normalize(bins.flatten(1)) @ template.pattern.flatten()
         # The pattern fits any blob. Only one that also looks like the examples is of their class.

@@ -87,17 +87,26 @@ class BoxedClasses:
             return None
         small = (sides_of(fused.dense.anchors[:, 0]).prod(1).sqrt() <= settings.largest_in_tiles).tolist()
         ids.sort(key=small.__getitem__)
-        unworded = (part for part in fused.dense if part is not fused.dense.named and part is not fused.dense.facts)
+        unworded = (
+            part for part in fused.dense if part is not fused.dense.named and part is not fused.dense.facts
+        )
         key = digest(settings, *(part[ids].numpy().tobytes() for part in unworded))
         own, size = fused[ids].to(device), _CPU_BATCH if device.type == "cpu" else _GPU_BATCH
         assert own.linear and own.dense
         batches = []
         for in_tiles, run in groupby(range(len(ids)), lambda place: small[ids[place]]):
             for rows in torch.tensor(list(run)).split(size):
-                batches.append(DenseBatch.of(own.dense, slice(int(rows[0]), int(rows[-1]) + 1), in_tiles, settings))
+                batches.append(
+                    DenseBatch.of(own.dense, slice(int(rows[0]), int(rows[-1]) + 1), in_tiles, settings)
+                )
         crops = own.crops if own.crops and own.crops.crop_usual.any() else None
         return cls(
-            torch.tensor(ids, device=device), own.linear, own.dense, crops and mapped(crops, Tensor.float), batches, key
+            torch.tensor(ids, device=device),
+            own.linear,
+            own.dense,
+            crops and mapped(crops, Tensor.float),
+            batches,
+            key,
         )
 
 

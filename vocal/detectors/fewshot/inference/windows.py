@@ -56,13 +56,19 @@ class WindowSearch:
         # In a crowd, each object has others around it, and all match less than the examples do.
         usual = class_max(cosines, owners, count, 0).minimum(heads.agreement)
         likely = (settings.likely_window * usual).clamp(min=_LEAST_COSINE)
-        above, total = (class_sum(x, owners, count) for x in ((cosines > likely[owners]).float(), torch.ones_like(cosines)))
+        above, total = (
+            class_sum(x, owners, count)
+            for x in ((cosines > likely[owners]).float(), torch.ones_like(cosines))
+        )
         later = ~first & (order < settings.most_windows) & (above / total > _MANY_LIKELY)[classes]
         both = zip((windows, cosines, owners), self._refined(peaks, classes, later), strict=True)
         windows, cosines, owners = map(torch.cat, both)
         scores = cosines + _EXEMPLAR_WEIGHT * pooled(self.maps, windows, 1, 0.7, owners)[:, 0, 0, EXEMPLAR]
         best = class_nms(windows, scores, owners, settings.window_iou)
-        most, own = settings.windows + unproposed(heads.proposed, settings) * settings.first_windows, owners[best]
+        most, own = (
+            settings.windows + unproposed(heads.proposed, settings) * settings.first_windows,
+            owners[best],
+        )
         best = best[(ranks(scores[best], own, count) < most[own]) | (cosines[best] > likely[own])]
         return windows[best], owners[best]
 
@@ -87,9 +93,7 @@ def _anchor_peaks(
     sides = anchors.sides.double() * size.double().prod().sqrt() / size.double()
     steps = (_STEPS_ACROSS / sides).long().minimum(2 * anchors.owners.new_tensor(cells)) + 2  # (A, 2)
     padded = [2 * own + 2 for own in cells] if torch.compiler.is_exporting() else steps.amax(0).tolist()
-    xs, ys = (
-        torch.arange(padded[axis], device=maps.device) / (steps[:, axis, None] - 1) for axis in (0, 1)
-    )
+    xs, ys = (torch.arange(padded[axis], device=maps.device) / (steps[:, axis, None] - 1) for axis in (0, 1))
     scores = _grid_scores(maps, anchors.owners, xs, ys, sides.float() * settings.context, settings.bins)
     scores = scores.masked_fill_((xs > 1)[:, :, None], -torch.inf).masked_fill_((ys > 1)[:, None], -torch.inf)
     around = pad(scores, (1, 1, 1, 1), value=-torch.inf)
