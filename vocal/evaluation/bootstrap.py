@@ -82,3 +82,10 @@ def _judged(detections: pl.DataFrame, images: pl.DataFrame, truth: pl.DataFrame)
     partly = ranked.join(listed("partly_labelled_classes"), on=_PAIR, how="semi")
     excused = pl.concat([pairs.filter("crowd")["row"], partly["row"]]).implode()
     return ranked.with_columns(hit=hit).filter(pl.col("hit") | ~pl.col("row").is_in(excused))
+
+
+def interval(draws: np.ndarray | None) -> dict[str, float | None]:
+    """The middle 95% of the draws (B,)."""
+    if draws is None or not np.isfinite(draws).any():
+        return {"low": None, "high": None}
+    return dict(zip(("low", "high"), np.nanpercentile(draws, (2.5, 97.5)).round(2).tolist(), strict=True))

@@ -7,21 +7,22 @@ from vocal.evaluation.bootstrap import average_precision, precision_envelope
 from vocal.evaluation.matching import Error
 
 _MENDABLE = [Error.LOOSE.value, Error.CONFUSED.value]
+_ON_NOTHING = [Error.BACKGROUND.value, Error.BOTH.value]
+_AS_A_HIT = 0.25  # the quantile of the hits' scores
 
 
 def error_counts(detections: pl.DataFrame, objects: pl.DataFrame, class_id: int | None) -> dict[str, int]:
-    """Of one class or of all, for tables from `matched`.
-
-    A confused box counts for the class that it names, and for the class of its object unless that is found.
-    """
+    """Of one class or of all, for tables from `matched`."""
     if class_id is not None:
-        objects = objects.filter(class_id=class_id)
-        lost = pl.col("object").is_in(objects.filter(~pl.col("found"))["object"].implode())
-        detections = detections.filter(
-            (pl.col("class_id") == class_id) | (pl.col("really").is_not_null() & lost)
-        )
+        detections, objects = boxes_of(detections, objects, class_id), objects.filter(class_id=class_id)
     counts = dict(detections["kind"].value_counts().rows()) | {Error.MISSED.value: objects["missed"].sum()}
     return {kind.value: int(counts.get(kind, 0)) for kind in Error}
+
+
+def boxes_of(detections: pl.DataFrame, objects: pl.DataFrame, class_id: int) -> pl.DataFrame:
+    """A class's own, and those that give another name to one of its objects that is not found."""
+    lost = pl.col("object").is_in(objects.filter(found=False, class_id=class_id)["object"].implode())
+    return detections.filter((pl.col("class_id") == class_id) | (pl.col("really").is_not_null() & lost))
 
 
 def ap50_gains(detections: pl.DataFrame, objects: pl.DataFrame) -> dict[int, dict[str, float]]:
@@ -71,6 +72,12 @@ def confusions(detections: pl.DataFrame, objects: pl.DataFrame) -> dict[tuple[in
     return {
         (row, column): count for row, column, count in pairs.group_by("class_id", "detected").len().rows()
     }
+
+
+def likely_missing_labels(detections: pl.DataFrame) -> pl.DataFrame:
+    """The boxes on no labelled object that score as their class's hits do, best first."""
+    usual = pl.col("score").filter("hit").quantile(_AS_A_HIT).over("class_id")
+    return detections.filter(pl.col("kind").is_in(_ON_NOTHING), pl.col("score") >= usual)
 
 
 def _ap50(ranked: pl.DataFrame, objects: int) -> float:

@@ -21,7 +21,7 @@ _DETECTIONS_PER_CLASS, _DETECTIONS_PER_PHOTO = 300, 3000  # COCO's 100 would cap
 @dataclass(frozen=True)
 class Evaluation:
     figures: dict[str, Any]  # evaluation.json
-    detections: pl.DataFrame  # above the threshold, and
+    detections: pl.DataFrame  # above their class's threshold, and
     objects: pl.DataFrame  # the labelled objects, as `matched` gives them
     candidates: pl.DataFrame  # the detections at any threshold
     truth: pl.DataFrame  # the objects with the crowds
@@ -30,31 +30,39 @@ class Evaluation:
 def evaluate_detector(detector: Detector, dataset: Dataset) -> Evaluation:
     """Classes are matched by name. Accuracies are in percent."""
     images, names = dataset.images.filter("scored"), [entry.name for entry in dataset.vocabulary]
-    found, all_labels = _detections(detector, images, names)
+    own = own_names(detector, names)
+    found, all_labels = _detections(detector, images, {own[n]: i for i, n in enumerate(names) if n in own})
     truth = dataset.boxes.join(images, on="image_id", how="semi", maintain_order="left")
-    threshold, ids = detector.threshold, list(range(len(names)))
-    detections, objects = matched(found.filter(pl.col("score") > threshold), truth)
-    scorer = Scorer(images, truth, ids, "box", _DETECTIONS_PER_CLASS)
+    by_name, threshold = detector.thresholds, detector.threshold
+    thresholds = [by_name[own[name]] if name in own else threshold for name in names]
+    least = pl.lit(pl.Series(thresholds, dtype=pl.Float32)).gather("class_id")
+    detections, objects = matched(found.filter(pl.col("score") > least), truth)
+    scorer = Scorer(images, truth, list(range(len(names))), "box", _DETECTIONS_PER_CLASS)
     accuracy = scorer.score(found.lazy()).join(
         scorer.score(all_labels.lazy()).select("class_id", AP50_all_labels="AP50"), on="class_id"
     )
     by_class = {
         name: _figures(*(table.filter(class_id=class_id) for table in (accuracy, detections, objects)))
+        | {"threshold": thresholds[class_id]}
         for class_id, name in enumerate(names)
     }
     setting = {"threshold": threshold, "photos": len(images), "doubts": detector.doubts, "classes": by_class}
     return Evaluation(_figures(accuracy, detections, objects) | setting, detections, objects, found, truth)
 
 
+def own_names(detector: Detector, names: list[str]) -> dict[str, str]:
+    """The detector's spelling of those of a dataset's `names` that it has."""
+    key_of = name_keys(names, detector.names)
+    spelt = {key_of(name): name for name in detector.names}
+    if not (own := {name: spelt[key_of(name)] for name in names if key_of(name) in spelt}):
+        raise VocalError(f"the bank has none of the dataset's classes, which are {abridge(names, 20)}")
+    return own
+
+
 def _detections(
-    detector: Detector, images: pl.DataFrame, names: list[str]
+    detector: Detector, images: pl.DataFrame, class_of: dict[str, int]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """As users get them, and with all labels."""
-    key_of = name_keys(names, detector.names)
-    known = {key_of(name): class_id for class_id, name in enumerate(names)}
-    class_of = {name: known[key_of(name)] for name in detector.names if key_of(name) in known}
-    if not class_of:
-        raise VocalError(f"the bank has none of the dataset's classes, which are {abridge(names, 20)}")
     tables: dict[bool, list[pl.DataFrame]] = {False: [], True: []}
     for rows in batches(images.rows(named=True), detector.batch_size, "Detecting"):
         photos = list(map(photo_of, rows))

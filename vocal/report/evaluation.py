@@ -1,87 +1,126 @@
-"""What `vocal evaluate` shows: a table by class, and a page of the worst misses and confusions."""
+"""What `vocal evaluate` shows: its tables, and the page that starts with the next step."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-import polars as pl
+import numpy as np
 
-from vocal.formats.datasets.tables import CORNERS, Dataset, photo_of
-from vocal.jobs.evaluate import Evaluation
-from vocal.report.html import boxed_part, render
-from vocal.support.errors import abridge
+from vocal.evaluation.best_threshold import FEWEST_OBJECTS
+from vocal.evaluation.errors import confusions, precision_recall
+from vocal.jobs.diagnose import Diagnosis, fits_badly
+from vocal.report.html import render
+from vocal.report.mistakes import DETECTION, LABEL, MEANINGS, TITLES, Cases
+from vocal.report.next_steps import Run, next_step
 
 _COLUMNS = ("objects", "AP", "AP50", "precision", "recall", "F1", "boxes_per_object")
-_SHOWN, _PAIRS = 18, 12
-_RED, _AMBER = (255, 50, 50), (255, 170, 0)
+_DIGITS = {"objects": 0, "boxes_per_object": 2}
+_MOST_PICTURED, _MOST_IN_MATRIX = 20, 20  # classes, the weakest first
+_RECALLS = np.linspace(0, 1, 101)
 
 
 def table_of(figures: dict[str, Any]) -> list[list[str]]:
     """The header, a row for each class, and one for all."""
-
-    def cell(key: str, value: float | None) -> str:
-        digits = {"objects": 0, "boxes_per_object": 2}.get(key, 1)
-        return "n/a" if value is None else f"{value:.{digits}f}"
-
     rows = [*figures["classes"].items(), ("all classes", figures)]
     header = ["class", *(key.replace("_", " ") for key in _COLUMNS)]
-    return [header, *([name, *(cell(key, row[key]) for key in _COLUMNS)] for name, row in rows)]
+    return [header, *([name, *(_cell(key, row[key]) for key in _COLUMNS)] for name, row in rows)]
 
 
-def warnings_by_cause(by_class: dict[str, list[str]]) -> list[str]:
-    """One sentence for all the classes that have the same warning."""
-    names = defaultdict(list)
-    for name, listed in by_class.items():
-        for text in listed:
-            names[text].append(name)
-    return [f"{abridge(listed, 10)}: {text}" for text, listed in names.items()]
+def comparison_of(compared: list[dict[str, Any]]) -> list[list[str]]:
+    """The header, and a row for each detector."""
+
+    def less_first(row: dict[str, Any], key: str) -> str:
+        if not row["less_first"]:
+            return ""
+        one = row["less_first"][key]
+        return f"{one['difference']:+.1f}" + (
+            "" if one["low"] is None else f" ({one['low']:+.1f} to {one['high']:+.1f})"
+        )
+
+    return [["detector", "AP", "AP50", "less the first's", "F1", "less the first's", "ms a photo"]] + [
+        [
+            row["bank"],
+            _cell("AP", row["AP"]),
+            *(cell for key in ("AP50", "F1") for cell in (_cell(key, row[key]), less_first(row, key))),
+            f"{row['milliseconds']:,.0f}",
+        ]
+        for row in compared
+    ]
 
 
-def evaluation_page(evaluation: Evaluation, dataset: Dataset, title: str, setting: str) -> str:
-    names, wrong = [entry.name for entry in dataset.vocabulary], evaluation.detections.filter(~pl.col("hit"))
-    confused = wrong.drop_nulls("really")
-    missed = evaluation.objects.filter(~pl.col("found")).sort("area", descending=True, maintain_order=True)
-
-    def cases(table: pl.DataFrame, colour: tuple[int, ...]) -> Iterator[dict[str, Any]]:
-        """Each class's worst, then each one's second worst, and so on."""
-        varied = table.sort(pl.int_range(pl.len()).over("class_id"), maintain_order=True)
-        for row in varied.head(_SHOWN).rows(named=True):
-            image = dataset.images.row(by_predicate=pl.col("image_id") == row["image_id"], named=True)
-            yield {
-                "picture": boxed_part(photo_of(image), [row[corner] for corner in CORNERS], colour),
-                "name": names[row["class_id"]],
-                "really": None if row.get("really") is None else names[row["really"]],
-                "score": row.get("score"),
-                "file": Path(image["path"]).name,
-            }
-
-    pairs = (
-        confused.group_by("really", "class_id")
-        .len()
-        .sort("len", "really", "class_id", descending=[True, False, False])
-    )
+def evaluation_page(diagnosis: Diagnosis, run: Run, setting: str) -> str:
+    figures, cases = diagnosis.figures, Cases(diagnosis, run.dataset)
+    ids = {name: class_id for class_id, name in enumerate(figures["classes"])}
+    steps = {name: next_step(name, diagnosis, run) for name in diagnosis.advice}
+    unscored = [
+        name for name, row in figures["classes"].items() if not row["objects"] and row["F1"] is not None
+    ]
+    sections = [
+        {
+            "id": ids[name],
+            "name": name,
+            "row": figures["classes"][name],
+            "step": steps.get(name),
+            "curve": _curve(diagnosis, ids[name], figures["classes"][name]),
+            "galleries": cases.of_class(ids[name]) if place < _MOST_PICTURED else None,
+        }
+        for place, name in enumerate(diagnosis.ranked + unscored)
+    ]
+    missing, doubts = cases.missing_labels(), cases.examples_to_check()
+    cases.draw()
     return render(
         "evaluation.html",
-        title=title,
+        title=run.name,
         setting=setting,
-        figures=evaluation.figures,
-        table=table_of(evaluation.figures),
-        notes=[row.get("warnings", []) for row in evaluation.figures["classes"].values()],
-        pairs=[(names[really], names[said], count) for really, said, count in pairs.head(_PAIRS).rows()],
-        galleries=[
-            ("Confusions", "objects under another class's name", len(confused), list(cases(confused, _RED))),
-            (
-                "Misses",
-                "objects without a box of their class, largest first",
-                len(missed),
-                list(cases(missed, _AMBER)),
-            ),
-            (
-                "False alarms",
-                "boxes on no labelled object, or on one already found",
-                len(wrong) - len(confused),
-                list(cases(wrong.filter(pl.col("really").is_null()), _RED)),
-            ),
-        ],
+        figures=figures,
+        first=steps.get(figures["weakest"]) or next(iter(steps.values()), None),
+        table=table_of(figures),
+        comparison=comparison_of(figures["compared"]) if "compared" in figures else None,
+        anchors={section["name"]: section["id"] for section in sections},
+        loose={name for name, row in figures["classes"].items() if fits_badly(row)},
+        titles=TITLES,
+        meanings=MEANINGS,
+        fewest=FEWEST_OBJECTS,
+        has_better=bool(diagnosis.better_thresholds),
+        matrix=_matrix(
+            diagnosis, sorted(ids[name] for name in (diagnosis.ranked + unscored)[:_MOST_IN_MATRIX])
+        ),
+        suspects=len(diagnosis.suspects),
+        missing=missing,
+        doubts=doubts,
+        sections=sections,
+        most_pictured=_MOST_PICTURED,
+        colours={"label": LABEL, "detection": DETECTION},
     )
+
+
+def _cell(key: str, value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.{_DIGITS.get(key, 1)}f}"
+
+
+def _curve(diagnosis: Diagnosis, class_id: int, row: dict[str, Any]) -> dict[str, Any] | None:
+    """Points (recall, precision) in percent: the curve's, and the one at the class's best threshold."""
+    if not row["objects"]:
+        return None
+    boxes = diagnosis.candidates.filter(class_id=class_id)
+    recalls, precisions = precision_recall(boxes, row["objects"])
+    sampled = np.append(precisions, 0)[np.searchsorted(recalls, _RECALLS)]
+    hits = boxes.filter(boxes["score"] > row["best_threshold"])["hit"]
+    moves = len(hits) and row["best_threshold"] != row["threshold"]
+    return {
+        "points": " ".join(
+            f"{100 * x:.0f},{100 - 100 * y:.1f}" for x, y in zip(_RECALLS, sampled, strict=True)
+        ),
+        "best": [100 * int(hits.sum()) / count for count in (row["objects"], len(hits))] if moves else None,
+    }
+
+
+def _matrix(diagnosis: Diagnosis, shown: list[int]) -> dict[str, Any]:
+    """The classes that are not `shown` share one row and one column."""
+    names, counts = list(diagnosis.figures["classes"]), defaultdict[tuple, int](int)
+    for pair, count in confusions(diagnosis.evaluation.detections, diagnosis.evaluation.objects).items():
+        counts[tuple(one if one is None or one in shown else -1 for one in pair)] += count
+    keys = [*shown, *[-1] * any(-1 in pair for pair in counts)]
+    return {
+        "names": [names[key] if key >= 0 else "other classes" for key in keys],
+        "rows": [[counts[row, column] for column in [*keys, None]] for row in [*keys, None]],
+    }

@@ -9,10 +9,10 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from vocal.formats.drawing import draw_boxes
+from vocal.formats.drawing import Colour, draw_boxes
 
 _STYLE = "style.css"
-_EXAMPLE_SIDE, _CASE_SIDE, _CASE_CONTEXT = 88, 240, 0.35
+_EXAMPLE_SIDE, _CASE_SIDE, _CASE_CONTEXT, _LEAST_MARGIN = 88, 240, 0.35, 24
 
 
 def render(template: str, **values: Any) -> str:
@@ -28,23 +28,29 @@ def cut_out(photo: Image.Image, box: Sequence[float]) -> str:
     return _inlined(_around(photo, box, 0)[0], _EXAMPLE_SIDE)
 
 
-def boxed_part(photo: Image.Image, box: Sequence[float], colour: tuple[int, ...]) -> str:
-    """The box, drawn in its surroundings."""
-    part, box = _around(photo, box, _CASE_CONTEXT)
+def boxed_part(photo: Image.Image, *boxes: tuple[Sequence[float], Colour]) -> str:
+    """The boxes, drawn in their surroundings. Later ones lie on top."""
+    lefts, tops, rights, bottoms = zip(*(box for box, _ in boxes), strict=True)
+    width, height = max(rights) - min(lefts), max(bottoms) - min(tops)
+    margin = max(_LEAST_MARGIN, _CASE_CONTEXT * max(width, height))
+    part, origin = _around(photo, (min(lefts), min(tops), max(rights), max(bottoms)), margin)
     scale = _CASE_SIDE / max(part.size)
     part = part.resize((max(1, round(part.width * scale)), max(1, round(part.height * scale))))
-    return _inlined(draw_boxes(part, [([corner * scale for corner in box], "", colour)]), _CASE_SIDE)
+    drawn: list[tuple[Sequence[float], str, Colour]] = [
+        ([(corner - offset) * scale for corner, offset in zip(box, origin * 2, strict=True)], "", colour)
+        for box, colour in boxes
+    ]
+    return _inlined(draw_boxes(part, drawn), _CASE_SIDE)
 
 
-def _around(photo: Image.Image, box: Sequence[float], context: float) -> tuple[Image.Image, list[float]]:
-    """The box with a margin of `context` times its longer side, and its corners in that part."""
-    margin = context * max(box[2] - box[0], box[3] - box[1])
+def _around(photo: Image.Image, box: Sequence[float], margin: float) -> tuple[Image.Image, tuple[int, int]]:
+    """The box with a margin, and where that part starts in the photo."""
     left, top = (int(max(0, corner - margin)) for corner in box[:2])
     right, bottom = (
         int(min(side, corner + margin)) for corner, side in zip(box[2:], photo.size, strict=True)
     )
     part = photo.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
-    return part, [corner - offset for corner, offset in zip(box, (left, top) * 2, strict=True)]
+    return part, (left, top)
 
 
 def _inlined(picture: Image.Image, side: int) -> str:

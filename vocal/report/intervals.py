@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from vocal.evaluation.bootstrap import interval
 from vocal.params import EQUAL_WEIGHTS
 
 NO_DIFFERENCE = {"AP50": None, "low": None, "high": None}
@@ -20,10 +21,10 @@ def add_intervals(accuracy: dict[str, Any], resampled: pl.DataFrame) -> None:
     for dataset, classifiers in accuracy.items():
         for name, figures in classifiers.items():
             own, aligned = draws.get((dataset, name)), draws.get((dataset, "multimodal"))
-            figures["AP50_interval"], figures["less_multimodal"] = _interval(own), NO_DIFFERENCE
+            figures["AP50_interval"], figures["less_multimodal"] = interval(own), NO_DIFFERENCE
             if own is not None and aligned is not None and figures["AP50"] is not None:
                 difference = round(figures["AP50"] - classifiers["multimodal"]["AP50"], 2)
-                figures["less_multimodal"] = {"AP50": difference} | _interval(own - aligned)
+                figures["less_multimodal"] = {"AP50": difference} | interval(own - aligned)
 
 
 def alignment_gain(classifiers: dict[str, Any]) -> dict[str, float | None]:
@@ -44,11 +45,5 @@ def verdict(alignment: dict[str, Any], dataset: str) -> str:
     )
 
 
-def as_range(interval: dict[str, Any]) -> str | None:
-    return None if interval["low"] is None else f"{interval['low']:.1f} to {interval['high']:.1f}"
-
-
-def _interval(draws: np.ndarray | None) -> dict[str, float | None]:
-    if draws is None or not np.isfinite(draws).any():
-        return {"low": None, "high": None}
-    return dict(zip(("low", "high"), np.nanpercentile(draws, (2.5, 97.5)).round(2).tolist(), strict=True))
+def as_range(ends: dict[str, Any]) -> str | None:
+    return None if ends["low"] is None else f"{ends['low']:.1f} to {ends['high']:.1f}"

@@ -58,7 +58,7 @@ def render_page(
     def drawn(title: str, case: Case) -> dict[str, Any]:
         photo = photo_of(images.row(by_predicate=pl.col("image_id") == case.image_id, named=True))
         return {
-            "picture": boxed_part(photo, case.box, _COLOURS[title]),
+            "picture": boxed_part(photo, (case.box, _COLOURS[title])),
             "name": vocabulary[case.class_id].name,
             "score": case.score,
         }
