@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-FEWEST_OBJECTS = 8
+FEWEST_OBJECTS, FEWEST_PHOTOS = 8, 5  # that show them; the objects of one photo score alike
 _STEPS = np.arange(1, 96) / 100
 _SMOOTHING = 0.07  # a peak of F1 that is narrower than this is chance
 _LEAST_GAIN = 25.0  # in F1, times the root of the objects' number
@@ -39,7 +39,7 @@ def tuned(detections: pl.DataFrame, objects: pl.DataFrame, groups: int, present:
     tested = (folds[:, None] == np.arange(_FOLDS)[:, None]).reshape(-1, groups) @ tallies  # (3, R F, T)
     chosen = _best(whole[:, None] - tested, steps)
     held_out = tested[:, np.arange(len(chosen)), chosen].reshape(3, _REPEATS, _FOLDS).sum(2)
-    is_tested = len(objects) >= FEWEST_OBJECTS and objects["group"].n_unique() > 1
+    is_tested = len(objects) >= FEWEST_OBJECTS and objects["group"].n_unique() >= FEWEST_PHOTOS
     if not is_tested:
         return Tuned(present, whole[:, -1:].repeat(_REPEATS, 1), whole[:, -1], False)
     pays = _f1(held_out).mean() > _f1(whole[:, -1]) + 1e-9

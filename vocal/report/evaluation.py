@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vocal.evaluation.best_threshold import FEWEST_OBJECTS
+from vocal.evaluation.best_threshold import FEWEST_OBJECTS, FEWEST_PHOTOS
 from vocal.evaluation.errors import confusions, precision_recall
 from vocal.jobs.diagnose import Diagnosis, fits_badly
 from vocal.report.html import render
@@ -79,7 +79,7 @@ def evaluation_page(diagnosis: Diagnosis, run: Run, setting: str) -> str:
         loose={name for name, row in figures["classes"].items() if fits_badly(row)},
         titles=TITLES,
         meanings=MEANINGS,
-        fewest=FEWEST_OBJECTS,
+        fewest=(FEWEST_OBJECTS, FEWEST_PHOTOS),
         has_better=bool(diagnosis.better_thresholds),
         matrix=_matrix(
             diagnosis, sorted(ids[name] for name in (diagnosis.ranked + unscored)[:_MOST_IN_MATRIX])

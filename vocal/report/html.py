@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from PIL import Image
+from PIL import Image, ImageDraw
 
-from vocal.formats.drawing import Colour, draw_boxes
+from vocal.formats.drawing import Colour
 
-_STYLE = "style.css"
+_STYLE, _LINE = "style.css", 3
 _EXAMPLE_SIDE, _CASE_SIDE, _CASE_CONTEXT, _LEAST_MARGIN = 88, 240, 0.35, 24
 
 
@@ -36,11 +36,10 @@ def boxed_part(photo: Image.Image, *boxes: tuple[Sequence[float], Colour]) -> st
     part, origin = _around(photo, (min(lefts), min(tops), max(rights), max(bottoms)), margin)
     scale = _CASE_SIDE / max(part.size)
     part = part.resize((max(1, round(part.width * scale)), max(1, round(part.height * scale))))
-    drawn: list[tuple[Sequence[float], str, Colour]] = [
-        ([(corner - offset) * scale for corner, offset in zip(box, origin * 2, strict=True)], "", colour)
-        for box, colour in boxes
-    ]
-    return _inlined(draw_boxes(part, drawn), _CASE_SIDE)
+    for box, colour in boxes:
+        corners = [(corner - offset) * scale for corner, offset in zip(box, origin * 2, strict=True)]
+        ImageDraw.Draw(part).rectangle(corners, outline=colour, width=_LINE)
+    return _inlined(part, _CASE_SIDE)
 
 
 def _around(photo: Image.Image, box: Sequence[float], margin: float) -> tuple[Image.Image, tuple[int, int]]:

@@ -108,35 +108,29 @@ class Cases:
                 case.picture = boxed_part(photo, *case.boxes)
 
     def _detected(self, rows: pl.DataFrame) -> list[Case]:
-        cases: list[Case] = []
-        for row in rows.rows(named=True):
-            boxes, caption = [(_box(row), DETECTION)], self._said(row)
-            if row["object"] is not None:
-                under = self.diagnosis.evaluation.objects.row(row["object"], named=True)
-                boxes.insert(0, (_box(under), LABEL))
-                same = under["class_id"] == row["class_id"]
-                caption += f", IoU {row['iou']:.2f}" if same else f", labelled {self._name(under)}"
-            cases.append(self._case(row["image_id"], boxes, caption))
-        return cases
+        return [self._on_its_label(row) for row in rows.rows(named=True)]
+
+    def _on_its_label(self, row: dict[str, Any], opening: str = "") -> Case:
+        boxes, caption = [(_box(row), DETECTION)], f"{opening}{self._name(row)} {row['score']:.2f}"
+        if row["object"] is not None:
+            under = self.diagnosis.evaluation.objects.row(row["object"], named=True)
+            boxes.insert(0, (_box(under), LABEL))
+            same = under["class_id"] == row["class_id"]
+            caption += f"\nIoU {row['iou']:.2f}" if same else f"\nlabelled {self._name(under)}"
+        return self._case(row["image_id"], boxes, caption)
 
     def _missed(self, row: dict[str, Any]) -> Case:
         """With the best box on it, which is under its threshold."""
         near = self.diagnosis.candidates.filter(pl.col("kind") != Error.BOTH.value, object=row["object"])
         if near.is_empty():
             return self._case(row["image_id"], [(_box(row), LABEL)], "no box at any threshold")
-        best = near.row(0, named=True)
-        return self._case(
-            row["image_id"], [(_box(row), LABEL), (_box(best), DETECTION)], f"only {self._said(best)}"
-        )
+        return self._on_its_label(near.row(0, named=True), "only ")
 
     def _case(self, image_id: int, boxes: Sequence[tuple[Sequence[float], Colour]], caption: str) -> Case:
         self._waiting.setdefault(image_id, []).append(
             case := Case(image_id, boxes, caption, self._files[image_id])
         )
         return case
-
-    def _said(self, row: dict[str, Any]) -> str:
-        return f"{self._name(row)} {row['score']:.2f}"
 
     def _name(self, row: dict[str, Any]) -> str:
         return self.dataset.vocabulary[row["class_id"]].name
