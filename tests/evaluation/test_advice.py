@@ -22,5 +22,11 @@ def test_the_commonest_error_and_the_examples_decide(errors, examples, gain, cau
     assert (advice.cause, advice.step) == (cause, step) and advice.why and advice.how
 
 
+def test_the_cause_is_what_gains_most_and_unused_boxes_come_before_a_small_gain_by_threshold():
+    given = {"missed": 9}, 10, 5
+    assert advise(*given, gains={"missed": 1, "confused": 20}).cause == "confused"
+    assert [advise(*given, gain, unused=5).step for gain in (0, 8, 20)] == ["unused", "unused", "threshold"]
+
+
 def test_a_class_with_next_to_no_error_gets_none():
     assert advise({"missed": 1}, 50, 5) is advise({}, 0, 5) is None

@@ -65,7 +65,8 @@ def test_the_figures_are_those_of_pycocotools(tmp_path, seed):
         doubts=[],
         detect_many=lambda photos, _, all_labels: [detect(all_labels) for _ in photos],
         batch_size=4,
-        threshold=0.4,
+        threshold=0.1,
+        thresholds=dict.fromkeys(names.values(), 0.4),
     )
     figures = evaluate_detector(planted, dataset).figures
 
@@ -138,7 +139,7 @@ def test_users_text_stays_text(evaluate, capsys):
     page = Path("out/evaluation.html").read_text()
     assert all(text in page for text in ("&lt;script&gt;[/dog] {{ 7 }}", "&lt;b&gt;data", "&lt;i&gt;"))
     assert not re.search("<script|<i>|<b>data", page)
-    assert set(re.findall(r'(?:src|href)="(data:|.)', page)) == {"data:"}
+    assert set(re.findall(r'(?:src|href)="(data:|.)', page)) == {"data:", "#"}
     assert "[/dog]" in capsys.readouterr().out
 
 
@@ -170,6 +171,11 @@ def test_a_users_file_is_not_replaced(evaluate, name):
         (["data", "--bank", "nowhere.pt"], "nowhere.pt: no such file"),
         (["data", "--bank", "bank.pt"], "the bank has none of the dataset's classes"),
         (["data", "--format", "voc"], "no annotations in the format voc"),
+        (["data", "--bank", "bank.pt", "--bank", "nowhere.pt"], "nowhere.pt: no such file"),
+        (["data", "--bank", "bank.pt", "--bank", "bank.pt", "--save", "x.pt"], "with one --bank"),
+        (["data", "--threshold", "cat=0.5"], "no class 'cat'"),
+        (["data", "--threshold", "50"], "from 0 to 1"),
+        (["data", "--save", "data/valid/labels/boxes.json"], "not replaced"),
         (["one"], "no scored photo has a box"),
         (["both"], "several formats"),
         (["broken"], "boxes.json"),

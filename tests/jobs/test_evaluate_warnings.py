@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import vocal
 from tests import scenes
@@ -39,6 +40,7 @@ def test_a_sound_evaluation_has_none_and_a_copy_of_a_scored_photo_is_noticed(war
     assert warned("--shots", "2") == ({}, "")
     for folder, suffix in (("images", "png"), ("labels", "txt")):
         shutil.copy(f"data/valid/{folder}/101.{suffix}", f"data/train/{folder}/copy.{suffix}")
+    Image.open(copy := "data/train/images/copy.png").resize((192, 144)).save(copy)
     by_class, overall = warned()
     assert len(by_class) == 2 and "copies of scored photos, so the figures are too high" in overall
 

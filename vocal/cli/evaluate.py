@@ -123,6 +123,9 @@ def evaluate(
         text = json.dumps(
             {"version": 1, "shots": shots, "seed": seed} | figures, indent=2, ensure_ascii=False
         )
+        if save:
+            own, better = own_names(detector, names), {} if threshold else diagnosis.better_thresholds
+            _save(detector, {own[name]: value for name, value in better.items()}, save)
         folder.begin(digest(text, page))
         folder.write(_FIGURES, f"{text}\n".encode(errors="replace"))
         folder.write(_PAGE, page.encode(errors="replace"))
@@ -132,9 +135,6 @@ def evaluate(
     if "compared" in figures:
         _print_table(comparison_of(figures["compared"]))
     warn_of(causes)
-    if save:
-        own, better = own_names(detector, names), {} if threshold else diagnosis.better_thresholds
-        _save(detector, {own[name]: value for name, value in better.items()}, save)
     if diagnosis.advice:
         step = next_step(next(iter(diagnosis.advice)), diagnosis, run)
         print(f"The weakest class is {step.name}: {step.cause}\nNext, {step.step}")

@@ -35,13 +35,12 @@ def tuned(detections: pl.DataFrame, objects: pl.DataFrame, groups: int, present:
     np.add.at(tallies[2], objects["group"].to_numpy(), 1)
 
     whole, rng = tallies.sum(1), np.random.default_rng(0)
+    if len(objects) < FEWEST_OBJECTS or objects["group"].n_unique() < FEWEST_PHOTOS:
+        return Tuned(present, whole[:, -1:].repeat(_REPEATS, 1), whole[:, -1], False)
     folds = np.stack([rng.permutation(groups) % _FOLDS for _ in range(_REPEATS)])
     tested = (folds[:, None] == np.arange(_FOLDS)[:, None]).reshape(-1, groups) @ tallies  # (3, R F, T)
     chosen = _best(whole[:, None] - tested, steps)
     held_out = tested[:, np.arange(len(chosen)), chosen].reshape(3, _REPEATS, _FOLDS).sum(2)
-    is_tested = len(objects) >= FEWEST_OBJECTS and objects["group"].n_unique() >= FEWEST_PHOTOS
-    if not is_tested:
-        return Tuned(present, whole[:, -1:].repeat(_REPEATS, 1), whole[:, -1], False)
     pays = _f1(held_out).mean() > _f1(whole[:, -1]) + 1e-9
     best = float(steps[_best(whole[:, None], steps)[0]])
     return Tuned(best if pays else present, held_out, whole[:, -1], True)
@@ -60,7 +59,7 @@ def _best(tallies: np.ndarray, steps: np.ndarray) -> np.ndarray:
     kernel = np.exp(-(((steps[:, None] - steps) / _SMOOTHING) ** 2) / 2)
     smoothed, objects = _f1(tallies) @ (kernel / kernel.sum(0)), tallies[2, :, 0]
     sure = (smoothed.max(1) - smoothed[:, -1]) * objects**0.5 > _LEAST_GAIN
-    return np.where(sure & (objects >= FEWEST_OBJECTS), smoothed.argmax(1), len(steps) - 1)
+    return np.where(sure, smoothed.argmax(1), len(steps) - 1)
 
 
 def _f1(tallies: np.ndarray) -> np.ndarray:
