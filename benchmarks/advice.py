@@ -57,7 +57,8 @@ def write_half(dataset: Path, half: int, root: Path) -> None:
 def add_from_pool(pool: Path, name: str, root: Path) -> None:
     content = json.loads((pool / "instances.json").read_text())
     (wanted,) = (entry["id"] for entry in content["categories"] if entry["name"] == name)
-    shown, images = [a["image_id"] for a in content["annotations"] if a["category_id"] == wanted], []
+    shown = [a["image_id"] for a in content["annotations"] if a["category_id"] == wanted]
+    images: list[dict[str, Any]] = []
     for image in random.Random(0).sample(content["images"], len(content["images"])):
         if image["id"] in shown and sum(shown.count(one["id"]) for one in images) < _MORE_EXAMPLES:
             images.append(image)

@@ -73,6 +73,15 @@ def planted(tmp_path, monkeypatch, owl_checkpoint):
     return run
 
 
+@pytest.fixture
+def taken(monkeypatch):
+    """The projects that `vocal teach` has set up. It serves none."""
+    projects = []
+    monkeypatch.setattr("vocal.teach.session.Session", lambda project, *_: projects.append(project))
+    monkeypatch.setattr("vocal.teach.serve.serve", lambda *_: None)
+    return projects
+
+
 def first_commands():
     card = Path("evaluation/evaluation.html").read_text().split('id="next"')[1].split("</div>")[0]
     return [html.unescape(text) for text in re.findall("<pre>(.*?)</pre>", card)]
@@ -116,11 +125,10 @@ def test_boxes_that_are_labelled_already_come_first(planted, owl_checkpoint):
 
 
 @pytest.mark.parametrize(
-    "given", ["folder", *(pytest.param(one, marks=pytest.mark.slow) for one in ("inside", "zip", "label file"))]
+    "given",
+    ["folder", *(pytest.param(one, marks=pytest.mark.slow) for one in ("inside", "zip", "label file"))],
 )
-def test_the_teach_page_opens_on_the_training_photos_with_their_labels(planted, monkeypatch, given):
-    taken = []
-    monkeypatch.setattr("vocal.teach.serve.serve", lambda session, *_: taken.append(session.project))
+def test_the_teach_page_opens_on_the_training_photos_with_their_labels(planted, taken, monkeypatch, given):
     arguments = [DATA]
     if given == "zip":
         arguments = [shutil.make_archive("set", "zip", DATA)]
@@ -159,14 +167,13 @@ def test_confident_false_alarms_ask_for_noes_and_are_listed_as_missing_labels(pl
 
 
 @pytest.mark.slow
-def test_the_command_to_train_runs(planted, monkeypatch, tmp_path):
+def test_the_command_to_train_runs(planted, taken, monkeypatch, tmp_path):
     monkeypatch.setattr(advice, "MANY_EXAMPLES", 1)
     assert planted(without_dogs, DATA)["classes"]["dog"]["advice"]["step"] == "train"
     quickly(monkeypatch, tmp_path)
     command(*shlex.split(*first_commands())[1:])
     planted(without_dogs, DATA, "--bank", f"{DATA}-trained.pt")
     teach, train, evaluate = first_commands()
-    monkeypatch.setattr("vocal.teach.serve.serve", lambda *_: None)
     for printed in (teach, train):
         command(*shlex.split(printed)[1:])
     assert planted(as_labelled, evaluate)["F1"] == 100
