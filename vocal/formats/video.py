@@ -37,6 +37,7 @@ class Frame:
     number: int  # from 0, counting those that are skipped
     time: float  # seconds since the first frame
     picture: Image.Image
+    wall: str | None = None  # when a live one arrived, in ISO 8601 with the zone
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,16 @@
-"""Tracklets: following objects by place alone, with ByteTrack, or by their motion if they are fast."""
+"""Tracklets: following objects from frame to frame, with ByteTrack, or by their motion if they are fast."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 
 from vocal.formats.detections import Detection
 from vocal.formats.video import Frame
-from vocal.support.extras import extra
+from vocal.tracking.boxes import centres, iou, looks, overlapping, shared_area, sizes
+from vocal.tracking.bytetrack import ByteTrack, Timing
 from vocal.tracking.trajectories import (
     OBSERVATIONS,
     Observation,
@@ -20,134 +22,147 @@ from vocal.tracking.trajectories import (
 )
 
 _SAME_OBJECT = 0.9  # the overlap above which two boxes are two labels of one object
+_COVERED = 0.8  # with this share of one box within another, they may be a part and the whole of one object
 _PATIENCE_SECONDS, _PATIENCE_FRAMES = 1.0, 3  # an object may be missed for the longer of these
 _REACH = 3.0  # boxes are matched as if grown by this many of their sizes for each second between frames
 _FAST = 0.5  # box sizes a frame; from here up, a turn takes an object out of ByteTrack's reach
 _TURN_FRAMES = 3.5  # the longest time between a track's end and its continuation in another direction
-
-
-@dataclass(frozen=True)
-class Tracked:
-    frame: Frame
-    detections: Sequence[Detection]
-    ids: list[int | None]  # None for what belongs to no track
-
-    def objects(self) -> dict[int, Detection]:
-        """Each id's best detection."""
-        pairs = [
-            (track, one) for track, one in zip(self.ids, self.detections, strict=True) if track is not None
-        ]
-        return dict(sorted(dict(reversed(pairs)).items()))
+_TIMED_STEPS = 15
 
 
 @dataclass
-class _Step:
+class Step:
     """A frame whose ids may still change. An object is keyed by the row of its best label."""
 
     frame: Frame
     detections: Sequence[Detection]
-    leaders: np.ndarray  # (N,) each detection's object
-    observations: dict[int, Observation]
+    watched: float  # the frame's time, without the pauses before it
+    thresholds: np.ndarray  # (N,)
     ids: dict[int, int]
+
+    def __post_init__(self) -> None:
+        self.boxes = np.array([one.box for one in self.detections], float).reshape(-1, 4)
+        self.looks = looks(self.frame.picture, self.boxes)
+        self.sure = np.array([one.score for one in self.detections]) >= sure_score(self.thresholds)
+        self.observations: dict[int, Observation] = {}
+        self.leaders = list(range(len(self.boxes)))  # each detection's object; detections come best first
+        self.covered: set[int] = set()  # the objects in or around a better box of their class
+        worse, better = overlapping(self.boxes, self.boxes)
+        worse, better = worse[worse > better], better[worse > better]
+        pairs = self.boxes[worse], self.boxes[better]
+        overlaps, smaller = iou(*pairs), np.minimum(*(sizes(boxes).prod(1) for boxes in pairs))
+        for pair in np.flatnonzero(shared_area(*pairs) > _COVERED * smaller).tolist():
+            row, other = int(worse[pair]), int(better[pair])
+            if overlaps[pair] > _SAME_OBJECT:
+                self.leaders[row] = min(self.leaders[row], self.leaders[other])
+            elif self.detections[row].name == self.detections[other].name:
+                self.covered.add(row)
 
     def free(self) -> list[int]:
         return [row for row in self.observations if row not in self.ids]
 
 
-@dataclass
+@dataclass(slots=True)
 class _Track:
     latest: Trajectory  # its last two observations
     by_motion: bool  # or else by ByteTrack
+    own: int = 0  # ByteTrack's id
+
+
+def sure_score(threshold: np.ndarray) -> np.ndarray:
+    """Among many frames, chance lifts wrong boxes just over the threshold. They start no track."""
+    return threshold + threshold * (1 - threshold) / 2
 
 
 class Tracklets:
-    """`rate` is the frames a second that it gets. A track goes on by place alone, since labels flicker."""
+    """A track goes on under any label, since labels flicker. `rate` holds until frames' times tell better."""
 
-    def __init__(self, rate: float, threshold: float) -> None:
-        # Among many frames, chance lifts wrong boxes just over the threshold. They start no track.
-        self._sure = threshold + threshold * (1 - threshold) / 2
-        trackers, self._supervision = extra("trackers", "video"), extra("supervision", "video")
-        self.patience = max(_PATIENCE_SECONDS, (_PATIENCE_FRAMES + 1) / rate)
-        self._overlap = trackers.BIoU(min(1.0, _REACH / rate))
-        self._tracker = trackers.ByteTrackTracker(
-            lost_track_buffer=round(30 * self.patience),  # it counts in thirtieths of a second
-            frame_rate=rate,
-            track_activation_threshold=self._sure,
-            high_conf_det_threshold=self._sure,
-            iou=self._overlap,
-        )
-        self._rate, self._clock, self._count = rate, 0.0, 0
-        self._steps: deque[_Step] = deque()
+    def __init__(self, rate: float, threshold: float | Mapping[str, float]) -> None:
+        self.rate, self._threshold, self._tracker = rate, threshold, ByteTrack()
+        self._intervals = deque([1 / rate] * 4, _TIMED_STEPS)
+        self._time: float | None = None
+        self._watched, self._frames, self._count = 0.0, 0.0, 0
+        self._steps: deque[Step] = deque()
         self._tracks: dict[int, _Track] = {}  # those that have not ended
         self._id_of: dict[int, int] = {}  # by ByteTrack's own id
 
-    def follow(self, frames: Iterable[tuple[Frame, Sequence[Detection]]]) -> Iterator[Tracked]:
+    @property
+    def patience(self) -> float:
+        return max(_PATIENCE_SECONDS, (_PATIENCE_FRAMES + 1) / self.rate)
+
+    def follow(self, frames: Iterable[tuple[Frame, Sequence[Detection]]]) -> Iterator[Step]:
         """It runs a few frames behind, because an object gets its id only after several observations."""
         for frame, found in frames:
-            if self._steps:
-                # Frames pause where nothing moves, as in a screen recording. That must not end the tracks.
-                self._clock += min(max(frame.time - self._steps[-1].frame.time, 1e-6), self.patience / 2)
             self._add(frame, found)
             if len(self._steps) == OBSERVATIONS:
-                yield self._finished(self._steps.popleft())
+                yield self._steps.popleft()
         while self._steps:
-            yield self._finished(self._steps.popleft())
+            yield self._steps.popleft()
 
     def _add(self, frame: Frame, found: Sequence[Detection]) -> None:
-        leaders, time = self._leaders(found), self._clock * self._rate
-        observations = {row: Observation.of(found[row], time) for row in np.unique(leaders).tolist()}
-        latest = list(self._steps[-1].ids.values()) if self._steps else []
-        self._steps.append(now := _Step(frame, found, leaders, observations, {}))
-        self._continue_by_motion(now, latest)
-        new = self._continue_by_overlap(now)
+        timing, given = self._timing(frame.time), self._threshold
+        thresholds = np.array([given[one.name] if isinstance(given, Mapping) else given for one in found])
+        now = Step(frame, found, self._watched, thresholds, {})
+        for row, (centre, size) in enumerate(zip(centres(now.boxes), sizes(now.boxes), strict=True)):
+            if now.leaders[row] == row:
+                now.observations[row] = Observation(self._frames, found[row].name, centre, size)
+        latest = set(self._steps[-1].ids.values()) if self._steps else set()
+        self._steps.append(now)
+        self._continue_by_motion(now, sorted(latest))
+        new = self._continue_by_overlap(now, timing)
         # A fast object that was missed is less sure of its place, and takes only a box that is left over.
         self._continue_by_motion(now, [track for track in self._tracks if track not in latest])
         self._start_by_overlap(now, new)
         self._start_by_motion()
-        oldest = time - self.patience * self._rate
-        self._tracks = {track: one for track, one in self._tracks.items() if one.latest[-1].time >= oldest}
+        oldest = self._frames - timing.patience
+        for track in [track for track, one in self._tracks.items() if one.latest[-1].time < oldest]:
+            self._end(track)
 
-    def _continue_by_motion(self, now: _Step, among: Iterable[int]) -> None:
-        tracks = {track: self._tracks[track] for track in among}
-        fast = [track for track, one in tracks.items() if one.by_motion and speed(one.latest) >= _FAST]
-        free = now.free()
+    def _timing(self, time: float) -> Timing:
+        seconds, self._time = 0.0 if self._time is None else max(time - self._time, 1e-3), time
+        if seconds:
+            self._intervals.append(seconds)
+            self.rate = 1 / median(self._intervals)
+        # Frames pause where nothing moves, as in a screen recording. That must not end the tracks.
+        seconds = min(seconds, self.patience / 2)
+        self._watched, self._frames = self._watched + seconds, self._frames + seconds * self.rate
+        return Timing(seconds * self.rate, self.patience * self.rate, min(1.0, _REACH / self.rate))
+
+    def _continue_by_motion(self, now: Step, among: Iterable[int]) -> None:
+        tracks = self._tracks
+        fast = [one for one in among if tracks[one].by_motion and speed(tracks[one].latest) >= _FAST]
+        free = now.free() if fast else []
         courses, observed = [tracks[track].latest for track in fast], [now.observations[row] for row in free]
         for course, observation in continuations(courses, observed):
             self._extend(fast[course], now, free[observation], by_motion=True)
 
-    def _continue_by_overlap(self, now: _Step) -> dict[int, int]:
-        """It returns the rows of ByteTrack's new tracks, by its own ids."""
-        rows = np.array(now.free(), int)
-        scores = np.array([now.detections[row].score for row in rows])
-        boxes = _boxes(now.detections)[rows]
-        given = self._supervision.Detections(boxes, confidence=scores, data={"row": rows})
-        tracked, new = self._tracker.update(given, timestamp=self._clock), {}
-        for row, own in zip(tracked.data.get("row", []), tracked.tracker_id.tolist(), strict=True):
-            if own in self._id_of:
-                self._extend(self._id_of[own], now, int(row), by_motion=False)
-            elif own >= 0:
-                new[own] = int(row)
+    def _continue_by_overlap(self, now: Step, timing: Timing) -> list[tuple[int, int, int]]:
+        """It returns ByteTrack's new tracks."""
+        new = []
+        for match in self._tracker.update(now.boxes, now.looks, now.sure, np.array(now.free(), int), timing):
+            if track := self._id_of.get(match[0]):
+                self._extend(track, now, match[1], by_motion=False)
+            else:
+                new.append(match)
         return new
 
-    def _extend(self, track: int, now: _Step, row: int, by_motion: bool) -> None:
-        now.ids[row] = track
-        before = self._tracks[track].latest[-1:] if track in self._tracks else []
-        self._tracks[track] = _Track([*before, now.observations[row]], by_motion)
+    def _extend(self, track: int, now: Step, row: int, by_motion: bool) -> None:
+        now.ids[row], one = track, self._tracks[track]
+        one.latest, one.by_motion = (one.latest[-1], now.observations[row]), by_motion
 
-    def _start_by_overlap(self, now: _Step, new: dict[int, int]) -> None:
-        """ByteTrack gives an id at the second observation, and does not say which box was the first."""
-        for own, row in sorted(new.items()):
-            last = self._steps[-2]
-            if row not in now.ids and (free := last.free()):
-                overlaps = self._overlap.compute(_boxes(now.detections)[[row]], _boxes(last.detections)[free])
-                if overlaps.max() > 0:
-                    self._id_of[own] = self._start([free[int(overlaps.argmax())], row], by_motion=False)
+    def _end(self, track: int) -> None:
+        self._id_of.pop(self._tracks.pop(track).own, None)
+
+    def _start_by_overlap(self, now: Step, new: list[tuple[int, int, int]]) -> None:
+        last = self._steps[-2] if len(self._steps) > 1 else None
+        for own, row, before in sorted(new):
+            if row not in now.ids:
+                rows = [before, row] if last and before >= 0 and before not in last.ids else [row]
+                track = self._id_of[own] = self._start(rows, by_motion=False)
+                self._tracks[track].own = own
 
     def _start_by_motion(self) -> None:
-        row_of = [
-            {step.observations[row]: row for row in step.free() if step.detections[row].score >= self._sure}
-            for step in self._steps
-        ]
+        row_of = [{step.observations[row]: row for row in step.free() if step.sure[row]} for step in self._steps]
         for trajectory in steady_trajectories([list(rows) for rows in row_of]):
             pairs = zip(row_of[-len(trajectory) :], trajectory, strict=True)
             self._start([rows[observation] for rows, observation in pairs], by_motion=True)
@@ -156,10 +171,10 @@ class Tracklets:
         """Give an id to one row of each of the latest frames."""
         places = list(zip(list(self._steps)[-len(rows) :], rows, strict=True))
         trajectory = [step.observations[row] for step, row in places]
-        if (track := self._turned_into(trajectory)) is None:
+        if len(rows) < 2 or (track := self._turned_into(trajectory)) is None:
             track = self._count = self._count + 1
         else:  # ByteTrack would go on looking for it along its old course
-            self._id_of = {own: other for own, other in self._id_of.items() if other != track}
+            self._end(track)
         for step, row in places:
             step.ids[row] = track
         self._tracks[track] = _Track(trajectory[-2:], by_motion)
@@ -168,23 +183,8 @@ class Tracklets:
     def _turned_into(self, trajectory: Trajectory) -> int | None:
         """The track that has just been lost because it changed its course to this one."""
         for track, one in self._tracks.items():
-            if len(one.latest) > 1 and 0 < trajectory[0].time - one.latest[-1].time < _TURN_FRAMES:
+            if 0 < trajectory[0].time - one.latest[-1].time < _TURN_FRAMES and len(one.latest) > 1:
                 is_fast = one.by_motion or max(speed(one.latest), speed(trajectory)) >= _FAST
                 if is_fast and is_turn(one.latest, trajectory):
                     return track
         return None
-
-    def _leaders(self, found: Sequence[Detection]) -> np.ndarray:
-        """(N,) the row of the best label of each detection's object. Detections come best first."""
-        overlaps = self._supervision.box_iou_batch(_boxes(found), _boxes(found))
-        leaders = np.arange(len(found))
-        for row in range(len(found)):
-            leaders[row] = min(leaders[:row][overlaps[row, :row] > _SAME_OBJECT], default=row)
-        return leaders
-
-    def _finished(self, step: _Step) -> Tracked:
-        return Tracked(step.frame, step.detections, [step.ids.get(row) for row in step.leaders.tolist()])
-
-
-def _boxes(found: Sequence[Detection]) -> np.ndarray:
-    return np.array([one.box for one in found]).reshape(-1, 4)

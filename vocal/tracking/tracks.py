@@ -1,140 +1,180 @@
 """Joining tracklets into tracks, by place and appearance, and naming each track by a vote."""
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-from PIL import Image
 
 from vocal.formats.detections import Detection
 from vocal.formats.video import Frame
-from vocal.tracking.tracklets import Tracked, Tracklets
+from vocal.tracking.boxes import iou, shared_area, sizes
+from vocal.tracking.history import Arrival, Box, History, Lost
+from vocal.tracking.tracklets import Step, Tracklets, sure_score
 
 _LAG_SECONDS, _MOST_LAG = 0.6, 15  # frames are held back, so that a track has its id from its first one
-_EVIDENCE_SECONDS, _MOST_EVIDENCE = 0.16, 2.0  # the sum of scores that makes a tracklet count
-_HIDDEN_SECONDS = 3.0  # an object may be hidden so long
-_COURSE_SECONDS = 1.0  # its velocity is that of this last stretch
-_REACH, _REACH_A_SECOND = 0.6, 0.5  # from its expected place, in box sizes
-_HEIGHT_RATIO, _LEAST_LIKENESS = 1.4, 0.75
-_COLOUR_STEPS, _LOOK_MEMORY = 4, 0.9
+_MOST_EVIDENCE = 2.0  # the sum of scores that makes a tracklet count
+_MOVING_SECONDS, _STILL_SECONDS = 0.16, 0.8  # or that of so long at a score of 1, if that is less
+_COVERED_WEIGHT = 0.25  # of the score of a box that may be a second one on the same object
+_HIDING = 0.3  # the share of a lost box that another must cover to have hidden it
+_MOST_DOUBT = 3.0  # of a negative surplus, so that a parked car is counted once it shows well
+
+
+@dataclass(frozen=True)
+class Tracked:
+    frame: Frame
+    detections: Sequence[Detection]
+    ids: list[int | None]  # None for what belongs to no track
+    ended: Sequence[int] = ()  # the tracks that will not come again
+
+    def objects(self) -> dict[int, Detection]:
+        """Each id's best detection."""
+        return self._objects
+
+    @cached_property
+    def _objects(self) -> dict[int, Detection]:
+        best = dict(zip(reversed(self.ids), reversed(self.detections), strict=True))
+        return {track: best[track] for track in sorted(filter(None, best))}
 
 
 @dataclass
-class _History:
-    """Of a tracklet or a track."""
+class TracksState:
+    """All that another process needs to go on."""
 
-    course: deque[tuple[float, np.ndarray]] = field(default_factory=deque)  # the latest times and boxes (4,)
-    look: np.ndarray | None = None
-    evidence: float = 0.0
-    frames: int = 0
-
-    def add(self, frame: Frame, found: Detection) -> None:
-        self.course.append((frame.time, np.array(found.box)))
-        while len(self.course) > 2 and self.course[0][0] < frame.time - _COURSE_SECONDS:
-            self.course.popleft()
-        look, memory = _look_of(frame.picture, found.box), min(_LOOK_MEMORY, 1 - 1 / (self.frames + 1))
-        self.look = look if self.look is None else memory * self.look + (1 - memory) * look
-        self.evidence, self.frames = self.evidence + found.score, self.frames + 1
-
-    @property
-    def last_seen(self) -> float:
-        return self.course[-1][0]
-
-    def box_at(self, time: float) -> np.ndarray:
-        """(4,), if it keeps its velocity and its size."""
-        times, boxes = (np.array(part) for part in zip(*self.course, strict=True))
-        spread = times - times.mean()
-        velocity = spread @ (boxes[:, :2] + boxes[:, 2:]) / 2 / max(spread @ spread, 1e-9)
-        return boxes.mean(0) + np.tile(velocity, 2) * (time - times.mean())
+    counts: dict[str, int] = field(default_factory=dict)
+    watched: float = 0.0
+    histories: list[History] = field(default_factory=list)
 
 
 class Tracks:
-    """`rate` is the frames a second that it gets. Only what it gives an id is counted."""
+    """Only what it gives an id is counted. `rate` is about the frames a second that it gets."""
 
-    def __init__(self, rate: float, threshold: float) -> None:
-        self._tracklets, self._lag = Tracklets(rate, threshold), min(_MOST_LAG, round(_LAG_SECONDS * rate))
-        self._enough = min(_MOST_EVIDENCE, _EVIDENCE_SECONDS * rate)
-        self._votes: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        self._histories: defaultdict[int, _History] = defaultdict(_History)  # by tracklet
-        self._track_of: dict[int, int] = {}  # by tracklet
+    def __init__(
+        self, rate: float, threshold: float | Mapping[str, float], state: TracksState | None = None
+    ) -> None:
+        state = state or TracksState()
+        self._tracklets, self._counts = Tracklets(rate, threshold), Counter(state.counts)
+        self._start = self._watched = state.watched + 1e-3
+        self._histories = {-one.track: one for one in state.histories if one.track}  # by tracklet
+        self._lost: dict[int, Lost] = {}  # of those
+        self._shown: dict[int, Box] = {}  # by track
         self._frames = 0
-        self._counts: Counter[str] = Counter()  # kept up, since a live run asks in each frame
-
-    @property
-    def names(self) -> dict[int, str]:
-        """Each track's class so far: the one with the highest sum of scores."""
-        return {track: self.name_of(track) for track in self._votes}
+        # Each track's class so far: the one with the highest sum of scores. A caller may drop ended ones.
+        self.names = {one.track: _best(one.votes) for one in state.histories if one.track}
 
     @property
     def counts(self) -> Counter[str]:
         return +self._counts
 
-    def name_of(self, track: int) -> str:
-        return max(self._votes[track], key=self._votes[track].__getitem__)
+    def state(self) -> TracksState:
+        counted = [one for one in self._histories.values() if one.track]
+        return TracksState(dict(self._counts), max([self._watched, *(one.seen for one in counted)]), counted)
 
     def follow(self, frames: Iterable[tuple[Frame, Sequence[Detection]]]) -> Iterator[Tracked]:
-        """It runs up to a second behind."""
-        waiting: deque[Tracked] = deque()
+        """It runs up to a second behind. Another call goes on with the same tracks."""
+        waiting: deque[Step] = deque()
         for step in self._tracklets.follow(frames):
-            for tracklet, found in step.objects().items():
-                self._histories[tracklet].add(step.frame, found)
+            self._observe(step)
             waiting.append(step)
-            self._frames += 1
-            if len(waiting) > self._lag:
+            while len(waiting) > min(_MOST_LAG, round(_LAG_SECONDS * self._tracklets.rate)):
                 yield self._settled(waiting.popleft(), ended=False)
         while waiting:
             yield self._settled(waiting.popleft(), ended=True)
 
-    def _settled(self, step: Tracked, ended: bool) -> Tracked:
-        for tracklet, found in step.objects().items():
-            history = self._histories[tracklet]
-            lasting = history.evidence >= self._enough or (ended and 2 * history.frames >= self._frames)
-            if tracklet not in self._track_of and lasting:
-                self._track_of[tracklet] = self._hidden(history, step.frame, found) or len(self._votes) + 1
-                self._vote(self._track_of[tracklet], found.name, 0)
-        ids = [None if tracklet is None else self._track_of.get(tracklet) for tracklet in step.ids]
-        for found, track in zip(step.detections, ids, strict=True):
-            if track is not None:
-                self._vote(track, found.name, found.score)
-        oldest = step.frame.time - max(_HIDDEN_SECONDS, self._tracklets.patience)
-        for tracklet in [one for one, history in self._histories.items() if history.last_seen < oldest]:
-            del self._histories[tracklet]
-        return replace(step, ids=ids)
+    def _observe(self, step: Step) -> None:
+        watched, rate = self._start + step.watched, self._tracklets.rate
+        sure, self._frames = sure_score(step.thresholds).tolist(), self._frames + 1
+        for row, tracklet in step.ids.items():
+            found = step.detections[row]
+            if not (history := self._histories.get(tracklet)):
+                history = self._histories[tracklet] = History(step.looks[row], (watched, found.box))
+                history.surplus = self._doubt_at(step.boxes[row])
+            elif not history.track:  # where it was missed, it scored the threshold at most
+                missed = max(0, round((watched - history.seen) * rate) - 1)
+                history.surplus -= missed * (sure[row] - float(step.thresholds[row]))
+            if not history.track:
+                history.surplus = max(history.surplus + found.score - sure[row], -_MOST_DOUBT)
+                history.evidence += found.score * (_COVERED_WEIGHT if row in step.covered else 1)
+            history.add(watched, found, step.looks[row])
+            history.time, history.behind = step.frame.time, None
+            self._lost.pop(tracklet, None)
 
-    def _vote(self, track: int, name: str, score: float) -> None:
-        if track in self._votes:
-            self._counts[self.name_of(track)] -= 1
-        self._votes[track][name] += score
-        self._counts[self.name_of(track)] += 1
+    def _doubt_at(self, box: np.ndarray) -> float:
+        """A faint box that stands still comes and goes. It gets no new chance each time."""
+        for old in (lost.history for lost in self._lost.values()):
+            if not (old.track or old.moved) and old.surplus < 0 and iou(old.box, box) > 0.5:
+                old.surplus, doubt = 0.0, old.surplus
+                return doubt
+        return 0.0
 
-    def _hidden(self, new: _History, frame: Frame, found: Detection) -> int | None:
-        """The track that was lost on its way to this box, and looks like it. It leaves its old tracklet."""
-        box, best = np.array(found.box), (np.inf, 0)
-        for tracklet, old in self._histories.items():
-            if (
-                tracklet not in self._track_of
-                or not 0 < (gap := frame.time - old.last_seen) <= _HIDDEN_SECONDS
-            ):
-                continue
-            expected = old.box_at(frame.time)
-            centre, size = expected.reshape(2, 2).mean(0), np.maximum(expected[2:] - expected[:2], 1)
-            away = np.linalg.norm((box.reshape(2, 2).mean(0) - centre) / size) / (
-                _REACH + _REACH_A_SECOND * gap
-            )
-            assert old.look is not None and new.look is not None
-            likeness = np.sqrt(old.look * new.look).sum()
-            in_view = ((centre > 0) & (centre < frame.picture.size)).all()
-            as_tall = abs(np.log(max(box[3] - box[1], 1) / size[1])) < np.log(_HEIGHT_RATIO)
-            if in_view and as_tall and away < 1 and likeness > _LEAST_LIKENESS:
-                best = min(best, (away - 4 * likeness, tracklet))
-        return self._track_of.pop(best[1], None)
+    def _settled(self, step: Step, ended: bool) -> Tracked:
+        self._watched, histories = self._start + step.watched, self._histories
+        present = {row: histories[one] for row, one in sorted(step.ids.items())}
+        self._shown = {one.track: step.detections[row].box for row, one in present.items() if one.track}
+        self._note_lost()
+        self._count([row for row, one in present.items() if not one.track and self._lasts(one, ended)], step)
+        ids: list[int | None] = []
+        for found, row in zip(step.detections, step.leaders, strict=True):
+            ids.append(track := present[row].track if row in present else None)
+            if track:
+                self._vote(track, present[row].votes, found)
+        gone = [one for one, lost in self._lost.items() if not lost.is_expected(self._watched, self._shown)]
+        tracks = [self._remove(tracklet).track for tracklet in gone]
+        return Tracked(step.frame, step.detections, ids, list(filter(None, tracks)))
+
+    def _note_lost(self) -> None:
+        boxes = None
+        for tracklet, history in self._histories.items():
+            if history.seen < self._watched and tracklet not in self._lost:
+                self._lost[tracklet] = Lost(history)
+                if self._shown and history.track and tracklet > 0:
+                    boxes = np.array(list(self._shown.values())) if boxes is None else boxes
+                    covers = shared_area(boxes, history.box) / sizes(history.box).prod()
+                    history.behind = list(self._shown)[covers.argmax()] if covers.max() > _HIDING else None
+
+    def _lasts(self, history: History, ended: bool) -> bool:
+        """One that stands still is the same picture in each frame, so many faint boxes prove nothing."""
+        seconds = _MOVING_SECONDS if history.moved else _STILL_SECONDS
+        if history.evidence >= min(_MOST_EVIDENCE, seconds * self._tracklets.rate):
+            return history.moved or history.surplus >= 0
+        return ended and 2 * history.frames >= self._frames and history.surplus >= 0
+
+    def _count(self, rows: list[int], step: Step) -> None:
+        """Each of these tracklets continues the lost track that suits it best, or is a new object."""
+        lost = {tracklet: one for tracklet, one in self._lost.items() if one.history.track}
+        pairs = []
+        for row in rows if lost else ():
+            new = self._histories[step.ids[row]]
+            _, velocity, size = new.motion()
+            when = self._watched, step.frame.time, step.frame.picture.size
+            name = step.detections[row].name
+            arrival = Arrival(name, step.boxes[row], size, velocity, new.look, new.moved, *when)
+            pairs += [(one.cost(arrival, self._shown), row, tracklet) for tracklet, one in lost.items()]
+        for cost, row, tracklet in sorted(pairs):
+            if cost < np.inf and tracklet in self._lost and not (new := self._histories[step.ids[row]]).track:
+                old = self._remove(tracklet)
+                new.track, new.votes = old.track, old.votes
+                if old.rest and not new.moved:
+                    new.place = self._watched - old.rest.seconds, old.rest.box
+                    new.rest = old.rest
+        for row in rows:
+            if not (new := self._histories[step.ids[row]]).track:
+                new.track, name = self._counts.total() + 1, step.detections[row].name
+                self.names[new.track], new.votes = name, {name: 0.0}
+                self._counts[name] += 1
+
+    def _vote(self, track: int, votes: dict[str, float], found: Detection) -> None:
+        votes[found.name] = votes.get(found.name, 0.0) + found.score
+        if votes[found.name] > votes[name := self.names[track]]:
+            self._counts[name] -= 1
+            self._counts[found.name] += 1
+            self.names[track] = found.name
+
+    def _remove(self, tracklet: int) -> History:
+        del self._lost[tracklet]
+        return self._histories.pop(tracklet)
 
 
-def _look_of(picture: Image.Image, box: Sequence[float]) -> np.ndarray:
-    """A histogram of the colours in the middle of the box, for its upper and its lower half. It sums to 1."""
-    left, top, right, bottom = np.clip(box, 0, picture.size * 2)
-    middle = left + (right - left) / 5, top, right - (right - left) / 5, bottom
-    steps = np.asarray(picture.resize((8, 16), Image.Resampling.NEAREST, middle), int) * _COLOUR_STEPS // 256
-    bins = steps @ _COLOUR_STEPS ** np.arange(3) + (np.arange(16) // 8 * _COLOUR_STEPS**3)[:, None]
-    return np.bincount(bins.flatten(), minlength=2 * _COLOUR_STEPS**3) / bins.size
+def _best(votes: Mapping[str, float]) -> str:
+    return max(votes, key=votes.__getitem__)

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vocal.formats.detections import Detection
-
 OBSERVATIONS = 4  # in successive frames that start a track; any two boxes lie on a line, and three often do
 _LONGEST_STEP = 10.0
 _SIZE_RATIO = 1.6  # between the sides of one object's boxes
@@ -17,17 +15,12 @@ _SLACK, _SLACK_PER_STEP = 0.3, 0.2  # how far a box may lie from where it is exp
 _EXACT = 0.15  # three observations are enough if the third is this near
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Observation:
     time: float  # in frames
     name: str
     centre: np.ndarray  # (2,)
     size: np.ndarray  # (2,)
-
-    @classmethod
-    def of(cls, found: Detection, time: float) -> "Observation":
-        corners = np.reshape(found.box, (2, 2))
-        return cls(time, found.name, corners.mean(axis=0), np.maximum(corners[1] - corners[0], 1))
 
 
 Trajectory = Sequence[Observation]  # in order of time
@@ -43,9 +36,11 @@ def continuations(
 ) -> list[tuple[int, int]]:
     """The places in both lists of each trajectory and the observation that lies on its course, one to one."""
     pairs: dict[int, int] = {}
+    taken: set[int] = set()
     for _, course, observation in sorted(_on_course(trajectories, observed)):
-        if course not in pairs and observation not in pairs.values():
+        if course not in pairs and observation not in taken:
             pairs[course] = observation
+            taken.add(observation)
     return list(pairs.items())
 
 
@@ -54,8 +49,7 @@ def steady_trajectories(frames: Sequence[Sequence[Observation]]) -> list[Traject
     if len(frames) < OBSERVATIONS - 1 or not all(frames[-3:]):
         return []
     # They are traced backwards, so that the fourth frame may be lacking.
-    pairs = [(last, before) for last in frames[-1] for before in _within_reach(last, frames[-2])]
-    triples = _traced(pairs, frames[-3])
+    triples = _traced(_within_reach(frames[-1], frames[-2]), frames[-3])
     candidates = [trace for _, trace in _traced([trace for _, trace in triples], frames[0])]
     candidates += [trace for error, trace in triples if error < _EXACT]
     chosen: list[Trajectory] = []
@@ -92,7 +86,7 @@ def _on_course(
     trajectories: Sequence[Trajectory], observed: Sequence[Observation]
 ) -> list[tuple[float, int, int]]:
     """(distance from the expected place, trajectory, observation) for observations of one frame."""
-    if not observed:
+    if not observed or not trajectories:
         return []
     centres, sizes = np.array([one.centre for one in observed]), np.array([one.size for one in observed])
     found = []
@@ -107,11 +101,14 @@ def _on_course(
     return found
 
 
-def _within_reach(observation: Observation, observed: Sequence[Observation]) -> list[Observation]:
-    centres, sizes = np.array([one.centre for one in observed]), np.array([one.size for one in observed])
-    steps = np.linalg.norm((centres - observation.centre) / observation.size, axis=1)
-    rows = np.flatnonzero((steps <= _LONGEST_STEP) & _alike(observation, sizes)).tolist()
-    return [observed[row] for row in rows if observed[row].name == observation.name]
+def _within_reach(later: Sequence[Observation], earlier: Sequence[Observation]) -> list[Trajectory]:
+    centres, sizes = np.array([one.centre for one in earlier]), np.array([one.size for one in earlier])
+    pairs: list[Trajectory] = []
+    for last in later:
+        steps = np.linalg.norm((centres - last.centre) / last.size, axis=1)
+        rows = np.flatnonzero((steps <= _LONGEST_STEP) & _alike(last, sizes)).tolist()
+        pairs += [(last, earlier[row]) for row in rows if earlier[row].name == last.name]
+    return pairs
 
 
 def _alike(observation: Observation, sizes: np.ndarray) -> np.ndarray:
