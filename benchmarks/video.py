@@ -1,26 +1,28 @@
-"""`vocal detect` on videos: its counts on filmed clips, and its memory."""
+"""`vocal detect` on videos: its counts on filmed clips, its speed and its memory."""
 
 import json
 import resource
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, deque
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import typer
 from PIL import Image
 
 from vocal.detector import Detector
 from vocal.formats.detections import Detection
-from vocal.formats.video import video_writer
+from vocal.formats.video import Frame, video_writer
 from vocal.jobs.resume_file import resume_file
 from vocal.jobs.search import Search
 from vocal.jobs.video import VideoOptions, detect_video
 from vocal.support.outputs import OutputFolder
 from vocal.tracking.regions import Line
+from vocal.tracking.tracks import Tracks
 
 _RATE, _WINDOW = 15, 0.6
 app = typer.Typer()
@@ -49,6 +51,35 @@ def counts(clips: Path, out: Path, every: int = 1, only: str = "") -> None:
         ways = Counter(one.direction for one in result.counting.crossings)
         crossings = (f"{way} {ways[way]} of {count}" for way, count in truth["crossings"].items())
         print(f"{name}: {result.tracks.counts.total()} of {truth['objects']} objects; {', '.join(crossings)}")
+
+
+@app.command()
+def speed(clip: Path, bank: Path, runs: int = 4) -> None:
+    """Decoded, searched, tracked, drawn and stored. The first run loads the networks, and is not timed."""
+    search, options = Search(Detector(bank=bank)), VideoOptions(1, [Line.parsed("0.5,0,0.5,1")])
+    for run in range(runs):
+        with tempfile.TemporaryDirectory() as folder, resume_file(root := Path(folder)) as done:
+            wall, cpu = time.perf_counter(), time.process_time()
+            frames = detect_video(
+                search, "clip", clip, options, "parquet", OutputFolder(root, "detect"), done
+            ).frames
+            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        if run:
+            print(f"{frames / wall:.1f} frames a second, and {1000 * cpu / frames:.1f} CPU ms a frame")
+
+
+@app.command()
+def crowd(objects: int = 1000, frames: int = 60) -> None:
+    """The tracker alone, on made-up boxes that drift over a frame of 1920 x 1080."""
+    draws, picture = np.random.default_rng(0), Image.effect_noise((1920, 1080), 40).convert("RGB")
+    places = np.array([(25 + 46 * (i % 40), 20 + 41 * (i // 40)) for i in range(objects)], float)
+    corners = [places + number + draws.normal(0, 0.5, places.shape) for number in range(frames)]
+    found = [[Detection("box", 0.8, (x, y, x + 24, y + 24)) for x, y in one.tolist()] for one in corners]
+    for _ in range(2):  # the first imports libraries
+        tracks, started = Tracks(25, 0.25), time.process_time()
+        deque(tracks.follow((Frame(i, i / 25, picture), one) for i, one in enumerate(found)), 0)
+    seconds = (time.process_time() - started) / frames
+    print(f"{tracks.counts.total()} of {objects} objects, in {1000 * seconds:.1f} CPU ms a frame")
 
 
 def write_pan(path: Path, photo: Image.Image, frames: int) -> None:

@@ -47,7 +47,7 @@ def test_another_threshold_line_or_zone_searches_no_frame_again(detect, monkeypa
 def test_a_line_that_cannot_count_is_refused_before_any_work(detect, monkeypatch):  # noqa: F811
     monkeypatch.setattr("vocal.detector.Detector", None)
     write_clip("a.mp4", crossing(2))
-    for line in ("500,0,500,96", "0.5,0,0.5,1"):
+    for line in ("500,0,500,96", "0.5,0,0.5,1.2"):
         assert "160 x 96 pixels" in detect("a.mp4", f"--line={line}")
     assert "are for videos" in detect("photos", LINE)
     assert "searched alone" in detect("-", "a.mp4")

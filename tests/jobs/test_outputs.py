@@ -280,7 +280,7 @@ def test_a_record_reaches_nothing_outside_its_folder(tmp_path):
             OutputFolder(root, "x").write(name, b"new")
     run_of(root, "another", own="new")
     assert outside.read_text() == "mine"
-    put(root / ".vocal-x.jsonl", '{"kind": "VOCAL output record", "version": 3}')
+    put(root / ".vocal-x.jsonl", '{"kind": "VOCAL output record", "version": 4}')
     with pytest.raises(VocalError, match="format 3"):
         OutputFolder(root, "x")
 

@@ -159,7 +159,7 @@ def test_a_full_disk_or_a_missing_extra_gives_one_line(detect, monkeypatch):
     with full_disk():
         assert "cannot write it" in detect("a.mp4")
     assert shown("out") == {}
-    monkeypatch.setitem(sys.modules, "trackers", None)
+    monkeypatch.setitem(sys.modules, "av", None)
     assert "pip install" in detect("a.mp4")
 
 

@@ -10,8 +10,9 @@ from vocal.formats.video import Frame
 from vocal.support.errors import VocalError
 from vocal.tracking.counting import Counting
 from vocal.tracking.regions import Line, Zone
-from vocal.tracking.tracklets import Tracked
-from vocal.tracking.tracks import Tracks
+from vocal.tracking.tracks import Tracked, Tracks
+
+BLANK = Image.new("RGB", (640, 480))
 
 
 def ball(x, y, score=0.8):
@@ -21,7 +22,7 @@ def ball(x, y, score=0.8):
 def counted(places, lines=(), zones=()):
     counting = Counting(list(map(Line.parsed, lines)), list(map(Zone.parsed, zones)))
     for number, place in enumerate(places):
-        counting.add(Tracked(Frame(number, number / 10, None), [ball(*place)], [1]))
+        counting.add(Tracked(Frame(number, number / 10, BLANK), [ball(*place)], [1]))
     counting.finish()
     return counting
 
@@ -77,9 +78,7 @@ def test_inside_a_concave_zone_is_what_matplotlib_says():
         Zone.parsed("0,0,90,10,40,40,100,90,10,70"),
         np.random.default_rng(0).uniform(-10, 110, (300, 2)),
     )
-    assert [zone.offset(point)[0] > 0 for point in points] == Polygon(zone.points).contains_points(
-        points
-    ).tolist()
+    assert (zone.offsets(points)[0] > 0).tolist() == Polygon(zone.points).contains_points(points).tolist()
 
 
 @pytest.mark.parametrize("text", ["", "1,2,3", "1,2,1,2", "a,b,c,d", "1,2,3,nan", "0,0,5,5,9,9"])

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from PIL import Image, ImageColor, ImageDraw
 
@@ -62,7 +63,7 @@ def with_detections(
 def draw_boxes(photo: Image.Image, boxes: list[tuple[Sequence[float], str, Colour]]) -> Image.Image:
     """Draw each (corners, label, colour) on `photo` itself, and return it. Later ones matter more."""
     size = max(11, min(max(photo.size), 2 * min(photo.size)) // 70)
-    pen, line, ascent = ImageDraw.Draw(photo), max(2, size // 5), font_at(size).getmetrics()[0]
+    pen, line = ImageDraw.Draw(photo), max(2, size // 5)
     for corners, _, colour in boxes:
         pen.rectangle(tuple(corners), outline=colour, width=line)
     # Each colour's best box goes first, so that its label explains those that find no room.
@@ -71,18 +72,27 @@ def draw_boxes(photo: Image.Image, boxes: list[tuple[Sequence[float], str, Colou
     room = _LABELS_SHARE * photo.width * photo.height
     for index in sorted(range(len(boxes)), key=lambda i: (leaders[boxes[i][2]] == i, i), reverse=True):
         corners, label, colour = boxes[index]
-        if not (room > 0 or leaders[colour] == index) or not (pieces := runs(_shortened(label), size)):
+        if not (room > 0 or leaders[colour] == index) or not label:
             continue
-        width, height = sum(pen.textlength(*piece) for piece in pieces) + 2 * line, 1.3 * size
+        text = lettering(_shortened(label), size)
+        width, height = text.width + 2 * line, 1.3 * size
         if place := free_place(corners, (width, height), photo.size, taken, leaders[colour] == index):
             taken.append(place)
             room -= width * height
             pen.rectangle(place, fill=colour)
-            left, ink = place[0] + line, "black" if _brightness(colour) > 140 else "white"
-            for text, font in pieces:
-                pen.text((left, place[1] + ascent - font.getmetrics()[0]), text, ink, font)
-                left += pen.textlength(text, font)
+            pen.bitmap((round(place[0]) + line, round(place[1])), text, _ink_on(colour))
     return photo
+
+
+@lru_cache(512)
+def lettering(text: str, size: int) -> Image.Image:
+    """Its letters as a mask. A video has the same ones in frame after frame, and they are slow to draw."""
+    pieces, left, ascent = runs(text, size), 0.0, font_at(size).getmetrics()[0]
+    mask = Image.new("L", (round(sum(font.getlength(part) for part, font in pieces)) + 1, 2 * size))
+    for part, font in pieces:
+        ImageDraw.Draw(mask).text((left, ascent - font.getmetrics()[0]), part, 255, font)
+        left += font.getlength(part)
+    return mask
 
 
 def free_place(
@@ -111,5 +121,5 @@ def _shortened(label: str) -> str:
     return label if len(label) <= _LABEL_LENGTH else f"{label[: _LABEL_LENGTH - 15]}...{label[-12:]}"
 
 
-def _brightness(colour: Colour) -> float:
-    return 0.3 * colour[0] + 0.59 * colour[1] + 0.11 * colour[2]
+def _ink_on(colour: Colour) -> str:
+    return "black" if 0.3 * colour[0] + 0.59 * colour[1] + 0.11 * colour[2] > 140 else "white"

@@ -1,119 +1,126 @@
-"""Video that comes as it is filmed: standard input, a pipe, a camera or a stream's URL."""
+"""Reading a live source: the newest frame when one is wanted, and again after the connection is lost."""
 
-import os
-import re
-import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
-from urllib.parse import quote
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
 
-from vocal.formats.video import USUAL_RATE, Frame, Timed, Video
-from vocal.support.addresses import user_and_host
-from vocal.support.errors import VocalError
+from vocal.formats.clock import LiveClock, wall_time
+from vocal.formats.live_source import SILENCE_SECONDS, LiveSource
+from vocal.formats.video import Frame, Screen
+from vocal.formats.video_files import USUAL_RATE, has_no_stamps, is_pictures, largest_stream, stamp_in
+from vocal.support.errors import VocalError, warn
 from vocal.support.extras import extra
 
-_URL = re.compile(r"(rtsps?|rtmps?|https?|srt|udp|tcp|rtp)://", re.IGNORECASE)
-_PROTOCOLS = "rtsp,rtsps,rtmp,rtmps,http,https,srt,udp,tcp,rtp,tls,crypto"  # so that a playlist names no file
-_PASSWORD = "VOCAL_STREAM_PASSWORD"
-_SILENCE_SECONDS, _POLL_SECONDS, _FASTEST_RATE = 20.0, 0.05, 240
+__all__ = ["Gap", "LiveSource", "LiveVideo", "Position"]
+
+_POLL_SECONDS, _FASTEST_RATE = 0.05, 240
+_FIRST_WAIT, _LONGEST_WAIT = 0.5, 15.0
+_SOUND_SECONDS = 1.0  # of video from a connection, after which the waits start anew
+_PAUSE_SECONDS, _PAUSE_FRAMES = 2.0, 4  # the longer of these without a frame is a pause
+# Frames that came in a burst are given a little faster than they were filmed, so that no delay can grow.
+_CATCH_UP, _UNSTAMPED_CATCH_UP = 1.25, 2.5
 
 
 @dataclass(frozen=True)
-class LiveSource:
-    name: str  # for files and messages: it has no password, and no query, which may hold one
-    address: str = field(repr=False)
-    camera: str | None = None  # FFmpeg's format
+class Position:
+    """A frame's place in a run."""
 
-    @classmethod
-    def of(cls, text: str) -> "LiveSource | None":
-        """None for a file or a folder."""
-        if text == "-":
-            return cls("stdin", text)
-        if _URL.match(text):
-            return cls._of_url(text)
-        if "://" in text and not os.path.lexists(text):
-            raise VocalError(f"{text}: not a kind of address that is read")
-        if found := re.fullmatch(r"(?:camera:|/dev/video)(\d+)", text):
-            if sys.platform == "darwin":
-                return cls(f"camera-{found[1]}", found[1], "avfoundation")
-            return cls(f"camera-{found[1]}", f"/dev/video{found[1]}", "v4l2")
-        return cls(Path(text).name, text) if Path(text).is_fifo() else None
+    number: int
+    time: float
+    wall: str
 
-    @classmethod
-    def _of_url(cls, text: str) -> "LiveSource":
-        scheme, _, rest = text.partition("://")
-        user, host, _ = user_and_host(rest)
-        if user and ":" not in user and (password := os.environ.get(_PASSWORD)):
-            text = f"{scheme}://{user}:{quote(password, safe='')}{rest.removeprefix(user)}"
-        name = f"{scheme}-{host.strip('[]') or 'stream'}".lower()  # some services have their key in the path
-        return cls(re.sub(r"[^\w.-]", "_", name), text)
-
-    def opened(self, stack: ExitStack) -> Any:
-        av = extra("av", "video")
-        if self.camera:
-            return stack.enter_context(av.open(self.address, format=self.camera))
-        if _URL.match(self.address):
-            options = {"protocol_whitelist": _PROTOCOLS}
-            if self.name.startswith("rtsp"):
-                options["rtsp_transport"] = "tcp"  # UDP loses packets while the networks hold the processor
-            return stack.enter_context(
-                av.open(self.address, container_options=options, timeout=_SILENCE_SECONDS)
-            )
-        # Unbuffered, or Python could not exit while a thread waits for it.
-        pipe = stack.enter_context(open(0 if self.address == "-" else self.address, "rb", buffering=0))  # noqa: PTH123, SIM115
-        return stack.enter_context(av.open(pipe, container_options={"protocol_whitelist": "none"}))
+    def later(self) -> "Position":
+        """Now, by the wall clock, which is the only one that two processes share."""
+        passed = datetime.fromisoformat(now := wall_time()) - datetime.fromisoformat(self.wall)
+        return Position(self.number, round(self.time + max(passed.total_seconds(), 1e-3), 6), now)
 
 
-class LiveVideo(Video):
-    """A thread reads on while a frame is searched. A frame is dropped only once a later one is due."""
+@dataclass(frozen=True)
+class Gap:
+    start: Position
+    end: Position
+    cause: str
 
-    def __init__(self, source: LiveSource, stop: threading.Event) -> None:
-        self.path, self._av, self._stack = Path(source.name), extra("av", "video"), ExitStack()
-        self.fault, self.seconds, self.rate, self.dropped = None, 0.0, float(USUAL_RATE), 0
+
+class LiveVideo:
+    """A thread reads on while a frame is searched. A frame is dropped only once a later one is due.
+
+    It goes on `after` an earlier run's last frame, and then also waits for a source that is not there yet.
+    """
+
+    def __init__(self, source: LiveSource, stop: threading.Event, after: Position | None = None) -> None:
         self._source, self._stop, self._changed = source, stop, threading.Condition()
-        self._newest: Timed | None = None
+        self.rate, self.dropped = float(USUAL_RATE), 0
+        self.fault: str | None = None  # of a source that ends; the others have gaps
+        self.is_recording = False  # a whole video behind a URL
+        self.gaps: deque[Gap] = deque()  # a caller may take them
+        self._av, self._last, self._step = extra("av", "video"), after, 0.0
+        self._cause = "the run was stopped" if after else None  # of the gap that is open
+        self._origin = time.monotonic() - after.later().time if after else None  # of the frames' times
+        self._screen: Screen | None = None
+        self._newest: tuple[Position, Any] | None = None
         self._error: BaseException | None = None
+        self._reader: threading.Thread | None = None
         self._ended = False
+
+    def __enter__(self) -> Self:
+        return self
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
 
-    def frames(self, every: int = 1) -> Iterator[Frame]:
-        """Until the source ends, or `stop` is set."""
-        threading.Thread(target=self._read, args=(every,), daemon=True).start()
-        while not self._stop.is_set():
+    @property
+    def is_over(self) -> bool:
+        return self._stop.is_set() or (self._ended and not self._newest and not self._error)
+
+    def open_gap(self) -> Gap | None:
+        """Up to now."""
+        return Gap(self._last, self._last.later(), self._cause) if self._cause and self._last else None
+
+    def frames(self, every: int = 1, until_pause: bool = False) -> Iterator[Frame]:
+        """Until it is over. After a pause, call it again."""
+        if not self._reader:
+            self._reader = threading.Thread(target=self._read, args=(every,), daemon=True)
+            self._reader.start()
+        since = time.monotonic()
+        while not self.is_over:
             with self._changed:
                 self._changed.wait_for(lambda: self._newest or self._ended, _POLL_SECONDS)
-                newest, self._newest, ended = self._newest, None, self._ended
+                newest, self._newest = self._newest, None
                 self._changed.notify()
-            if newest:
-                yield self._shown(newest)
+            if newest and self._screen:
+                place, frame = newest
+                yield Frame(place.number, place.time, self._screen.picture(frame), place.wall)
+                since = time.monotonic()
             elif self._error:
                 raise self._error
-            elif ended:
+            elif until_pause and time.monotonic() - since > max(_PAUSE_SECONDS, _PAUSE_FRAMES * self._step):
                 return
 
     def _read(self, every: int) -> None:
+        wait = _FIRST_WAIT
         try:
-            with ExitStack() as stack:
-                self._open(stack)
-                started = None
-                for timed in self._timed(every):
-                    started = started or time.monotonic()
-                    with self._changed:
-                        self._changed.wait_for(
-                            lambda: not self._newest, started + timed.time - time.monotonic()
-                        )
-                        self.dropped += self._newest is not None
-                        self._newest = timed
-                        self._changed.notify()
-                    if self._stop.is_set():
-                        break
+            while not self._stop.is_set():
+                try:
+                    with ExitStack() as stack:
+                        seconds, cause = self._play(self._source.opened(stack), every)
+                except VocalError as error:
+                    if not self._last or self._source.is_pipe:
+                        raise
+                    seconds, cause = 0.0, str(error).rpartition(": ")[2]
+                if self._source.is_pipe or self.is_recording or self._stop.is_set():
+                    break
+                wait = _FIRST_WAIT if seconds > _SOUND_SECONDS else wait
+                self._cause = self._cause or cause
+                with suppress(OSError):  # nobody may be listening
+                    warn(f"{self._source.name}: {cause}; connecting again in {wait:g} s")
+                self._stop.wait(wait)
+                wait = min(2 * wait, _LONGEST_WAIT)
         except Exception as error:  # `frames` raises it
             self._error = error
         finally:
@@ -121,15 +128,91 @@ class LiveVideo(Video):
                 self._ended = True
                 self._changed.notify()
 
-    def _open(self, stack: ExitStack) -> None:
-        try:
-            self._file = self._source.opened(stack)
-        except (self._av.FFmpegError, OSError, ValueError) as error:
-            # The error's own text has the address.
-            cause = getattr(error, "strerror", None) or "this system cannot open such a source"
-            raise VocalError(f"{self.path}: cannot read the video: {cause}") from None
-        if not self._file.streams.video:
-            raise VocalError(f"{self.path}: the video has no picture that can be decoded")
-        self._stream = self._file.streams.video[0]
-        stated = float(self._stream.guessed_rate or 0)
+    def _play(self, file: Any, every: int) -> tuple[float, str]:
+        """One connection. It returns how many seconds of video it gave, and why it ended."""
+        stream = largest_stream(file, self._source.name)
+        for other in (one for one in file.streams if one is not stream):
+            other.discard = self._av.stream.Discard.all  # HLS then downloads no other rendition
+        stated, size = (
+            float(stream.guessed_rate or 0),
+            (stream.codec_context.width, stream.codec_context.height),
+        )
         self.rate = stated if 0 < stated <= _FASTEST_RATE else self.rate
+        self.is_recording = not self._last and not self._source.is_pipe and _has_an_end(file)
+        is_stamped = not has_no_stamps(file) and not is_pictures(file)
+        clock, start, due, asked = None, 0.0, 0.0, time.monotonic()
+        try:
+            for frame in self._decoded(file, stream):
+                now, last = time.monotonic(), self._last
+                if not clock:
+                    start = max(now - self._origin, last.time + 1e-3) if last and self._origin else 0.0
+                    clock = LiveClock(start, self.rate, self._source.is_pipe or self.is_recording)
+                    self._screen, last = self._screen or Screen(self._source.name, frame, stream, size), None
+                moment = clock.tick(stamp_in(frame, file, stream) if is_stamped else None, now, now - asked)
+                step, self._origin = moment - last.time if last else 0.0, now - moment
+                due = max(
+                    due + step / (_CATCH_UP if is_stamped else _UNSTAMPED_CATCH_UP), now - _POLL_SECONDS
+                )
+                self._step = (self._step + min(step, SILENCE_SECONDS) * every) / 2
+                self._offer(frame, moment, every, due)
+                if self._stop.is_set():
+                    break
+                asked = time.monotonic()
+            cause = "the stream ended"
+        except (self._av.FFmpegError, OSError) as error:
+            cause = error.strerror or "the connection broke"
+            self._damaged()
+        if time.monotonic() - asked >= SILENCE_SECONDS:
+            cause = f"no picture for {SILENCE_SECONDS:g} s"
+        if not clock or not self._last:
+            raise VocalError(f"{self._source.name}: the video has no picture that can be decoded")
+        return self._last.time - start, cause
+
+    def _offer(self, frame: Any, moment: float, every: int, due: float) -> None:
+        place = Position(self._last.number + 1 if self._last else 0, moment, wall_time())
+        if self._cause and self._last:
+            self.gaps.append(Gap(self._last, place, self._cause))
+        self._last, self._cause = place, None
+        if place.number % every == 0:
+            with self._changed:
+                self._changed.wait_for(lambda: not self._newest, due - time.monotonic())
+                self.dropped += self._newest is not None
+                self._newest = place, frame
+                self._changed.notify()
+
+    def _decoded(self, file: Any, stream: Any) -> Iterator[Any]:
+        pictured = time.monotonic()
+        for packet in self._packets(file):
+            if packet is not None and packet.stream is stream:
+                try:
+                    frames = stream.decode(packet)
+                except self._av.FFmpegError:
+                    frames = None
+                if frames is None or packet.is_corrupt or any(one.is_corrupt for one in frames):
+                    self._damaged()
+                yield from frames or ()
+                pictured = time.monotonic() if frames else pictured
+            if not self._source.is_pipe and time.monotonic() - pictured > SILENCE_SECONDS:
+                return
+
+    def _packets(self, file: Any) -> Iterator[Any]:
+        """None while a camera has no frame yet."""
+        while not self._stop.is_set():
+            try:
+                yield from file.demux()
+                return
+            except BlockingIOError:
+                time.sleep(_POLL_SECONDS / 10)
+                yield None
+
+    def _damaged(self) -> None:
+        if self._last and (self._source.is_pipe or self.is_recording):
+            place = f"near {self._last.time:.1f} s"
+            self.fault = self.fault or f"{self._source.name}: the video is damaged or cut off {place}"
+
+
+def _has_an_end(file: Any) -> bool:
+    """A live playlist has a size too, and some cameras state a huge one."""
+    return bool(file.duration) or (
+        (file.size or 0) > 0 and file.format.name not in ("hls", "dash", "mpjpeg", "sdp")
+    )

@@ -1,20 +1,23 @@
 """Reading a video's frames upright and with their times, and writing such frames, through PyAV."""
 
+import math
 import struct
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
-from statistics import median
 from typing import Any, Self
 
+import numpy as np
 from PIL import Image
 
+from vocal.formats.clock import Clock
 from vocal.formats.photos import PHOTO_SUFFIXES, photo_format
 from vocal.formats.video_colours import rgb_picture
-from vocal.support.errors import VocalError
+from vocal.formats.video_files import is_pictures, opened, packets, stamp_in, surveyed
+from vocal.support.errors import VocalError, warn_once
 from vocal.support.extras import extra
 
 # They only choose the message for a file that cannot be read, and for a folder without photos.
@@ -25,11 +28,9 @@ VIDEO_SUFFIXES = (
 )
 # fmt: on
 _TICK = Fraction(1, 90_000)
-USUAL_RATE = 25  # FFmpeg's, for a stream that states none
-_CLOCK_RATE = 1000  # from here up, a rate is taken for that of the clock unless the frames' times bear it out
-_TIMED_PACKETS = 50
-_TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg plays text files as a terminal would show them
 _MISSING_SECONDS = 0.5  # whole files fall short of their stated length by less
+_JUMP_SECONDS = 10.0  # as in FFmpeg, a longer step of a broadcast format's clock is no pause
+_LONGEST_DRAWN_PAUSE = 3600  # seconds; MP4 cannot hold a frame for some hours
 
 
 @dataclass(frozen=True)
@@ -38,17 +39,6 @@ class Frame:
     time: float  # seconds since the first frame
     picture: Image.Image
     wall: str | None = None  # when a live one arrived, in ISO 8601 with the zone
-
-
-@dataclass(frozen=True)
-class Timed:
-    """A frame as it was decoded, with how the first one is shown."""
-
-    number: int
-    time: float
-    frame: Any
-    size: tuple[int, int]
-    turns: list[Image.Transpose]
 
 
 def is_video(path: Path) -> bool:
@@ -60,60 +50,38 @@ def is_video(path: Path) -> bool:
     if still not in (None, "MPEG") and (still != "JPEG" or suffix in PHOTO_SUFFIXES):
         return False
     try:
-        with _opened(path) as (file, stream):
-            is_picture = file.format.name == "image2" or file.format.name.endswith("_pipe")
-            return not (is_picture or still == "JPEG") or len(_first_stamps(file, stream, 2)) > 1
+        with opened(path) as (file, stream):
+            return not (is_pictures(file) or still == "JPEG") or len([*islice(packets(file, stream), 2)]) > 1
     except VocalError:
         return suffix in VIDEO_SUFFIXES
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
-    """The container and its largest picture stream."""
-    av = extra("av", "video")
-    # Before version 19, PyAV fails on a title that is not UTF-8.
-    lenient = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-    with ExitStack() as stack:
-        try:
-            # FFmpeg gets the open file and no protocol, so it can open nothing that a playlist names.
-            source = stack.enter_context(path.open("rb"))
-            file = stack.enter_context(
-                av.open(source, container_options={"protocol_whitelist": "none"}, **lenient)
+class Screen:
+    """Shows decoded frames as a player does: upright, with square pixels, and all at one size."""
+
+    def __init__(self, name: object, first: Any, stream: Any, size: tuple[int, int]) -> None:
+        """`size` is the largest that is known to come."""
+        self._name, self._turns = name, _turns(first)
+        width, height = self._stored = max((first.width, first.height), size, key=math.prod)
+        self._size = round(width * (stream.sample_aspect_ratio or 1)), height
+        av = extra("av", "video")
+        self._failure, self._converter = av.FFmpegError, av.video.reformatter.VideoReformatter()
+
+    def picture(self, frame: Any) -> Image.Image:
+        if frame.width * frame.height > math.prod(self._stored):
+            warn_once(
+                f"{self._name}: the video grows to {frame.width} x {frame.height}, but is still searched "
+                f"at {self._size[0]} x {self._size[1]}, and lines, zones and boxes are in those pixels"
             )
-        except (av.FFmpegError, OSError) as error:
-            unopened = isinstance(error, OSError) and not isinstance(error, av.FFmpegError) and error.filename
-            cause = error.strerror if unopened else "it is cut off, damaged or not a video"
-            raise VocalError(f"{path}: cannot read the video: {cause}") from None
-        streams = [
-            one
-            for one in file.streams.video
-            if one.codec_context
-            and one.codec_context.name not in _TEXT_CODECS
-            and av.stream.Disposition.attached_pic not in one.disposition
-        ]
-        if not streams:
-            raise VocalError(f"{path}: the video has no picture that can be decoded")
-        yield file, max(streams, key=lambda one: one.codec_context.width * one.codec_context.height)
-
-
-def _first_stamps(file: Any, stream: Any, count: int) -> list[int | None]:
-    stamps = []
-    with suppress(extra("av", "video").FFmpegError, OSError):  # reading the frames tells of damage
-        for packet in islice((packet for packet in file.demux(stream) if packet.size), count):
-            stamps.append(packet.dts if packet.pts is None or file.format.name == "avi" else packet.pts)
-    return stamps
-
-
-def _frame_rate(file: Any, stream: Any) -> float:
-    """The stated one, unless the first frames' times contradict it. It reads from the file."""
-    is_raw = file.format.flags & extra("av", "video").format.Flags.no_timestamps.value
-    # A raw stream's average is FFmpeg's default, and only its codec knows better.
-    stated = float((stream.codec_context.framerate if is_raw else stream.average_rate) or 0)
-    stamps = sorted({stamp for stamp in _first_stamps(file, stream, _TIMED_PACKETS) if stamp is not None})
-    if len(stamps) < 2:
-        return stated if 0 < stated < _CLOCK_RATE else USUAL_RATE
-    measured = 1 / float(median(later - earlier for earlier, later in pairwise(stamps)) * stream.time_base)
-    return stated if 0.4 < stated / measured < 2.5 else measured  # a packet may be one field of a frame
+        try:
+            picture = rgb_picture(frame, self._size, self._converter)
+        except self._failure as error:
+            raise VocalError(
+                f"{self._name}: cannot convert its {frame.format.name}: {error.strerror}"
+            ) from None
+        for turn in self._turns:
+            picture = picture.transpose(turn)
+        return picture
 
 
 class Video:
@@ -122,12 +90,11 @@ class Video:
     def __init__(self, path: Path) -> None:
         self.path, self._av, self._stack = path, extra("av", "video"), ExitStack()
         self.fault: str | None = None
-        with _opened(path) as (file, stream):
-            self.rate = _frame_rate(file, stream)
-        self._file, self._stream = self._stack.enter_context(_opened(path))
-        self.seconds = (self._file.duration or 0) / self._av.time_base
-        if self._file.format.name == "avi":  # FFmpeg shortens a cut-off one's duration to fit
-            self.seconds = float(self._stream.frames * self._stream.time_base)
+        self._survey = surveyed(path)
+        self.rate, self.count = self._survey.rate, self._survey.count
+        self._file, self._stream = self._stack.enter_context(opened(path))
+        # Such a format's clock may jump or wrap, and its length is only FFmpeg's guess from that clock.
+        self._is_broadcast = bool(self._file.format.flags & self._av.format.Flags.ts_discont.value)
 
     def __enter__(self) -> Self:
         return self
@@ -136,55 +103,35 @@ class Video:
         self._stack.close()
 
     def frames(self, every: int = 1) -> Iterator[Frame]:
-        """As a player shows them, and all of the first one's size. There is at least one."""
-        return map(self._shown, self._timed(every))
-
-    def _timed(self, every: int) -> Iterator[Timed]:
-        number, start, time = -1, 0.0, 0.0
-        for number, frame in enumerate(self._decoded()):
-            stamp = self._stamp(frame)
-            if number == 0:
-                start, turns = stamp or 0.0, _turns(frame)
-                size = round(frame.width * (self._stream.sample_aspect_ratio or 1)), frame.height
-            elif stamp is not None and stamp - start > time:
-                time = stamp - start
-            else:  # the stream has no clock, or starts it again where two recordings were joined
-                time += 1 / self.rate
-                start = start if stamp is None else stamp - time
+        """As a player shows them, and all of one size. There is at least one."""
+        clock, screen = Clock(), None
+        longest = max(_JUMP_SECONDS, 3 / self.rate) if self._is_broadcast else math.inf
+        stamped = ((frame, stamp_in(frame, self._file, self._stream)) for frame in self._decoded())
+        for number, ((frame, stamp), (_, later)) in enumerate(pairwise(chain(stamped, [(None, None)]))):
+            # The last stamp before the clock goes back is not needed, and may be the one that is wrong.
+            is_doubtful = stamp is not None and later is not None and later < stamp - _JUMP_SECONDS
+            time = clock.tick(None if is_doubtful else stamp, 1 / self.rate, longest)
+            screen = screen or Screen(self.path, frame, self._stream, self._survey.size)
+            if clock.jumps:
+                warn_once(f"{self.path}: the video's clock jumps ahead, which is taken for no pause")
             if number % every == 0:
-                yield Timed(number, round(time, 6), frame, size, turns)
-        if number < 0:
+                yield Frame(number, time, screen.picture(frame))
+        if not screen:
             raise VocalError(f"{self.path}: the video has no picture that can be decoded")
 
-    def _shown(self, timed: Timed) -> Frame:
-        try:
-            picture = rgb_picture(timed.frame, timed.size)
-        except self._av.FFmpegError as error:
-            raise VocalError(
-                f"{self.path}: cannot convert its {timed.frame.format.name}: {error.strerror}"
-            ) from None
-        for turn in timed.turns:
-            picture = picture.transpose(turn)
-        return Frame(timed.number, timed.time, picture)
-
-    def _stamp(self, frame: Any) -> float | None:
-        """AVI stores no time to show a frame at, and FFmpeg's guess is out of order."""
-        ticks = frame.dts if frame.pts is None or self._file.format.name == "avi" else frame.pts
-        return None if ticks is None else float(ticks * self._stream.time_base)
-
     def _decoded(self) -> Iterator[Any]:
-        end = 0.0
+        end, start, stated = 0.0, self._survey.start, self._survey.seconds
         try:
             for packet in self._file.demux():  # sound too, which may outlast the picture
                 if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-                    end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
+                    end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base) - start)
                 if packet.stream is self._stream and packet.size:
                     yield from self._decode(packet, end)
         except (self._av.FFmpegError, OSError):
             self._damaged(end)
         yield from self._decode(None, end)
-        if end < self.seconds - max(_MISSING_SECONDS, 2 / self.rate):
-            self.fault = f"{self.path}: the video is cut off at {end:.1f} of {self.seconds:.1f} s"
+        if not self._is_broadcast and end < stated - max(_MISSING_SECONDS, 2 / self.rate):
+            self.fault = f"{self.path}: the video is cut off at {end:.1f} of {stated:.1f} s"
 
     def _decode(self, packet: Any, time: float) -> list[Any]:
         try:
@@ -214,18 +161,27 @@ class VideoWriter:
     """H.264 in MP4, which every player takes."""
 
     def __init__(self, file: Any, rate: float) -> None:
-        self._av, self._file, self._tick = extra("av", "video"), file, -1
-        options = {"preset": "veryfast", "crf": "20", "bf": "0", "colorspace": "smpte170m"}
+        self._av, self._file, self._tick, self._skipped = extra("av", "video"), file, -1, 0.0
+        # One thread, since the networks need the other cores; and no frame is held back.
+        options = {"preset": "superfast", "tune": "zerolatency", "crf": "23", "colorspace": "smpte170m"}
         self._stream = file.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
-        self._codec = self._stream.codec_context
-        self._codec.pix_fmt, self._codec.time_base = "yuv420p", _TICK
+        self._codec, self._converter = (
+            self._stream.codec_context,
+            self._av.video.reformatter.VideoReformatter(),
+        )
+        self._codec.pix_fmt, self._codec.time_base, self._codec.thread_count = "yuv420p", _TICK, 1
 
     def write(self, picture: Image.Image, time: float) -> None:
-        size = [side + side % 2 for side in picture.size]  # the format has no odd sizes
+        width, height = (side + side % 2 for side in picture.size)  # the format has no odd sizes
         if self._tick < 0:
-            self._codec.width, self._codec.height = size
-        frame = self._av.VideoFrame.from_image(picture.crop((0, 0, size[0], size[1])))
-        self._tick = max(self._tick + 1, round(time / _TICK))
+            self._codec.width, self._codec.height = width, height
+        pixels = np.asarray(
+            picture if picture.size == (width, height) else picture.crop((0, 0, width, height))
+        )
+        frame = self._av.VideoFrame.from_numpy_buffer(pixels, "rgb24")
+        frame = self._converter.reformat(frame, format="yuv420p", threads=1)
+        self._skipped = max(self._skipped, time - float(self._tick * _TICK) - _LONGEST_DRAWN_PAUSE)
+        self._tick = max(self._tick + 1, round((time - self._skipped) / _TICK))
         frame.pts, frame.time_base = self._tick, _TICK
         self._file.mux(self._stream.encode(frame))
 
@@ -234,10 +190,14 @@ class VideoWriter:
 
 
 @contextmanager
-def video_writer(path: Path, rate: float) -> Iterator[VideoWriter]:
+def video_writer(path: Path, rate: float, growing: bool = False) -> Iterator[VideoWriter]:
+    """A `growing` file plays up to its last second, however the writing ends."""
     av = extra("av", "video")
+    fragments = {"movflags": "empty_moov+default_base_moof", "frag_duration": "1000000", "flush_packets": "1"}
     try:
-        with av.open(str(path.absolute()), "w", format="mp4") as file:
+        with av.open(
+            str(path.absolute()), "w", "mp4", container_options=fragments if growing else {}
+        ) as file:
             yield (writer := VideoWriter(file, rate))
             writer.flush()
     except av.FFmpegError as error:

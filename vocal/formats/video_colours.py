@@ -16,13 +16,16 @@ _MATRIX_OF_PRIMARIES = {1: _BT709, 5: _BT601, 6: _BT601, 7: 7, 9: _BT2020}
 _FULL_RANGE = 2
 
 
-def rgb_picture(frame: Any, size: tuple[int, int]) -> Image.Image:
+def rgb_picture(frame: Any, size: tuple[int, int], converter: Any) -> Image.Image:
+    """`converter` is a `VideoReformatter`, which is slow to set up for each frame."""
     frame = _progressive(frame) if frame.interlaced_frame else frame
     if not frame.format.is_rgb and not frame.format.has_palette:
         declared, frame.colorspace = frame.colorspace, _matrix(frame)
         if declared == _YCGCO:
             return _from_ycgco(frame).resize(size)
-    return frame.to_image(width=size[0], height=size[1])
+    plane = converter.reformat(frame, *size, "rgb24", threads=1).planes[0]
+    stride = plane.line_size  # negative if the last row comes first
+    return Image.frombytes("RGB", size, memoryview(plane), "raw", "RGB", abs(stride), 1 if stride > 0 else -1)
 
 
 def _matrix(frame: Any) -> int:

@@ -5,12 +5,13 @@ import os
 import pickle
 import re
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from vocal.formats.detections import PhotoResult
 from vocal.formats.exports import PARQUET_FILE, photo_columns, photo_rows
 from vocal.formats.long_table import long_table, sink
 from vocal.formats.photos import file_and_page
@@ -49,13 +50,19 @@ def connected(address: str) -> Iterator[None]:
 
 
 def detect_on_cluster(
-    search: Search, photos: Mapping[str, Path], out: OutputFolder, done: ResumeFile, workers: int | None
+    search: Search,
+    photos: Mapping[str, Path],
+    out: OutputFolder,
+    done: ResumeFile,
+    workers: int | None,
+    on_photo: Callable[[PhotoResult], None],
 ) -> tuple[int, int]:
     """Write the Parquet export. Returns the numbers of detections and of photos that could be read."""
     detections = read = 0
     with long_table(photo_columns(bool(search.masks))) as table:
         for name, entry in progress(_entries(search, photos, done, workers), "Detecting", len(photos)):
-            table.extend(rows := photo_rows(result_of(name, entry)))
+            on_photo(photo := result_of(name, entry))
+            table.extend(rows := photo_rows(photo))
             detections, read = detections + len(rows), read + 1
         if not read:
             raise VocalError("none of the photos could be read")

@@ -22,7 +22,9 @@ from vocal.formats.video import Video
 from vocal.formats.yolo_images import IMAGES, image_file, image_files, is_in_place
 from vocal.jobs import cluster
 from vocal.jobs.folder import detect_photos, photo_key, require_text
+from vocal.jobs.grid import HINT
 from vocal.jobs.photo_list import list_inputs, output_names
+from vocal.jobs.ranking import RANKING_FILE, Ranking
 from vocal.jobs.resume_file import ResumeFile, resume_file
 from vocal.jobs.search import Search
 from vocal.jobs.video import VideoOptions, count_files, detect_video
@@ -39,8 +41,14 @@ class DetectJob:
     """All that can be refused is refused before `load` is called, which loads the networks."""
 
     def __init__(
-        self, paths: Sequence[Path], out: OutputFolder, form: str | None, options: VideoOptions
+        self,
+        paths: Sequence[Path],
+        out: OutputFolder,
+        form: str | None,
+        options: VideoOptions,
+        ranked: bool = False,
     ) -> None:
+        """With `ranked`, it also lists the photos that have a detection."""
         self._photos, self._videos = list_inputs(paths, out.root)
         self._form, self._out, self._options = form, out, options
         if (options.lines or options.zones) and not self._videos:
@@ -49,6 +57,9 @@ class DetectJob:
         for name, path in self._photos.items():
             if path.resolve() == (out.root / IMAGES / name).resolve():  # its label must have its own name
                 self._files[name] = name
+        self._ranking = Ranking() if ranked and self._photos else None
+        if self._ranking:
+            out.claim([RANKING_FILE])
         self._lines: list[str] = []
         self._faults: list[str] = []
 
@@ -65,10 +76,12 @@ class DetectJob:
         with resume_file(out.root) as done:
             if self._photos:
                 results = detect_photos(search, self._photos, self._files, out, done)
-                self._export(results, search.detector.names, form)
+                self._export(results, search.names, form)
                 count = sum(len(photo.detections) for photo in results)
                 main = MAIN_FILES.get(form) or form
                 where = f"{out.root / main}, drawn in {out.root / DRAWN}"
+                for photo in results:
+                    self._rank(photo)
                 self._report(count, len(results), where)
             if videos:
                 self._track(search, videos, form, done)
@@ -83,7 +96,9 @@ class DetectJob:
         with cluster.connected(address):
             search = self._begin(load)
             with resume_file(self._out.root) as done:
-                count, read = cluster.detect_on_cluster(search, self._photos, self._out, done, workers)
+                count, read = cluster.detect_on_cluster(
+                    search, self._photos, self._out, done, workers, self._rank
+                )
         self._report(count, read, str(self._out.root / MAIN_FILES["parquet"]))
         self._finish()
 
@@ -126,8 +141,15 @@ class DetectJob:
         for file, content in EXPORTS[form](results, names).items():
             out.write(file, content)
 
+    def _rank(self, photo: PhotoResult) -> None:
+        if self._ranking:
+            self._ranking.add(photo)
+
     def _report(self, count: int, read: int, where: str) -> None:
         self._lines.append(f"{count} detections in {read} photos: {where}")
+        if self._ranking:
+            self._out.write(RANKING_FILE, self._ranking.table())
+            self._lines += self._ranking.lines(self._out.root / RANKING_FILE)
         if skipped := len(self._photos) - read:
             warn(f"{skipped} of {len(self._photos)} photos could not be read")
 
@@ -140,8 +162,8 @@ class DetectJob:
 
     def _readable_videos(self) -> dict[str, Path]:
         readable = {}
-        for module in ("av", "trackers") if self._videos else ():
-            extra(module, "video")
+        if self._videos:
+            extra("av", "video")
         for name, path in self._videos.items():
             try:
                 require_text(name)
@@ -172,5 +194,7 @@ class DetectJob:
                 self._faults.append(
                     f"{result.fault}, so the results are those of the frames that could be read"
                 )
-        for file, content in count_files(results, search.detector.names).items():
+        if not self._options.counting().regions:
+            self._lines.append(HINT)
+        for file, content in count_files(results, search.names).items():
             self._out.write(file, content)

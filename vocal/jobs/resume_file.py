@@ -1,6 +1,7 @@
 """The detections so far in each photo and frame. They stay with the output, where no cache evicts them."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -18,22 +19,24 @@ PRAGMA user_version = {_VERSION};
 
 class ResumeFile:
     def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+        self._database, self._lock = database, threading.Lock()
 
     def get(self, key: str) -> bytes:
         """Empty if there is none."""
-        row = self._database.execute("SELECT entry FROM entries WHERE key = ?", (key,)).fetchone()
+        with self._lock:
+            row = self._database.execute("SELECT entry FROM entries WHERE key = ?", (key,)).fetchone()
         return row[0] if row else b""
 
     def set(self, key: str, entry: bytes) -> None:
-        self._database.execute("REPLACE INTO entries VALUES (?, ?)", (key, entry))
+        with self._lock:
+            self._database.execute("REPLACE INTO entries VALUES (?, ?)", (key, entry))
 
 
 @contextmanager
 def resume_file(root: Path) -> Iterator[ResumeFile]:
     path = root / RESUME_FILE
     try:
-        with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        with closing(sqlite3.connect(path, isolation_level=None, check_same_thread=False)) as database:
             database.execute("PRAGMA locking_mode = EXCLUSIVE")  # needs no shared memory, which NFS lacks
             if (found := database.execute("PRAGMA user_version").fetchone()[0]) > _VERSION:
                 raise VocalError(f"{path}: format {found}, but this VOCAL reads {_VERSION}; upgrade it")

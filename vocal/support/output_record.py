@@ -9,7 +9,8 @@ from pathlib import Path
 from vocal.support.errors import VocalError
 from vocal.support.files import MAX_JSON_BYTES, read_bytes, write_text
 
-_KIND, _VERSION = "VOCAL output record", 2
+_KIND, _VERSION = "VOCAL output record", 3
+GROWING = "growing"  # in place of a hash, for a file that is appended to
 
 
 def record_path(root: Path, command: str) -> Path:
@@ -26,10 +27,10 @@ def file_hash(path: Path) -> str | None:
 
 
 class OutputRecord:
-    """A header, then a line of JSON `[name, hash]` for each file. Version 1 has no `run` in its header.
+    """A header, then a line of JSON `[name, hash]` for each file.
 
     A hash is added before its file is written, so that the old and the new content are both known wherever a
-    kill falls.
+    kill falls. Version 1 has no `run` in its header, and version 2 no growing files.
     """
 
     def __init__(self, root: Path, command: str) -> None:

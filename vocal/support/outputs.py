@@ -11,7 +11,7 @@ import filelock
 
 from vocal.support.errors import VocalError, abridge
 from vocal.support.files import remove_scratch, replacing
-from vocal.support.output_record import OutputRecord, file_hash
+from vocal.support.output_record import GROWING, OutputRecord, file_hash
 
 
 @contextmanager
@@ -128,6 +128,34 @@ class OutputFolder:
             yield scratch
         self._written.add(name)
 
+    def recorded(self) -> dict[str, bool]:
+        """Each of the command's files, and whether it is growing."""
+        return {name: GROWING in known for name, known in sorted(self._record.hashes.items())}
+
+    def growing(self, name: str) -> Path:
+        """After `finish`: the path of a file that the caller changes in place, until `seal`."""
+        if GROWING not in self._record.hashes.get(name, ()):
+            self.claim([name])
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            self._record.add(name, GROWING)
+            self._record.hashes[name] = {GROWING}
+        return self.root / name
+
+    def seal(self, name: str) -> None:
+        if found := self._hash_on_disk(name):
+            self._record.hashes[name] = {found}
+        else:
+            del self._record.hashes[name]
+        self._record.save()
+
+    def discard(self, name: str) -> None:
+        """An edited file stays, as the user's."""
+        if self._is_own(name):
+            with _reporting(self.root / name):
+                (self.root / name).unlink()
+        del self._record.hashes[name]
+        self._record.save()
+
     def remove_unwritten(self) -> None:
         """For a run that is written whole each time. Edited files stay."""
         for name in [] if self._stage else self._record.hashes.keys() - self._written:
@@ -205,7 +233,10 @@ class OutputFolder:
 
     def _is_own(self, name: str) -> bool:
         """Whether the file is as the command wrote it."""
-        return name in self._record.hashes and self._hash_on_disk(name) in self._record.hashes[name]
+        known = self._record.hashes.get(name)
+        if known and GROWING in known:
+            return (self.root / name).is_file() and not (self.root / name).is_symlink()
+        return known is not None and self._hash_on_disk(name) in known
 
     def _holds(self, folder: Path) -> bool:
         return Path(os.path.realpath(folder)).is_relative_to(os.path.realpath(self.root))

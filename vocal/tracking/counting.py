@@ -159,7 +159,11 @@ class Counting:
             for place, side in enumerate(path.sides):
                 offset = offsets[place][row]
                 if offset * side.settled > 0 and (side.offset + offset) * side.settled > path.step + 1e-6:
-                    side.offset, side.point, side.beyond = offset, point, 0.0  # it cannot have met the outline
+                    side.offset, side.point, side.beyond = (
+                        offset,
+                        point,
+                        0.0,
+                    )  # it cannot have met the outline
                     if side.visit:
                         side.visit.last_inside = now
                 else:
@@ -190,7 +194,9 @@ class Counting:
     def _end(self, track: int, path: _Path) -> None:
         """An object that was missed may have gone out of the frame."""
         is_moving = len(path.marks) > 1 and path.seen.time - path.marks[-1][1].time < _MOVING_SECONDS
-        outside = self._outside(path.box, path.marks[0][0], path.step) if is_moving and path.missed > 0 else None
+        outside = (
+            self._outside(path.box, path.marks[0][0], path.step) if is_moving and path.missed > 0 else None
+        )
         (extent,) = self._points(np.array([path.box], float))[1]
         for place, side in enumerate(path.sides):
             if outside is not None:
@@ -212,15 +218,26 @@ class Counting:
         return point + way * (distances[leaves] / np.abs(way[leaves])).min()
 
     def _move(
-        self, place: int, track: int, side: _Side, end: np.ndarray, extent: np.ndarray, was: Moment, now: Moment
+        self,
+        place: int,
+        track: int,
+        side: _Side,
+        end: np.ndarray,
+        extent: np.ndarray,
+        was: Moment,
+        now: Moment,
     ) -> None:
         """Along a straight way, which may go through a zone and out again."""
         region, start = self.regions[place], np.array(side.point)
         stops = [(end, now)]
-        if isinstance(region, Zone) and len(cuts := region.cuts(start, end).tolist()) > 1:
-            times = [replace(now, time=round(was.time + cut * (now.time - was.time), 6)) for cut in cuts]
-            places = [start + (end - start) * (one + other) / 2 for one, other in pairwise(cuts)]
-            stops = list(zip([*places, end], times, strict=True))
+        if isinstance(region, Zone):  # also the middle of each stretch, where it is farthest from the outline
+            cuts, moments = region.cuts(start, end).tolist(), [now]
+            if len(cuts) > 1:  # no frame shows this visit, so its times lie between two
+                moments = [
+                    replace(now, time=round(was.time + cut * (now.time - was.time), 6)) for cut in cuts
+                ]
+            middles = [start + (end - start) * (one + other) / 2 for one, other in pairwise([0, *cuts, 1])]
+            stops = [*zip(middles, [was, *moments] if cuts else moments, strict=True), *stops]
         for point, when in stops:
             (offset,), (normal,) = region.offsets(point[None])
             if offset * side.settled < 0 <= side.offset * side.settled:

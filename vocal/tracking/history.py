@@ -116,7 +116,7 @@ class Lost:
         return float(away - 4 * alike) if fits else np.inf
 
     def _away(self, new: "Arrival", gap: float) -> float:
-        """From the way that it would have gone, in reaches. It may have slowed down, but not left the frame."""
+        """From the way that it would have gone, in reaches. It may slow down, but not leave and return."""
         way = self._velocity * min(new.time - self.history.time, self._seconds)
         offset = (centres(new.box) - self._centre) / self._size
         if not ((self._centre + way > 0) & (self._centre + way < new.frame_size)).all() and (

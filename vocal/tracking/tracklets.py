@@ -162,7 +162,9 @@ class Tracklets:
                 self._tracks[track].own = own
 
     def _start_by_motion(self) -> None:
-        row_of = [{step.observations[row]: row for row in step.free() if step.sure[row]} for step in self._steps]
+        row_of = [
+            {step.observations[row]: row for row in step.free() if step.sure[row]} for step in self._steps
+        ]
         for trajectory in steady_trajectories([list(rows) for rows in row_of]):
             pairs = zip(row_of[-len(trajectory) :], trajectory, strict=True)
             self._start([rows[observation] for rows, observation in pairs], by_motion=True)

@@ -37,7 +37,7 @@ class Source:
     @classmethod
     def of_video(cls, path: Path) -> "Source":
         with Video(path) as video:
-            frames = round(video.seconds * video.rate) or sum(1 for _ in video.frames())
+            frames = video.count
             every = max(1, round(_FRAME_SECONDS * video.rate), -(-frames // _MOST_FRAMES))
         return cls(path, every, -(-frames // every))
 
