@@ -60,7 +60,7 @@ def _period() -> list[bytes]:
     """Each frame as a key frame, so that a connection can start at any."""
     codec: Any = av.CodecContext.create("libx264", "w")
     (codec.width, codec.height), codec.pix_fmt, codec.time_base = _SIZE, "yuv420p", Fraction(1, _RATE)
-    codec.options, packets = {"g": "1", "tune": "zerolatency"}, []
+    codec.options, packets = {"g": "1", "tune": "zerolatency"}, list[bytes]()
     for number in range(_PERIOD):
         picture, left = Image.new("RGB", _SIZE), _STEP * number - 30
         picture.paste("lime", (44, 40, 76, 56))

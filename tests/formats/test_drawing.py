@@ -8,6 +8,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 import vocal
+from vocal.formats import drawing
 from vocal.formats.detections import MaskedDetection
 from vocal.formats.masks import encoded
 
@@ -17,13 +18,14 @@ NAMES = [f"{side} {piece}" for side in ("black", "white") for piece in "KQRBNP"]
 @pytest.fixture
 def labels(monkeypatch):
     """The (rectangle, text) of all that is written."""
-    written, write = [], ImageDraw.ImageDraw.text
+    written, texts, write, letter = [], [], ImageDraw.ImageDraw.bitmap, drawing.lettering
 
-    def recorded(pen, place, text, ink, font):
-        written.append((pen.textbbox(place, text, font), text))
-        write(pen, place, text, ink, font)
+    def recorded(pen, place, mask, ink):
+        written.append((np.add(mask.getbbox(), place * 2), texts[-1]))
+        write(pen, place, mask, ink)
 
-    monkeypatch.setattr(ImageDraw.ImageDraw, "text", recorded)
+    monkeypatch.setattr(drawing, "lettering", lambda text, size: texts.append(text) or letter(text, size))
+    monkeypatch.setattr(ImageDraw.ImageDraw, "bitmap", recorded)
     return written
 
 

@@ -7,13 +7,13 @@ import pytest
 from PIL import Image
 
 import vocal
-from vocal.formats import fonts
+from vocal.formats import drawing, fonts
 
 DEJAVU = str(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"))
 
 
 def forget_fonts():
-    for cached in (fonts.font_at, fonts._has, fonts._probe):
+    for cached in (fonts.font_at, fonts._has, fonts._probe, drawing.lettering):
         cached.cache_clear()
 
 

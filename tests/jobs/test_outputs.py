@@ -281,7 +281,7 @@ def test_a_record_reaches_nothing_outside_its_folder(tmp_path):
     run_of(root, "another", own="new")
     assert outside.read_text() == "mine"
     put(root / ".vocal-x.jsonl", '{"kind": "VOCAL output record", "version": 4}')
-    with pytest.raises(VocalError, match="format 3"):
+    with pytest.raises(VocalError, match="format 4"):
         OutputFolder(root, "x")
 
 

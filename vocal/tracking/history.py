@@ -110,7 +110,7 @@ class Lost:
         if (alike := likeness(old.look, new.look)) < _LEAST_LIKENESS:
             return np.inf
         away = self._away(new, gap) if gap <= self._seconds else np.inf
-        if old.behind in shown and shared_area(np.array(shown[old.behind]), new.box) > 0:
+        if old.behind and old.behind in shown and shared_area(np.array(shown[old.behind]), new.box) > 0:
             away = min(away, 0.9)
         fits = away < 1 and alike > _LEAST_LIKENESS + away * (_FAR_LIKENESS - _LEAST_LIKENESS)
         return float(away - 4 * alike) if fits else np.inf
