@@ -12,6 +12,7 @@ from tests.detectors.fewshot.test_library import pair
 from vocal.teach.project import Networks, Project
 from vocal.teach.serve import listening, server_for
 from vocal.teach.session import Session
+from vocal.training.page import TRAINER
 
 _QUIET_BROWSER = [
     "--disable-background-networking",
@@ -77,10 +78,10 @@ class Client:
 
 
 @contextmanager
-def serving(photos, checkpoint, folder=None, prepare=lambda project: None):
+def serving(photos, checkpoint, folder=None, prepare=lambda project: None, trainer=TRAINER):
     with listening(0) as listener, closing(Project(photos, folder)) as project:
         prepare(project)
-        session = Session(project, Networks(checkpoint))
+        session = Session(project, Networks(checkpoint), trainer)
         server, address = server_for(session, listener)
         (thread := threading.Thread(target=server.run, args=[[listener]])).start()
         try:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -5,6 +7,7 @@ from tests.teaching import chromium, folder_of_pairs, serving
 from vocal.detectors.fewshot import model
 from vocal.detectors.fewshot.settings import CropSettings, Settings
 
+_FAULT = re.compile("Content Security|<rect>")
 expect.set_options(timeout=60_000)
 
 
@@ -34,7 +37,7 @@ def tabs(browser):
     def tab(api):
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
+        page.on("console", lambda line: _FAULT.search(line.text) and faults.append(line.text))
         page.on("request", lambda sent: sent.url.startswith(api.address) or faults.append(sent.url))
         page.goto(api.address)
         expect(page.locator("#photo-name")).to_contain_text("1 of")

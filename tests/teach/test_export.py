@@ -144,7 +144,7 @@ def test_a_photo_that_is_merely_listed_is_not_taken_for_background(tmp_path):
 
 @pytest.mark.parametrize(
     ("edit", "cause"),
-    [({"version": 2}, "format 2.*upgrade"), ({"classes": []}, "blue is not among its classes")],
+    [({"version": 3}, "format 3.*upgrade"), ({"classes": []}, "blue is not among its classes")],
 )
 def test_a_record_that_cannot_be_trusted_is_refused(taught, photos, tmp_path, edit, cause):
     record = Path(exported(taught, "coco")["path"], "taught.json")

@@ -74,7 +74,7 @@ def test_version_1_keeps_its_history_in_which_a_threshold_is_no_step(photos, tmp
         assert answers.threshold == 0.6 and file.read_bytes() == old
         said = answers.said
         project.edit(edits.set_threshold, 0.7)
-    assert file.read_bytes().startswith(old.replace(b'"version":1', b'"version":2'))
+    assert file.read_bytes().startswith(old.replace(b'"version":1', b'"version":3'))
     with opened(photos, folder) as project:
         answers = project.answers
         assert (answers.said, answers.threshold) == (said, 0.7)

@@ -103,7 +103,7 @@ def test_a_class_that_waits_for_its_rating_is_not_said_to_lack_answers(api, tabs
     monkeypatch.setattr(api.session.background, "step", lambda: go.is_set() and step())
     for shift in range(5):
         api.say(0, 1, (4 + shift, 16, 44, 56))
-    rating = tabs(api).locator("#classes li .note").last
+    rating = tabs(api).locator("#classes .rating")
     expect(rating).to_have_text("working out how good…")
     go.set()
     expect(rating).to_have_text("answer in more photos to tell how good")

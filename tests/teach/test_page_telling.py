@@ -27,7 +27,7 @@ def test_a_dataset_gets_no_precision_and_gives_a_trainer_nothing_until_it_is_com
         api("PUT", "threshold", {"threshold": 0})
         page = tabs(api)
         rating = page.locator("#classes .known")
-        expect(rating).to_contain_text("too few complete photos to tell its mistakes")
+        expect(rating).to_contain_text("no complete photo shows its mistakes")
         page.get_by_role("button", name="Export").click()
         page.get_by_role("button", name="YOLO dataset").click()
         expect(page.locator("#exported .fault")).to_contain_text("No photo is complete")

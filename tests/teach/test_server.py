@@ -134,7 +134,9 @@ def test_a_class_is_rated_only_once_there_are_enough_answers(api, photos, owl_ch
     files = sorted(photos.iterdir())
     examples = {"red": [(file, LEFT) for file in files], "blue": [(file, RIGHT) for file in files]}
     expected = vocal.Detector("red, blue", examples=examples, checkpoint=owl_checkpoint).estimate(0.1)
-    assert {c["name"]: c["estimate"][10] for c in api.settled(estimated=True)["classes"]} == expected
+    for entry in api.settled(estimated=True)["classes"]:
+        figures = expected[entry["name"]]
+        assert entry["estimate"][10] == {key: figures[key] for key in ("objects", "recall", "precision")}
     assert expected["red"]["objects"] == 6 and expected["red"]["recall"] is not None
 
 

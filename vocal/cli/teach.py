@@ -36,6 +36,7 @@ def teach(
     from vocal.teach.serve import listening, serve
     from vocal.teach.session import Session
     from vocal.teach.start import take_bank, take_words
+    from vocal.training.page import TRAINER
 
     if model and checkpoint:
         raise VocalError("give a model or a checkpoint, not both: a checkpoint names its own model")
@@ -47,4 +48,4 @@ def teach(
         take_words(opened, ",".join(classes or ()), vocabulary)
         take_labels(opened, labels)
         warn_of([f"{name}: {fault}" for name, fault in sorted(opened.problems().items())], 5)
-        serve(Session(opened, Networks(checkpoint, model, device)), listener, browser)
+        serve(Session(opened, Networks(checkpoint, model, device), TRAINER), listener, browser)

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -13,7 +13,7 @@ from vocal.support.errors import VocalError
 from vocal.teach.journal import Journal
 from vocal.teach.records import Box, Change, Class, Complete, Imported, Size
 
-_TABLES = ("classes", "boxes", "complete", "imported", "settings", "dismissed")
+_TABLES = ("classes", "boxes", "complete", "imported", "settings", "thresholds", "dismissed")
 Step = Literal["undo", "redo"]
 
 
@@ -36,6 +36,21 @@ class Said:
         return {
             name: one.offered for name, one in self.imported.items() if one.offered and name not in marked
         }
+
+    @cached_property
+    def outdated(self) -> dict[str, Complete]:
+        """The marks that were given before one of the classes was added."""
+        return {name: mark for name, mark in self.complete.items() if not self.is_complete(name)}
+
+    @property
+    def bank_names(self) -> dict[int, str]:
+        """The present names of the starting bank's classes, by their places in it."""
+        return {one.from_bank: one.name for one in self.classes.values() if one.from_bank is not None}
+
+    def not_covered_by(self, marks: Iterable[Complete]) -> list[int]:
+        """The classes that some of these marks say nothing about."""
+        covers = {mark.classes for mark in marks}
+        return [class_id for class_id in self.classes if any(class_id not in one for one in covers)]
 
     @cached_property
     def by_photo(self) -> dict[str, dict[int, Box]]:
@@ -89,6 +104,12 @@ class Answers:
     def threshold(self) -> float | None:
         with self.lock:
             return self._tables["settings"].get("threshold")
+
+    @property
+    def thresholds(self) -> dict[int, float]:
+        """Of the classes that have their own."""
+        with self.lock:
+            return {i: one for i, one in self._tables["thresholds"].items() if i in self.said.classes}
 
     @property
     def dismissed(self) -> Collection[str]:

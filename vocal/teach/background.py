@@ -3,24 +3,29 @@
 import random
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 
 from vocal.support.errors import VocalError
 from vocal.teach.fit import Fit
 from vocal.teach.head_trainer import HeadTrainer
 from vocal.teach.priority import Stopped
+from vocal.teach.rating import Rating
 from vocal.teach.tally import STEPS
 
 _AHEAD = 3  # photos after the open one, which the user may turn to next
+_WHILE_TRAINING = 50  # photos, enough for Review; more would take the processor from the training
 _CALM_SECONDS = 1.5  # without an answer, before the three more fits of an estimate
 
 
 class BackgroundPredictor:
-    def __init__(self, trainer: HeadTrainer) -> None:
+    def __init__(self, trainer: HeadTrainer, training: Callable[[], bool]) -> None:
+        self._training = training
         self._trainer, self._photo_set = trainer, trainer.project.photo_set
-        self.estimates: dict[int, list[dict[str, float | None]]] = {}  # by class id, for each threshold
+        self.ratings: dict[int, Rating] = {}  # by class id
         self.judged: Fit | None = None
         self.steps = 0
+        self._saved_at: int | None = None  # so many changes
         self._fit: Fit | None = None
         self._tallied: Fit | None = None  # the last one that has counted every photo
         self._since, self._tiles = time.monotonic(), 0
@@ -55,6 +60,10 @@ class BackgroundPredictor:
         with trainer.priority.giving_way(), trainer.reporting():
             if fit and fit is not self.judged and start > self._since + _CALM_SECONDS:
                 self._judge(fit)
+            elif fit and fit is self.judged and self._saved_at != trainer.project.answers.changes:
+                self._save(fit)  # a threshold needs no new fit
+            elif len(self._counted) > _WHILE_TRAINING and self._training():
+                return False
             elif self._stale and (self._lead <= 0 or not self._waiting):
                 self._stale -= 1
                 self._count(self._predicted.popleft(), fit)
@@ -94,9 +103,13 @@ class BackgroundPredictor:
     def _judge(self, fit: Fit) -> None:
         try:
             steps = fit.detector.estimates(step / STEPS for step in range(STEPS))
-            self.estimates = {
-                class_id: [step[name] for step in steps] for name, class_id in fit.id_of.items()
-            }
-            self._trainer.project.save_bank(fit.detector)
+            self.ratings = {i: Rating([step[name] for step in steps]) for name, i in fit.id_of.items()}
+            self._save(fit)
         finally:
             self.judged = fit
+
+    def _save(self, fit: Fit) -> None:
+        project = self._trainer.project
+        self._saved_at = project.answers.changes
+        if fit.said is project.answers.said:  # an older fit would pass for being up to date
+            project.save_bank(fit)

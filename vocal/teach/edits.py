@@ -1,6 +1,8 @@
 """What the user can do, each as one `Change` that is checked against the answers so far."""
 
-from collections.abc import Iterable, Sequence
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -25,6 +27,23 @@ def add_classes(answers: Answers, classes: Sequence[Class]) -> Change:
     if len(known) > MAX_CLASSES:
         raise VocalError(f"the page takes at most {MAX_CLASSES} classes; for more, use `vocal build`")
     return Change(f"add {_listed([entry.name for entry in new.values()])}", classes=dict(new))
+
+
+def lookalikes(answers: Answers, names: Iterable[str], renamed: int | None = None) -> dict[str, str]:
+    """For each of the new names that may be another spelling of a class or of an earlier name, that one."""
+    others = [entry for class_id, entry in answers.said.classes.items() if class_id != renamed]
+    taken, found = {entry.name for entry in answers.said.classes.values()}, {}
+    known = {_stem(word): entry.name for entry in others for word in entry.synonyms}
+    known |= {_stem(entry.name): entry.name for entry in reversed(others)}
+    for name in map(as_typed, names):
+        if name not in taken and (first := known.setdefault(_stem(name), name)) != name:
+            found[name] = first
+    return found
+
+
+def _stem(name: str) -> str:
+    """Without letter case, word breaks and a plural's s."""
+    return re.sub(r"(?<=\w{3})s$", "", re.sub(r"[\s-]", "", name_key(name)))
 
 
 def edit_class(answers: Answers, class_id: int, **values: Any) -> Change:
@@ -58,7 +77,19 @@ def add_boxes(answers: Answers, boxes: Iterable[Box]) -> Change:
     said = [
         f"{'yes' if b.yes else 'no'} to {answers.said.classes[b.class_id].name}" for b in changed.values()
     ]
-    return Change(said[0] if len(said) == 1 else f"{len(said)} answers", boxes=dict(changed))
+    return _about_boxes(answers, said[0] if len(said) == 1 else f"{len(said)} answers", changed)
+
+
+def _about_boxes(answers: Answers, what: str, boxes: Mapping[int, Box | None]) -> Change:
+    """A complete photo that loses a confirmed box is open again, or the object would become background."""
+    said = answers.said
+    lost = [
+        old
+        for box_id, new in boxes.items()
+        if (old := said.boxes.get(box_id)) and old.yes and not (new and new.yes)
+    ]
+    opened = [box.photo for box in lost if box.class_id in said.closed(box.photo)]
+    return Change(what, boxes=dict(boxes), complete=dict.fromkeys(opened))
 
 
 def id_of(answers: Answers, box: Box) -> int | None:
@@ -70,8 +101,19 @@ def id_of(answers: Answers, box: Box) -> int | None:
 
 def edit_box(answers: Answers, box_id: int, **values: Any) -> Change:
     new = _clipped(replace(old := _box(answers, box_id), **values))
-    what = f"change a box of {_class(answers, new.class_id).name}"
-    return Change(what, boxes={} if new == old else {box_id: replace(new, checked=False)})
+    before, after = (_class(answers, box.class_id).name for box in (old, new))
+    if before != after:
+        what = f"relabel a box of {before} as {after}"
+    elif new.yes != old.yes:
+        what = f"change a {'no to a yes' if new.yes else 'yes to a no'} for {after}"
+    else:
+        what = f"{'move' if math.dist(_sides(old), _sides(new)) < 0.05 else 'resize'} a box of {after}"
+    return _about_boxes(answers, what, {} if new == old else {box_id: replace(new, checked=False)})
+
+
+def _sides(box: Box) -> tuple[float, float]:
+    x1, y1, x2, y2 = box.box
+    return x2 - x1, y2 - y1
 
 
 def dismiss_doubt(answers: Answers, text: str, box_id: int | None) -> Change:
@@ -84,9 +126,8 @@ def dismiss_doubt(answers: Answers, text: str, box_id: int | None) -> Change:
 
 
 def remove_box(answers: Answers, box_id: int) -> Change:
-    return Change(
-        f"delete a box of {_class(answers, _box(answers, box_id).class_id).name}", boxes={box_id: None}
-    )
+    name = _class(answers, _box(answers, box_id).class_id).name
+    return _about_boxes(answers, f"delete a box of {name}", {box_id: None})
 
 
 def mark_complete(answers: Answers, photo: str, size: Size, complete: bool) -> Change:
@@ -97,13 +138,24 @@ def mark_complete(answers: Answers, photo: str, size: Size, complete: bool) -> C
     return Change(f"mark {photo} as {'complete' if complete else 'open'}", complete=changed)
 
 
-def complete_imported(answers: Answers) -> Change:
+def complete_imported(answers: Answers, every_class: bool = False) -> Change:
+    """For the dataset's own classes, or also for those that it does not have."""
     said = answers.said
     return Change(
         f"mark the dataset's {len(said.offered):,} photos as complete",
-        complete=dict(said.offered),
+        complete=_for_every_class(answers, said.offered) if every_class else dict(said.offered),
         imported={name: replace(said.imported[name], offered=None) for name in said.offered},
     )
+
+
+def complete_again(answers: Answers) -> Change:
+    marks = _for_every_class(answers, answers.said.outdated)
+    return Change(f"mark {len(marks):,} photo{'s' * (len(marks) != 1)} as complete again", complete=marks)
+
+
+def _for_every_class(answers: Answers, marks: dict[str, Complete]) -> dict[str, Complete | None]:
+    classes = tuple(answers.said.classes)
+    return {name: Complete(mark.size, classes) for name, mark in marks.items()}
 
 
 def scale_aside(answers: Answers, photo: str, size: Size) -> Change:
@@ -130,6 +182,16 @@ def forget_aside(answers: Answers, photo: str) -> Change:
 def set_threshold(answers: Answers, threshold: float) -> Change:
     what = f"set the threshold to {threshold:.2f}"
     return Change(what, settings={} if threshold == answers.threshold else {"threshold": threshold})
+
+
+def set_class_threshold(answers: Answers, class_id: int, threshold: float | None) -> Change:
+    """None gives it the common one again."""
+    name, value = (
+        _class(answers, class_id).name,
+        "the common one" if threshold is None else f"{threshold:.2f}",
+    )
+    changed = {} if threshold == answers.thresholds.get(class_id) else {class_id: threshold}
+    return Change(f"set the threshold of {name} to {value}", thresholds=changed)
 
 
 def scaled(box: Box, size: Size) -> list[float]:

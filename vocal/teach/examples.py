@@ -9,7 +9,7 @@ from vocal.formats.given import Given
 from vocal.support.files import stamp_of
 from vocal.teach.answers import Said
 from vocal.teach.photo_set import PhotoSet
-from vocal.teach.records import Box
+from vocal.teach.records import Box, Class
 
 MAX_PHOTOS_LEARNED = 500  # what is known of each stays in memory, so that the next fit is quick
 
@@ -37,7 +37,7 @@ def examples_of(said: Said, photo_set: PhotoSet, photos: Collection[str]) -> Exa
         pictures = [Example(one.path, one.box) for one in entry.pictures if stamp_of(one.path)]
         notices += [f"{entry.name}: {one.path} is gone" for one in entry.pictures if not stamp_of(one.path)]
         words = list(entry.synonyms), list(entry.descriptions)
-        in_words = entry.in_words or (not pictures and entry.from_bank is None)
+        in_words = is_worded(entry, bool(pictures))
         classes[class_id] = GivenClass(entry.name, *words, pictures, in_words, declared=True)
     sizes, too_many = {name: photo_set.size(name) for name in photos}, set()
     sources = {name: photo_set.source(name) for name in photos}
@@ -70,8 +70,11 @@ def examples_of(said: Said, photo_set: PhotoSet, photos: Collection[str]) -> Exa
         notices.append(
             f"The detector learns from the {MAX_PHOTOS_LEARNED} photos answered last; exports hold all"
         )
-    stored = {c.from_bank: c.name for c in map(said.classes.__getitem__, order) if c.from_bank is not None}
-    return Examples(order, Given(list(classes.values()), negatives), stored, box_ids, notices)
+    return Examples(order, Given(list(classes.values()), negatives), said.bank_names, box_ids, notices)
+
+
+def is_worded(entry: Class, has_pictures: bool) -> bool:
+    return entry.in_words or (not has_pictures and entry.from_bank is None)
 
 
 def without_negatives(examples: Examples) -> Examples:

@@ -41,19 +41,19 @@ def bank(session: Session) -> dict[str, Any]:
         raise VocalError(
             f"the detector has yet to learn from {trainer.backlog} answered photos; try again then"
         )
-    path = project.save_bank(fit.detector)
+    path = project.save_bank(fit)
     words = [project.photo_set.root, "--bank", path]
     words += ["--checkpoint", session.networks.checkpoint] if session.networks.checkpoint else []
     return {
         "path": str(path),
         "command": shlex.join(map(str, ["vocal", "detect", *words])),
-        "distill": shlex.join(map(str, ["vocal", "distill", *words, "--labels", project.folder])),
     }
 
 
 def dataset(project: Project, form: DatasetForm, ready: Ready | None) -> dict[str, Any]:
-    """Suggestions are those above the slider in the analysed photos, if the detector is `ready`."""
+    """Suggestions are those above their thresholds in the analysed photos, if the detector is `ready`."""
     said, threshold = ready[1].said if ready else project.answers.said, project.answers.threshold
+    own = project.answers.thresholds
     if ready and (ready[0].backlog or form == "roboflow"):
         ready = None
 
@@ -62,7 +62,9 @@ def dataset(project: Project, form: DatasetForm, ready: Ready | None) -> dict[st
             return []
         trainer, fit = ready
         with trainer.priority.urgent():
-            return trainer.found_in(name, fit, fit.detector.threshold if threshold is None else threshold)
+            common = fit.detector.threshold if threshold is None else threshold
+            found = trainer.found_in(name, fit, min([common, *own.values()]))
+        return [one for one in found if one.score > own.get(fit.id_of[one.name], common)]
 
     names, photos = (
         [entry.name for entry in said.classes.values()],
@@ -78,12 +80,12 @@ def dataset(project: Project, form: DatasetForm, ready: Ready | None) -> dict[st
     with _writing:  # the project's lock keeps other processes out
         out = OutputFolder(project.folder / form, "teach")
         # The answers are no part of the run, or each export would leave another copy of the photos.
-        out.begin(digest(names, threshold, sorted(project.photo_set.names)))
+        out.begin(digest(names, threshold, sorted(project.photo_set.names), *sorted(own.items())))
         if form in TOOL_FILES:
             write_for_tool(form, list(photos.values()), names, out, folder)
         else:
             files = (_coco if form == "coco" else _yolo)(list(photos.values()), names)
-            _write(out, files | {RECORD_FILE: _record(photos, said)}, list(photos.values()))
+            _write(out, files | {RECORD_FILE: _record(photos, said, threshold, own)}, list(photos.values()))
         out.remove_unwritten()
         moved = out.finish()
     waiting = set(project.photo_set.names) - project.photo_set.faults.keys()
@@ -122,7 +124,7 @@ def _photos(photo_set: PhotoSet, said: Said, suggestions: Callable[[str], list[D
     return photos
 
 
-def _record(photos: Photos, said: Said) -> bytes:
+def _record(photos: Photos, said: Said, threshold: float | None, own: dict[int, float]) -> bytes:
     recorded = []
     for name, photo in photos.items():
         if (size := (photo.result.width, photo.result.height)) in said.sizes_answered(name):
@@ -139,8 +141,8 @@ def _record(photos: Photos, said: Said) -> bytes:
                     tuple((said.classes[box.class_id].name, box.box) for box in noes),
                 )
             )
-    classes = [RecordedClass(one.name, one.synonyms, one.descriptions) for one in said.classes.values()]
-    return record_bytes(sum(photo.confirmed for photo in photos.values()), classes, recorded)
+    classes = [RecordedClass(c.name, c.synonyms, c.descriptions, own.get(i)) for i, c in said.classes.items()]
+    return record_bytes(sum(photo.confirmed for photo in photos.values()), classes, recorded, threshold)
 
 
 def _write(out: OutputFolder, files: dict[str, bytes], photos: list[ExportedPhoto]) -> None:

@@ -1,7 +1,7 @@
 """`taught.json`: the answers that a COCO or YOLO export has no place for, for a new project to take."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -9,13 +9,15 @@ from vocal.support.errors import VocalError
 from vocal.support.files import files_under, read_json
 from vocal.teach.records import Corners, Size, Split
 
-RECORD_FILE, _VERSION = "taught.json", 1
+RECORD_FILE, _VERSION = "taught.json", 2
+_Threshold = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 class RecordedClass(msgspec.Struct, omit_defaults=True):
     name: str
     synonyms: tuple[str, ...] = ()
     descriptions: tuple[str, ...] = ()
+    threshold: _Threshold | None = None
 
 
 class RecordedPhoto(msgspec.Struct, omit_defaults=True):
@@ -34,6 +36,7 @@ class ExportRecord(msgspec.Struct):
     confirmed: int  # boxes, which are in the dataset's own files alone, where they may be edited
     classes: list[RecordedClass]
     photos: list[RecordedPhoto]
+    threshold: _Threshold | None = None  # version 1 has none, here or for a class
 
 
 class _Header(msgspec.Struct):
@@ -41,8 +44,11 @@ class _Header(msgspec.Struct):
     version: int = 0
 
 
-def record_bytes(confirmed: int, classes: list[RecordedClass], photos: list[RecordedPhoto]) -> bytes:
-    return msgspec.json.encode(ExportRecord("VOCAL export", _VERSION, confirmed, classes, photos)) + b"\n"
+def record_bytes(
+    confirmed: int, classes: list[RecordedClass], photos: list[RecordedPhoto], threshold: float | None
+) -> bytes:
+    record = ExportRecord("VOCAL export", _VERSION, confirmed, classes, photos, threshold)
+    return msgspec.json.encode(record) + b"\n"
 
 
 def find_record(dataset: Path) -> tuple[Path, ExportRecord] | None:

@@ -3,10 +3,14 @@
 import secrets
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_REQUEST_BYTES = 10**6
+_REFUSED = (
+    '<!doctype html><meta name="color-scheme" content="dark light"><title>VOCAL</title>'
+    "<h1>This address does not open the page</h1><p>{}.</p><p>All answers that you gave are saved.</p>"
+)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -30,7 +34,12 @@ class Guard:
             await send(message)
 
         if refusal := self._refusal(scope):
-            await JSONResponse({"error": refusal[1]}, refusal[0])(scope, receive, with_headers)
+            status, cause = refusal
+            if "text/html" in Headers(scope=scope).get("accept", ""):  # a tab that was reloaded
+                reply: Response = HTMLResponse(_REFUSED.format(cause[0].upper() + cause[1:]), status)
+            else:
+                reply = JSONResponse({"error": cause}, status)
+            await reply(scope, receive, with_headers)
         else:
             await self._app({**scope, "root_path": f"/{self._secret.decode()}"}, receive, with_headers)
 

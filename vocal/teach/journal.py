@@ -13,7 +13,7 @@ from vocal.support.files import MAX_JSON_BYTES, read_bytes
 from vocal.teach.records import Change
 
 ANSWERS_FILE = "answers.jsonl"
-_KIND, _VERSION, _BOM = "VOCAL answers", 2, b"\xef\xbb\xbf"
+_KIND, _VERSION, _BOM = "VOCAL answers", 3, b"\xef\xbb\xbf"
 
 
 class _Header(msgspec.Struct):
@@ -21,7 +21,7 @@ class _Header(msgspec.Struct):
     version: int
 
 
-_HEADERS = {version: msgspec.json.encode(_Header(_KIND, version)) + b"\n" for version in (1, _VERSION)}
+_HEADERS = {version: msgspec.json.encode(_Header(_KIND, version)) + b"\n" for version in (1, 2, _VERSION)}
 
 
 class Journal:
@@ -48,7 +48,7 @@ class Journal:
             return []  # nothing yet, or a first write that a kill cut short
         header, *lines = content.split(b"\n")
         self._require_known(header.removeprefix(_BOM))
-        self._old_version_at = old.end() - 1 if (old := re.search(rb'"version"\s*:\s*1', header)) else None
+        self._old_version_at = old.end() - 1 if (old := re.search(rb'"version"\s*:\s*[12]', header)) else None
         self._end, self._lead, changes = len(content), b"" if content.endswith(b"\n") else b"\n", []
         for number, line in enumerate(lines, start=2):
             try:

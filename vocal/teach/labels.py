@@ -20,7 +20,7 @@ from vocal.support.errors import VocalError, abridge, warn
 from vocal.support.files import files_under
 from vocal.support.output_record import file_hash
 from vocal.teach import edits
-from vocal.teach.export_record import find_record
+from vocal.teach.export_record import ExportRecord, find_record
 from vocal.teach.photo_set import PhotoSet
 from vocal.teach.project import Project
 from vocal.teach.records import Box, Change, Class, Complete, Corners, Imported, Size, Split
@@ -46,7 +46,7 @@ def take_labels(project: Project, labels: Path | None) -> None:
     answers, photo_set = project.answers, project.photo_set
     if not labels and answers.ever_answered:
         return
-    classes, taken = _contents(photo_set, labels)
+    classes, taken, record = _contents(photo_set, labels)
     if not (taken := {name: one for name, one in taken.items() if name not in answers.ever_answered}):
         return
     present = answers.said.classes
@@ -71,6 +71,9 @@ def take_labels(project: Project, labels: Path | None) -> None:
         raise VocalError(
             f"{labels or photo_set.root}: more boxes than a project's limit of {edits.MAX_BOXES:,}"
         )
+    # Those that the user has set here stay.
+    own = {id_of[c.name]: c.threshold for c in (record.classes if record else ()) if c.threshold is not None}
+    common = record.threshold if record and answers.threshold is None else None
     answers.commit(
         Change(
             f"import {len(boxes)} boxes",
@@ -80,13 +83,17 @@ def take_labels(project: Project, labels: Path | None) -> None:
             imported={
                 photo: Imported(one.split, mark(one.size, one.presumed)) for photo, one in taken.items()
             },
+            settings={} if common is None else {"threshold": common},
+            thresholds={i: one for i, one in own.items() if i not in answers.thresholds},
         )
     )
     print(f"Took {len(boxes)} boxes in {len(taken)} photos from {labels or photo_set.root}.")
 
 
-def _contents(photo_set: PhotoSet, labels: Path | None) -> tuple[list[list[Class]], dict[str, _Taken]]:
-    """The classes of each source, and the photos by their names in the photo set."""
+def _contents(
+    photo_set: PhotoSet, labels: Path | None
+) -> tuple[list[list[Class]], dict[str, _Taken], ExportRecord | None]:
+    """The classes of each source, the photos by their names in the photo set, and an export's record."""
     name_at = {photo_set.path(name).resolve(): name for name in photo_set.names}
     folder, record = find_record(unpacked(labels or photo_set.root)) or (Path(), None)
     recorded = {(folder / photo.file).resolve(): photo for photo in record.photos} if record else {}
@@ -123,7 +130,7 @@ def _contents(photo_set: PhotoSet, labels: Path | None) -> tuple[list[list[Class
             f"left out the labels of photos that are unreadable or not in {photo_set.root}: "
             f"{abridge(strangers)}"
         )
-    return classes, taken
+    return classes, taken, record
 
 
 def _labelled(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from vocal.support.errors import VocalError
+from vocal.support.files import stamp_of
 from vocal.support.outputs import OutputFolder
 from vocal.teach.answers import Answers
 from vocal.teach.journal import Journal
@@ -17,7 +18,7 @@ from vocal.teach.photo_set import PhotoSet
 from vocal.teach.records import Change
 
 if TYPE_CHECKING:
-    from vocal.detector import Detector
+    from vocal.teach.fit import Fit
 
 BANK_FILE, START_FILE = "bank.pt", "start.pt"
 DatasetForm = Literal["coco", "yolo", "roboflow", "label-studio", "cvat"]  # each goes to a folder of its name
@@ -73,10 +74,18 @@ class Project:
         resized = "has another size than when it was answered ({} x {}), so those answers are set aside"
         return {name: resized.format(*size) for name, size in said.former_sizes.items()} | photo_set.faults
 
-    def save_bank(self, detector: "Detector") -> Path:
+    @property
+    def bank_is_behind(self) -> bool:
+        """Whether something was said after the bank was last saved, by this server or an earlier one."""
+        said, saved = stamp_of(self._journal.path), stamp_of(self.folder / BANK_FILE)
+        return bool(self.answers.said.classes and said and (not saved or saved[2] < said[2]))
+
+    def save_bank(self, fit: "Fit") -> Path:
+        detector = copy.copy(fit.detector)  # an undo must find the default threshold again
         if (threshold := self.answers.threshold) is not None:
-            detector = copy.copy(detector)  # an undo must find the default threshold again
             detector.threshold = threshold
+        own = self.answers.thresholds
+        detector.thresholds = {name: own[i] for name, i in fit.id_of.items() if i in own}
         with tempfile.TemporaryDirectory() as scratch:
             detector.save(path := Path(scratch, BANK_FILE))
             content = path.read_bytes()

@@ -58,6 +58,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
     complete: dict[str, Complete | None] = {}
     imported: dict[str, Imported | None] = {}
     settings: dict[Literal["threshold"], float | None] = {}
+    thresholds: dict[int, float | None] = {}  # of the classes that do not go by the common one
     dismissed: dict[str, bool | None] = {}  # doubts about examples that are not among `boxes`
     threshold: float | None = None  # as version 1 set it: no step to undo
 
@@ -68,4 +69,4 @@ class Change(Struct, frozen=True, omit_defaults=True):
     @property
     def is_step(self) -> bool:
         """Whether there is anything in it to undo."""
-        return self.teaches or bool(self.settings or self.dismissed)
+        return self.teaches or bool(self.settings or self.thresholds or self.dismissed)

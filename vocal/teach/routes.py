@@ -6,21 +6,23 @@ from typing import Annotated, Literal
 
 from fastapi import Body, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, Field, FiniteFloat
 
-from vocal.classes import split_list
+from vocal.classes import as_typed, split_list
 from vocal.support.errors import VocalError
 from vocal.teach import edits, export, pictures, views
 from vocal.teach.answers import Step
 from vocal.teach.project import DatasetForm
 from vocal.teach.records import Box, Change, Class, Size
+from vocal.teach.runs import RUN_FILES, ModelSize
 from vocal.teach.session import Session
 
 _EXPORT_PATIENCE = 2.0  # seconds, for the fit after an answer that was just given
 _Corners = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 _Text = Annotated[str, Field(max_length=100_000)]
+_Alike = Literal["ask", "same", "apart"]  # for a name that looks like another class's
 
 
 class _Answer(BaseModel):
@@ -42,6 +44,10 @@ class _Mark(BaseModel):
     size: Size | None = None
 
 
+class _OwnThreshold(BaseModel):
+    threshold: float | None = Field(ge=0, lt=1)
+
+
 class _Doubt(BaseModel):
     text: _Text
     box: int | None = None
@@ -51,11 +57,17 @@ class _ClassEdit(BaseModel):
     name: _Text | None = None
     synonyms: tuple[_Text, ...] | None = None
     descriptions: tuple[_Text, ...] | None = None
+    alike: _Alike = "ask"
+
+
+class _Names(BaseModel):
+    names: _Text
+    alike: _Alike = "ask"
 
 
 def app_for(session: Session) -> FastAPI:
     app, project = FastAPI(openapi_url=None), session.project
-    photo_set, answers = project.photo_set, project.answers
+    photo_set, answers, training = project.photo_set, project.answers, session.training
 
     def named(photo: int) -> str:
         if not 0 <= photo < len(photo_set.names):
@@ -73,7 +85,8 @@ def app_for(session: Session) -> FastAPI:
         if session.trainer:
             session.trainer.wake()
         ids = {"boxes": list(change.boxes), "classes": list(change.classes)}
-        return JSONResponse({"what": change.what, **ids, **more})
+        reopened = bool(change.boxes) and change.step == "do" and None in change.complete.values()
+        return JSONResponse({"what": change.what, "reopened": reopened, **ids, **more})
 
     @app.exception_handler(VocalError)
     def refused(_: Request, error: VocalError) -> Response:
@@ -110,13 +123,32 @@ def app_for(session: Session) -> FastAPI:
     def questions(count: Annotated[int, Query(ge=1, le=500)] = 12) -> Response:
         return JSONResponse(views.questions(session, count))
 
+    @app.get("/api/boxes")
+    def boxes_in(photo: Annotated[list[int], Query(max_length=500)]) -> Response:
+        said = answers.said
+        return JSONResponse({index: views.boxes(said, named(index)) for index in photo})
+
     @app.post("/api/classes")
-    def add_classes(names: Annotated[str, Body(embed=True, max_length=100_000)]) -> Response:
-        return acknowledged(project.edit(edits.add_classes, list(map(Class, split_list(names)))))
+    def add_classes(typed: _Names) -> Response:
+        names = list(map(as_typed, split_list(typed.names)))
+        with answers.lock:
+            alike = {} if typed.alike == "apart" else edits.lookalikes(answers, names)
+            if alike and typed.alike == "ask":
+                return JSONResponse({"alike": list(alike.items())})
+            change = project.edit(edits.add_classes, [Class(name) for name in names if name not in alike])
+            ids = {entry.name: class_id for class_id, entry in answers.said.classes.items()}
+        return acknowledged(change, named=[ids[alike.get(name, name)] for name in names])
 
     @app.patch("/api/classes/{class_id}")
     def edit_class(class_id: int, edit: _ClassEdit) -> Response:
-        return acknowledged(project.edit(edits.edit_class, class_id, **edit.model_dump(exclude_none=True)))
+        if (
+            edit.name
+            and edit.alike != "apart"
+            and (alike := edits.lookalikes(answers, [edit.name], class_id))
+        ):
+            return JSONResponse({"alike": list(alike.items())})
+        values = edit.model_dump(exclude_none=True, exclude={"alike"})
+        return acknowledged(project.edit(edits.edit_class, class_id, **values))
 
     @app.delete("/api/classes/{class_id}")
     def remove_class(class_id: int) -> Response:
@@ -142,8 +174,12 @@ def app_for(session: Session) -> FastAPI:
         return acknowledged(project.edit(edits.mark_complete, *sized(photo, mark.size), mark.complete))
 
     @app.post("/api/imported/complete")
-    def complete_imported() -> Response:
-        return acknowledged(project.edit(edits.complete_imported))
+    def complete_imported(every_class: bool = False) -> Response:
+        return acknowledged(project.edit(edits.complete_imported, every_class))
+
+    @app.post("/api/outdated/complete")
+    def complete_again() -> Response:
+        return acknowledged(project.edit(edits.complete_again))
 
     @app.post("/api/photos/{photo}/aside")
     def scale_aside(photo: int, size: Annotated[Size, Body(embed=True)]) -> Response:
@@ -161,6 +197,10 @@ def app_for(session: Session) -> FastAPI:
     def set_threshold(threshold: Annotated[float, Body(embed=True, ge=0, lt=1)]) -> Response:
         return acknowledged(project.edit(edits.set_threshold, threshold))
 
+    @app.put("/api/classes/{class_id}/threshold")
+    def set_class_threshold(class_id: int, own: _OwnThreshold) -> Response:
+        return acknowledged(project.edit(edits.set_class_threshold, class_id, own.threshold))
+
     @app.post("/api/history/{step}")
     def take(step: Step) -> Response:
         change, before = answers.take(step)
@@ -171,6 +211,34 @@ def app_for(session: Session) -> FastAPI:
         if form == "bank":
             return JSONResponse(export.bank(session))
         return JSONResponse(export.dataset(project, form, session.ready(_EXPORT_PATIENCE)))
+
+    @app.get("/api/forecast")
+    def forecast(unlabelled: bool) -> Response:
+        with session.undisturbed():
+            return JSONResponse(training.forecast(unlabelled))
+
+    @app.get("/api/runs")
+    def runs() -> Response:
+        return JSONResponse(training.view())
+
+    @app.post("/api/runs", status_code=204)
+    def train(size: Annotated[ModelSize, Body()], unlabelled: Annotated[bool, Body()]) -> None:
+        with session.undisturbed():
+            training.start(size, unlabelled)
+
+    @app.post("/api/runs/cancel", status_code=204)
+    def cancel() -> None:
+        training.cancel()
+
+    @app.post("/api/runs/{number}/{action}", status_code=204)
+    def go_on(number: int, action: Literal["resume", "onnx"]) -> None:
+        (training.resume if action == "resume" else training.export)(number)
+
+    @app.get("/api/runs/{number}/{name}")
+    def download(number: int, name: str) -> Response:
+        if name not in RUN_FILES or not (path := training.run(number).folder / name).is_file():
+            raise VocalError("that run has no such file")
+        return FileResponse(path)
 
     mimetypes.add_type(
         "text/javascript", ".js"

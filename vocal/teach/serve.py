@@ -16,6 +16,7 @@ import uvicorn
 from vocal.support.errors import VocalError, warn
 from vocal.teach import export
 from vocal.teach.guard import Guard
+from vocal.teach.project import BANK_FILE
 from vocal.teach.routes import app_for
 from vocal.teach.session import Session
 
@@ -77,17 +78,29 @@ def _in_browser(address: str) -> Iterator[None]:
 
 
 def serve(session: Session, listener: socket.socket, browser: bool) -> None:
-    server, address = server_for(session, listener)
+    (server, address), project = server_for(session, listener), session.project
     print(
-        f"Open {address}\nAnswers are saved in {session.project.folder} as you give them. Ctrl+C stops.",
+        f"Open {address}\nAnswers are saved in {project.folder} as you give them. Ctrl+C stops.",
         flush=True,
     )
     with _in_browser(address) if browser else nullcontext(), suppress(KeyboardInterrupt):
         server.run([listener])
     try:
-        if session.trainer and not session.trainer.backlog and session.project.answers.said.classes:
+        if session.training.running:
+            session.training.cancel()
+            print(
+                "\nTraining is stopped. Train on the page goes on with it after the next start.", flush=True
+            )
+        if session.trainer and not session.trainer.backlog and project.answers.said.classes:
             print(f"\nTo use the detector: {export.bank(session)['command']}", flush=True)
     finally:
-        if not session.stop(5):  # Python would abort in a thread that is within torch; all is on disk
+        stopped = session.stop(5)
+        if project.bank_is_behind:
+            warn(
+                f"your answers are saved, but {project.folder / BANK_FILE} is not up to date, since the "
+                "detector had not learned them all. To renew it, run this command again and choose Export, "
+                "then Save the detector"
+            )
+        if not stopped:  # Python would abort in a thread that is within torch; all is on disk
             sys.stdout.flush()
             os._exit(0)

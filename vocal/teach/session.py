@@ -2,10 +2,12 @@
 
 import threading
 import time
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from vocal.support.errors import VocalError
 from vocal.teach.project import Networks, Project
+from vocal.teach.training import ModelTrainer, Training
 
 if TYPE_CHECKING:
     from vocal.teach.background import BackgroundPredictor
@@ -17,8 +19,9 @@ _LONGEST_WAIT = 120.0
 
 
 class Session:
-    def __init__(self, project: Project, networks: Networks) -> None:
+    def __init__(self, project: Project, networks: Networks, models: ModelTrainer) -> None:
         self.project, self.networks, self._stopping = project, networks, False
+        self.training = Training(project, networks, models)
         self.trainer: HeadTrainer | None = None
         self.background: BackgroundPredictor | None = None
         self.failure: str | None = None  # of loading
@@ -44,8 +47,15 @@ class Session:
             raise VocalError(self.failure or error or "the detector is still learning; try again")
         return ready
 
+    def undisturbed(self) -> AbstractContextManager[None]:
+        """For timing the machine: after the networks have loaded, and with the background standing still."""
+        if not self.trainer:
+            raise VocalError(self.failure or "the networks are still loading; try again")
+        return self.trainer.priority.urgent()
+
     def stop(self, patience: float = 30.0) -> bool:
         """Whether the threads have ended."""
+        self.training.cancel()
         self._stopping, deadline = True, time.monotonic() + patience
         if self.trainer:
             self.trainer.priority.stopping = True
@@ -63,7 +73,7 @@ class Session:
         except Exception as error:
             self.failure = str(error) or type(error).__name__
             return
-        self.background, self.trainer = BackgroundPredictor(trainer), trainer
+        self.background, self.trainer = BackgroundPredictor(trainer, lambda: self.training.running), trainer
         if not self._stopping:
             self._threads.append(thread := threading.Thread(target=self.background.keep_up, daemon=True))
             thread.start()

@@ -8,6 +8,8 @@ import os
 from pathlib import Path
 from typing import cast
 
+from msgspec.structs import replace
+
 from vocal.classes import Example, GivenClass, merged, name_keys, split_list, with_short_names_apart
 from vocal.formats.photos import upright_size
 from vocal.formats.vocabularies.read import read_vocabulary
@@ -36,8 +38,10 @@ def take_bank(project: Project, path: Path) -> None:
     if taken := sorted({c.name for c in classes} & {c.name for c in project.answers.said.classes.values()}):
         raise VocalError(f"{path} has {abridge(taken)}, as {project.folder} does; give a new --project")
     change = edits.add_classes(project.answers, classes)
+    own = Detector.thresholds_in(path)
+    thresholds = {i: own[entry.name] for i, entry in change.classes.items() if entry and entry.name in own}
     write_bytes(copy, content)
-    project.answers.commit(change)
+    project.answers.commit(replace(change, thresholds=dict(thresholds)))
 
 
 def take_words(project: Project, names: str, vocabulary: Path | None) -> None:

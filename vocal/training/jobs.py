@@ -27,9 +27,9 @@ from vocal.support.outputs import keeping_earlier
 from vocal.support.tensor_files import require_replaceable
 from vocal.training import report
 from vocal.training.members import Workbench
-from vocal.training.plan import checked_size, plan_for
-from vocal.training.project import project_labels
-from vocal.training.run import Result, Run
+from vocal.training.plan import Plan, checked_size, plan_for
+from vocal.training.project import ProjectLabels, Start, project_labels
+from vocal.training.run import FitBank, Result, Run
 from vocal.training.sources import (
     Labels,
     Source,
@@ -66,33 +66,48 @@ def train(
     sheet of drawings.
     """
     size, target = checked_size(size), None if out is None else Path(out)
-    with _workbench(target, checkpoint=checkpoint, model=model, device=device) as (bench, keep):
+    with workbench(target, checkpoint=checkpoint, model=model, device=device) as (bench, keep):
         unlabelled = [unlabelled] if isinstance(unlabelled, str | PathLike) else list(unlabelled or ())
         stored = _stored_labels(examples, unlabelled) if isinstance(examples, str | PathLike) else None
         given = Given(stored.classes if stored else []).plus(
             classes, None if stored else examples, negatives, vocabulary
         )
-        if not given.classes:
-            raise VocalError("give at least one class through classes, examples or vocabulary")
-        require_readable(given.classes)
-        own, names = given_labels(given, bench.scratch), [entry.name for entry in given.classes]
-        labels = Labels(
-            own.classes,
-            under_names([*(stored.training if stored else ()), *own.training], names),
-            under_names(stored.validation if stored else (), names),
-        )
+        labels = joined(given, stored, bench.scratch)
         plan = plan_for(size, labels, unlabelled_sources(unlabelled, bench.scratch, target), True, None)
-        if not plan.training and not plan.unlabelled:
-            raise VocalError("there is no photo to train on; give boxed examples, or unlabelled photos")
-        stills = [one.path for one in plan.unlabelled if not one.every]
+        start = stored.start if isinstance(stored, ProjectLabels) else None
+        return Run(plan, bench, minutes)(bank_fitter(plan, labels, start, bench), False, keep).detector
 
-        def fit_bank(sources: Sequence[Source]) -> Detector:
-            shown = as_given(labels.classes, _for_bank(sources))
-            by_name = len(stills) >= _FEWEST_UNLABELLED and not all(entry.examples for entry in shown.classes)
-            parts: dict[str, Any] = {"negatives": shown.negatives, "unlabelled": stills if by_name else None}
-            return Detector(cast(Any, shown.classes), **parts, **bench.options)
 
-        return Run(plan, bench, minutes)(fit_bank, False, keep).detector
+def joined(given: Given, stored: Labels | None, scratch: Path) -> Labels:
+    """`given` has the classes of `stored` too."""
+    if not given.classes:
+        raise VocalError("give at least one class through classes, examples or vocabulary")
+    require_readable(given.classes)
+    own, names = given_labels(given, scratch), [entry.name for entry in given.classes]
+    return Labels(
+        own.classes,
+        under_names([*(stored.training if stored else ()), *own.training], names),
+        under_names(stored.validation if stored else (), names),
+    )
+
+
+def bank_fitter(plan: Plan, labels: Labels, start: Start | None, bench: Workbench) -> FitBank:
+    if not plan.training and not plan.unlabelled:
+        raise VocalError("there is no photo to train on; give boxed examples, or unlabelled photos")
+    stills = [one.path for one in plan.unlabelled if not one.every]
+
+    def fit_bank(sources: Sequence[Source]) -> Detector:
+        shown = as_given(labels.classes, _for_bank(sources))
+        by_name = len(stills) >= _FEWEST_UNLABELLED and not all(entry.examples for entry in shown.classes)
+        unlabelled = stills if by_name else None
+        if start:
+            bank = Detector(bank=start.bank, **bench.options)
+            kept = {bank.names[place]: name for place, name in start.names.items()}
+            return bank.refit(shown.classes, shown.negatives, kept, unlabelled=unlabelled)
+        parts: dict[str, Any] = {"negatives": shown.negatives, "unlabelled": unlabelled}
+        return Detector(cast(Any, shown.classes), **parts, **bench.options)
+
+    return fit_bank
 
 
 def distill(
@@ -113,7 +128,7 @@ def distill(
         raise VocalError(
             f"{bank} is a trained detector, and the size large needs a bank; choose small or nano"
         )
-    with _workbench(out, **options) as (bench, keep):
+    with workbench(out, **options) as (bench, keep):
         if not (stored := _stored_labels(labelled, paths) if labelled else Labels([], [])):
             raise VocalError(f"{labelled} is neither a project of `vocal teach` nor a labelled dataset")
         taught = under_names((replace(one, taught=True) for one in stored.training), names)
@@ -129,7 +144,7 @@ def distill(
 
 
 @contextmanager
-def _workbench(out: Path | None, **options: Any) -> Iterator[tuple[Workbench, Callable[[Result], None]]]:
+def workbench(out: Path | None, **options: Any) -> Iterator[tuple[Workbench, Callable[[Result], None]]]:
     """With the function that stores a result. A place that cannot take it is refused before the work."""
 
     def keep(result: Result) -> None:

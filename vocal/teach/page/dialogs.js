@@ -14,7 +14,7 @@ function run(dialog, values, submit) {
     event.preventDefault();
     try {
       result = await submit(Object.fromEntries(new FormData(form)));
-      dialog.close();
+      if (result) dialog.close();
     } catch (error) {
       fault.textContent = error.message;
     }
@@ -23,8 +23,20 @@ function run(dialog, values, submit) {
   return new Promise((resolve) => (dialog.onclose = () => resolve(result)));
 }
 
-export const askForName = () =>
-  run($("#name-box"), { name: "" }, async ({ name }) => (await write("classes", "POST", { names: name })).classes[0] ?? app.activeClass);
+// Sends names, and asks first if the server finds that one looks like another class's. Null if nothing was stored.
+async function sendNames(path, method, body) {
+  const reply = await write(path, method, body), dialog = $("#alike");
+  if (!reply.alike) return reply;
+  fill($("#alike ul"), reply.alike.map(([typed, known]) => make("li", {}, `“${typed}” looks like “${known}”.`)));
+  $("#alike [value=same]").hidden = method !== "POST";
+  dialog.returnValue = "";
+  dialog.showModal();
+  await new Promise((resolve) => (dialog.onclose = resolve));
+  return dialog.returnValue ? write(path, method, { ...body, alike: dialog.returnValue }) : null;
+}
+
+export const addClasses = (names) => sendNames("classes", "POST", { names });
+export const askForName = () => run($("#name-box"), { name: "" }, async ({ name }) => (await addClasses(name))?.named[0]);
 
 let edited = null;
 
@@ -35,7 +47,7 @@ export function editClass(id) {
   return run($("#edit-class"), before, (typed) => {
     const after = { name: typed.name, synonyms: typed.synonyms.split(","), descriptions: typed.descriptions.split("\n") };
     // Only what was typed anew, so that another tab's edit of the rest stands.
-    return write(`classes/${id}`, "PATCH", Object.fromEntries(Object.entries(after).filter(([key]) => typed[key] !== before[key])));
+    return sendNames(`classes/${id}`, "PATCH", Object.fromEntries(Object.entries(after).filter(([key]) => typed[key] !== before[key])));
   });
 }
 
@@ -58,9 +70,9 @@ function forTrainer({ train, val, partial }) {
   return make("p", { class: lacking ? "fault" : null }, `A trainer gets ${plural(train, "photo")} to train on and ${val} to validate on.${lacking}${left}`);
 }
 
-function report({ path, moved, command, distill, confirmed, suggested, unanalysed, withoutDetector, leftOut, training }) {
+function report({ path, moved, command, confirmed, suggested, unanalysed, withoutDetector, leftOut, training }) {
   if (command) {
-    const faster = make("p", {}, "To train a real-time detector from it and your answers:", make("code", {}, distill));
+    const faster = make("p", { class: "note" }, "Train makes a more accurate or a faster model from your answers, also as an ONNX file.");
     return [make("p", {}, "Saved. To use it:", make("code", {}, command)), faster];
   }
   const guesses = plural(suggested, "suggested box", "suggested boxes");

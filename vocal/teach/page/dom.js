@@ -3,6 +3,11 @@
 export const $ = (selector) => document.querySelector(selector);
 export const plural = (count, word, words = `${word}s`) => `${count.toLocaleString("en")} ${count === 1 ? word : words}`;
 
+export function quoted(names, most = 4) {
+  const shown = names.slice(0, most).map((name) => `“${name}”`);
+  return new Intl.ListFormat("en-GB").format(names.length > most ? [...shown, `${names.length - most} more`] : shown);
+}
+
 export function make(tag, attributes = {}, ...children) {
   const drawn = tag === "g" || tag === "rect";
   const element = drawn ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
@@ -46,9 +51,10 @@ export function show(element, text) {
 
 let toastTimer;
 
-export function toast(text, fault = false) {
+// A "notice" or a "fault" stays longer.
+export function toast(text, kind = "") {
   show($("#toast"), text);
-  $("#toast").classList.toggle("fault", fault);
+  $("#toast").className = kind;
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => show($("#toast"), ""), fault ? 7000 : 2500);
+  toastTimer = setTimeout(() => show($("#toast"), ""), kind ? 7000 : 2500);
 }

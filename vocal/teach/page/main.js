@@ -3,6 +3,7 @@
 import { restorePlace } from "./address.js";
 import * as dialogs from "./dialogs.js";
 import { $, show, toast } from "./dom.js";
+import "./marks.js";
 import * as photo from "./photo.js";
 import "./pictures.js";
 import { cancelDrag, dragging, held } from "./pointer.js";
@@ -11,6 +12,8 @@ import { app, changed, keepFresh, refresh, request, write } from "./server.js";
 import "./sidebar.js";
 import { lens, render, zoom } from "./stage.js";
 import "./strip.js";
+import { setThreshold } from "./threshold.js";
+import * as training from "./training.js";
 import { afterSteps, step } from "./undo.js";
 
 const reviewing = () => app.view === "review";
@@ -24,8 +27,9 @@ function chooseClass(id) {
 
 const actions = {
   ...dialogs,
+  ...training,
   showPhotos: () => photo.openPhoto(photo.open.index),
-  showReview: () => ((app.view = "review"), changed(), review.ask()),
+  showReview: () => ((app.view = "review"), changed(), review.resume()),
   showKeys: () => $("#keys").showModal(),
   closeDialog: () => $("dialog[open]").close(),
   undo: () => afterSteps(() => step("undo")),
@@ -36,7 +40,9 @@ const actions = {
   openPhoto: (data) => photo.openPhoto(Number(data.photo)),
   showBox: (data) => photo.openPhoto(Number(data.photo), { id: Number(data.id) }),
   dismiss: ({ text, id }) => write("dismissed", "POST", { text, box: number(id) }),
-  completeImported: () => write("imported/complete", "POST"),
+  completeImported: ({ every }) => write(`imported/complete?every_class=${every}`, "POST"),
+  completeAgain: () => write("outdated/complete", "POST"),
+  useThreshold: ({ id, threshold }) => (chooseClass(Number(id)), setThreshold(Number(id), Number(threshold))),
   scaleAside: () => photo.mend("POST"),
   forgetAside: () => photo.mend("DELETE"),
   openQuestion: ({ index }) => review.openIt(number(index)),
@@ -90,14 +96,14 @@ function actionFor(event) {
   if (dragging() && key !== "escape" && (photo.chosen() || !/^\d$/.test(key))) return null;
   if (key === "z" && !event.altKey) return event.shiftKey ? actions.redo : actions.undo;
   if (event.ctrlKey || event.metaKey || event.altKey) return key === "y" ? actions.redo : null;
-  if (event.target.matches("button") && (key === "enter" || key === " ")) return null;
+  if (event.target.matches("button, [type=checkbox]") && (key === "enter" || key === " ")) return null;
   if (event.target.matches("[type=range]") && key.startsWith("arrow")) return null;
   return /^\d$/.test(key) ? () => classKey(Number(key)) : (keys[app.view][key] ?? keys.both[key]);
 }
 
 addEventListener("keydown", (event) => {
   if (event.key === "Escape" && event.target === $("#names")) return event.target.blur();
-  if (!app.state || $("dialog[open]") || event.target.matches("input:not([type=range]), select")) return;
+  if (!app.state || $("dialog[open]") || event.target.matches("input:not([type=range], [type=checkbox]), select")) return;
   const action = actionFor(event);
   if (!action) return;
   event.preventDefault();
@@ -120,7 +126,7 @@ addEventListener("click", (event) => {
 
 addEventListener("unhandledrejection", (event) => {
   event.preventDefault();
-  toast(event.reason.message, true);
+  toast(event.reason.message, "fault");
 });
 
 $("#chosen").addEventListener("change", (event) => {
@@ -132,10 +138,11 @@ $("#add-classes").addEventListener("submit", async (event) => {
   event.preventDefault();
   const names = $("#names").value;
   if (!names.trim()) return;
-  const { classes } = await write("classes", "POST", { names });
+  const added = await dialogs.addClasses(names);
+  if (!added) return;
   if ($("#names").value === names) Object.assign($("#names"), { value: "" }).blur();
-  if (classes.length) chooseClass(classes[0]);
-  else toast("That class is there already.");
+  chooseClass(added.classes[0] ?? added.named[0] ?? app.activeClass);
+  if (!added.classes.length) toast("That class is there already.");
 });
 
 try {

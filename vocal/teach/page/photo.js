@@ -1,7 +1,7 @@
 // The open photo: its boxes and suggestions, which of them is selected, and the answers about them.
 
 import { $, make, toast } from "./dom.js";
-import { app, changed, classOf, inTurn, onChange, request, written } from "./server.js";
+import { app, changed, classOf, inTurn, onChange, request, thresholdOf, written } from "./server.js";
 
 // A selected suggestion is `offered` if the page moved on to it by itself. Then it takes only a yes or a no.
 export const open = { index: 0, data: null, selected: null, offered: false, draft: null };
@@ -15,7 +15,7 @@ const keyOf = (item) => (item.id ? `box ${item.id}` : `${item.class} ${item.box}
 
 // Confirmed and refused boxes, then the suggestions above the threshold, best first.
 export function items() {
-  const suggested = (open.data?.suggestions ?? []).filter((item) => item.score > app.threshold);
+  const suggested = (open.data?.suggestions ?? []).filter((item) => item.score > thresholdOf(item.class));
   return [...(open.data?.boxes ?? []), ...suggested].filter((item) => classOf(item.class));
 }
 
@@ -50,7 +50,7 @@ export function openPhoto(index, selected = null) {
 
 export const sameSize = (a, b) => String(a) === String(b);
 
-function overlap([a, b, c, d], [e, f, g, h]) {
+export function overlap([a, b, c, d], [e, f, g, h]) {
   const shared = Math.max(0, Math.min(c, g) - Math.max(a, e)) * Math.max(0, Math.min(d, h) - Math.max(b, f));
   return shared / ((c - a) * (d - b) + (g - e) * (h - f) - shared);
 }

@@ -1,12 +1,13 @@
 // The mouse on the photo: selecting, drawing, moving, resizing, zooming and panning.
 
 import { askForName } from "./dialogs.js";
-import { $ } from "./dom.js";
+import { $, toast } from "./dom.js";
 import { chosen, correct, draw, edit, items, open, select } from "./photo.js";
 import { app } from "./server.js";
 import { lens, render, toScreen, zoom } from "./stage.js";
 
-const GRIP = 7, OUTER_GRIP = 3, SHORTEST_DRAG = 4; // within an edge, and outside it
+const GRIP = 7, OUTER_GRIP = 3; // within an edge, and outside it
+const SLIP = 10, SHORTEST_DRAG = 4; // how far a hand moves in a click, and the least for an edge or a side
 const surface = $("#boxes");
 export const held = { space: false };
 let drag = null;
@@ -42,6 +43,9 @@ function cursorFor(sides) {
   return sides.every(Boolean) ? "move" : `${sides[1] ? "n" : sides[3] ? "s" : ""}${sides[0] ? "w" : sides[2] ? "e" : ""}-resize`;
 }
 
+const travelled = ({ start }, point) => Math.max(...point.map((value, i) => Math.abs(value - start[i])));
+const resizing = ({ item, sides }) => item?.id && !sides.every(Boolean);
+
 function dragged(point) {
   const { size } = open.data, { box, sides, start } = drag;
   let shift = point.map((value, i) => (value - start[i]) / lens.scale);
@@ -70,7 +74,7 @@ surface.addEventListener("pointermove", (event) => {
     lens.hovered = itemAt(point);
   } else if (drag.from) {
     [lens.x, lens.y] = point.map((value, i) => drag.from[i] + value - drag.start[i]);
-  } else if (open.draft || Math.hypot(point[0] - drag.start[0], point[1] - drag.start[1]) > SHORTEST_DRAG) {
+  } else if (open.draft || travelled(drag, point) > (resizing(drag) ? SHORTEST_DRAG : SLIP)) {
     if (!drag.item && !open.draft) select(null);
     open.draft = { box: dragged(point) };
   }
@@ -81,8 +85,14 @@ surface.addEventListener("pointerup", async (event) => {
   const [done, box] = [drag, open.draft?.box];
   drag = null;
   if (!done || done.from || done.photo !== open.index) return;
-  if (!box) return select(itemAt(pointOf(event)));
-  const big = [0, 1].every((i) => box[i + 2] - box[i] >= Math.max(1, SHORTEST_DRAG / lens.scale));
+  const big = box && [0, 1].every((i) => box[i + 2] - box[i] >= Math.max(1, SHORTEST_DRAG / lens.scale));
+  const distance = travelled(done, pointOf(event));
+  if (!box || (!done.item && (!big || distance <= SLIP))) {
+    const clicked = itemAt(done.start);
+    if (!clicked && distance > SHORTEST_DRAG) toast("That is too small for a box. Zoom in to draw a small one.");
+    open.draft = null;
+    return select(clicked);
+  }
   const classId = big && !done.item ? (app.activeClass ?? (await askForName())) : null;
   open.draft = null;
   render();

@@ -1,14 +1,17 @@
 // The grid of questions from all the photos.
 
 import { $, fill, make, show } from "./dom.js";
-import { openPhoto } from "./photo.js";
+import { openPhoto, overlap } from "./photo.js";
 import { app, changed, classOf, inTurn, onChange, request, written } from "./server.js";
 import { status } from "./status.js";
 
 const PAGE = 12, MOST_SKIPPED = 200, MOST_PAGES = 100;
+const SAME_BOX = 0.98, SAME_OBJECT = 0.6; // IoU
 // A question's `said` is what its card shows, and `stored` what the server has under its `id`.
 let questions = [], at = 0, asking = null, askedAt = null, failure = "", skipped = [];
 let pages = []; // the earlier ones too, to which an undo may return
+let visiting = false; // a card's photo, after which the user comes back to that card
+let checked = {}; // the cards, and the moment, at which they last agreed with the server
 
 const samePlace = (a, b) => a.photo === b.photo && a.class === b.class && a.box.every((edge, i) => Math.abs(edge - b.box[i]) < 0.15 * (a.box[2 + (i % 2)] - a.box[i % 2]));
 const moment = () => `${app.state.turn} ${app.state.analysed}`;
@@ -34,6 +37,11 @@ export async function ask({ skipping = false } = {}) {
   [questions, asking, failure] = [(fresh.length ? fresh : found).slice(0, PAGE), null, fault];
   if (questions.length) pages = [...pages, questions].slice(-MOST_PAGES);
   changed();
+}
+
+export function resume() {
+  if (!visiting) ask();
+  visiting = false;
 }
 
 export function move(by) {
@@ -71,6 +79,10 @@ export function say(yes, classId = null, index = at) {
   if (!question) return;
   const said = (question.said = { class: classId ?? question.said?.class ?? question.class, yes });
   inTurn(() => store(question, said));
+  moveOn(index);
+}
+
+function moveOn(index) {
   const next = [...questions.slice(index), ...questions].find((other) => !other.said);
   if (next) move(questions.indexOf(next) - at);
   else ask(); // at once, or one key too many would change the last answer
@@ -91,7 +103,38 @@ export function showCard(boxes) {
 
 export function openIt(index = at) {
   const question = questions[index];
-  if (question) openPhoto(question.photo, question.stored ? { id: question.id, box: question.box, ...question.stored } : { ...question });
+  if (!question) return;
+  [visiting, at] = [true, index];
+  const { id, box, stored, score } = question;
+  openPhoto(question.photo, stored ? { id, box, ...stored } : { class: question.class, box, score });
+}
+
+// The card's own answer, or else one that was given to the same suggestion in its photo or in another tab.
+function answerTo(question, page, boxes) {
+  const others = new Set(page.filter((other) => other !== question).map((other) => other.id));
+  const fits = (box) => !others.has(box.id) && overlap(box.box, question.box) > (box.class === question.class ? SAME_OBJECT : box.yes ? SAME_BOX : 1);
+  return boxes.find((box) => box.id === question.id) ?? boxes.find(fits);
+}
+
+// Answers also change behind the cards: in a photo, in another tab, or with their class.
+async function showStored(page) {
+  const mine = (checked = { page, changes: app.state.changes });
+  await written();
+  const before = page.map((question) => question.said), photos = [...new Set(page.map((question) => question.photo))];
+  const boxes = await request(`boxes?${photos.map((photo) => `photo=${photo}`).join("&")}`).catch(() => null);
+  if (!boxes) return void setTimeout(() => ((checked = {}), changed()), 2000);
+  if (checked !== mine) return;
+  if (page.some((question, i) => question.said !== before[i] || question.said != question.stored)) return void (checked = {}); // an answer is on its way
+  for (const question of page) {
+    const found = answerTo(question, page, boxes[question.photo]), stored = found ? { class: found.class, yes: found.yes } : null;
+    Object.assign(question, { said: stored, stored, id: found?.id ?? question.id });
+    if (found && overlap(found.box, question.box) < SAME_BOX) question.box = found.box;
+  }
+  const current = page[at], kept = page.filter((question) => classOf(question.said?.class ?? question.class));
+  page.splice(0, Infinity, ...kept);
+  if (page === questions) at = Math.max(kept.indexOf(current), 0);
+  if (page === questions && !kept.includes(current)) moveOn(0);
+  changed();
 }
 
 function card(question, index) {
@@ -121,5 +164,6 @@ onChange(() => {
   fill($("#questions"), questions.map(card));
   show($("#review-note"), note());
   $("#more").disabled = Boolean(asking) || !app.state.classes.length;
+  if (questions.length && (checked.page !== questions || checked.changes !== app.state.changes)) showStored(questions);
   if (!questions.length && !asking && askedAt !== moment()) ask();
 });

@@ -1,5 +1,7 @@
 // The server holds all that lasts. This keeps a copy of it, and tells the views when it changes.
 
+import { toast } from "./dom.js";
+
 export const app = {
   names: [],
   state: null,
@@ -7,12 +9,14 @@ export const app = {
   activeClass: null,
   offline: false,
   stepped: null, // what the last undo or redo touched, which stays marked until the user does something else
-  movedThreshold: null, // until the server has it
-  get threshold() {
-    return this.movedThreshold ?? this.state.threshold;
-  },
+  moved: null, // a threshold until the server has it, with the id of its class, or null for the common one
 };
 export const classOf = (id) => app.state.classes.find((entry) => entry.id === id);
+
+export function thresholdOf(id) {
+  const own = classOf(id)?.threshold, owner = own == null ? null : id;
+  return app.moved?.owner === owner ? app.moved.threshold : (own ?? app.state.threshold);
+}
 
 const listeners = [];
 export const onChange = (listener) => listeners.push(listener);
@@ -27,6 +31,7 @@ export async function request(path, method = "GET", body = undefined) {
   }
   const content = reply.status === 204 ? null : await reply.json().catch(() => null);
   if (!reply.ok) throw new Error(sentence(content?.error ?? `the server failed (${reply.status}); see its terminal`));
+  if (content?.reopened) toast("The photo is no longer complete, so that no object becomes background. C marks it again.", "notice");
   return content;
 }
 

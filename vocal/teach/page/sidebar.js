@@ -1,7 +1,7 @@
 // The header and the left column: progress, classes with their counts and accuracy, and what needs a look.
 
 import { $, fill, make, plural, show } from "./dom.js";
-import { app, onChange } from "./server.js";
+import { app, onChange, thresholdOf } from "./server.js";
 import { status } from "./status.js";
 
 const OFFLINE = "The server has stopped. Your answers are saved: run vocal teach again, and open its new address.";
@@ -14,15 +14,29 @@ function whyUnrated({ yes }) {
   return loading || learning || backlog || estimating ? "working out how good…" : "answer in more photos to tell how good";
 }
 
-function accuracy(entry, estimate) {
-  if (estimate?.recall == null || entry.yes < FEWEST_RATED) return make("div", { class: "note" }, whyUnrated(entry));
-  const right = estimate.precision == null ? "too few complete photos to tell its mistakes" : `${Math.round(estimate.precision)}% right`;
-  const title = `Tested on ${estimate.objects} confirmed boxes, each by a detector that had not seen its photo`;
-  return make("div", { class: "note known", title }, `finds ${Math.round(estimate.recall)}% of ${estimate.objects} · ${right}`);
+function howRight(precision, range, recall) {
+  if (precision != null) return `${Math.round(precision)}% right`;
+  if (range) return `${range.join("–")}% right`;
+  return recall ? "no complete photo shows its mistakes" : "none right";
+}
+
+function accuracy(entry, step) {
+  const { recall, precision, objects } = entry.estimate?.[step] ?? {};
+  if (recall == null || entry.yes < FEWEST_RATED) return make("div", { class: "note rating" }, whyUnrated(entry));
+  const title = `Tested on ${objects} confirmed boxes, each by a detector that had not seen its photo`;
+  return make("div", { class: "note rating known", title }, `finds ${Math.round(recall)}% of ${objects} · ${howRight(precision, entry.ranges[step], recall)}`);
+}
+
+function nextStep({ id, advice: { text, action, threshold } }) {
+  const [does, label] = { review: ["showReview", "Review"], train: ["showTraining", "Train"], threshold: ["useThreshold", "Use it"] }[action] ?? [];
+  const offered = does && !(action === "review" && app.view === "review");
+  return make("div", { class: "note advice" }, text, offered && make("button", { "data-do": does, "data-id": id, "data-threshold": threshold }, label));
 }
 
 function classRow(entry, place) {
-  const step = Math.round(app.threshold * 100), marked = app.stepped?.classes.includes(entry.id) ? "stepped" : null;
+  const threshold = thresholdOf(entry.id), step = Math.min(Math.round(threshold * 100), 99);
+  const own = entry.threshold == null ? "" : ` above ${threshold.toFixed(2)}`;
+  const marked = app.stepped?.classes.includes(entry.id) ? "stepped" : null;
   return make(
     "li",
     { class: marked, "data-do": "chooseClass", "data-id": entry.id, "aria-current": entry.id === app.activeClass, style: { "--colour": entry.colour } },
@@ -34,20 +48,17 @@ function classRow(entry, place) {
       make("button", { class: "edit", "data-do": "editClass", "data-id": entry.id, "aria-label": `Edit ${entry.name}` }, "Edit"),
       place < 10 && make("kbd", {}, String((place + 1) % 10)),
     ),
-    make("div", { class: "note counts" }, `${entry.yes} yes · ${entry.no} no · ${entry.suggested[step].toLocaleString("en")} suggested`),
+    make("div", { class: "note counts" }, `${entry.yes} yes · ${entry.no} no · ${entry.suggested[step].toLocaleString("en")} suggested${own}`),
     entry.unreadable && make("div", { class: "note fault" }, "The detector cannot read this name. Draw a box, or add an English synonym with Edit."),
-    entry.yes + entry.no > 0 && accuracy(entry, entry.estimate?.[step]),
+    entry.yes + entry.no > 0 && accuracy(entry, step),
+    entry.advice && !entry.unreadable && nextStep(entry),
   );
 }
 
 function advice({ classes }) {
-  const unshown = classes.find((entry) => !entry.yes);
   if (!classes.length) return "Type a few names, separated by commas.";
-  if (unshown) return `A name alone finds only everyday things. Choose “${unshown.name}” and drag a box around one.`;
-  if (classes.some((entry) => entry.estimate?.[0].recall == null)) {
-    return "Answer in Review. A class is rated once it has five confirmed boxes and there are two answered photos.";
-  }
-  return "Ratings come from answered photos that were held out of the fit, and hold for photos like those. “% right” is shown once it is certain to about 10 points; complete photos tell the most.";
+  const rated = classes.some((entry) => entry.estimate?.[0].recall != null);
+  return rated ? "Ratings come from answered photos that were held out of the fit, and hold for photos like those." : "";
 }
 
 function doubt({ text, photo, box }) {
@@ -84,8 +95,6 @@ onChange(() => {
   }
   fill($("#classes"), state.classes.map(classRow));
   show($("#advice"), advice(state));
-  $("#offer").hidden = !state.offered;
-  $("#offer span").textContent = `Does every object have its box in the ${plural(state.offered, "photo")} from the dataset? A trainer gets only complete photos.`;
   list($("#doubts"), `${plural(state.doubts.length, "example")} to check`, state.doubts.map(doubt));
   $("#unchecked").textContent = state.unchecked ?? "";
   $("#unchecked").hidden = !state.unchecked;

@@ -12,7 +12,7 @@ export const toScreen = (box) => box.map((value, i) => value * lens.scale + (i %
 export const kindOf = (item) => (item.score != null ? "suggested" : item.yes ? "confirmed" : "refused");
 
 const room = () => [$("#stage").clientWidth, $("#stage").clientHeight];
-const fittingScale = () => Math.min(...room().map((side, i) => (side - 12) / open.data.size[i]));
+const fittingScale = () => Math.min(...room().map((side, i) => Math.max(side - 12, 1) / open.data.size[i]));
 
 export function zoom(factor, [x, y] = room().map((side) => side / 2)) {
   if (!open.data?.size) return;
@@ -141,7 +141,7 @@ function note() {
 }
 
 export function render() {
-  if (!app.state || app.view !== "photos") return;
+  if (!app.state || app.view !== "photos" || !room()[0]) return; // hidden still, so the observer below will call again
   const { data, draft, selected } = open, ready = Boolean(data?.size), count = suggestions().length;
   show($("#photo-name"), `${(open.index + 1).toLocaleString("en")} of ${app.names.length.toLocaleString("en")} · ${app.names[open.index]}`);
   show($("#stage-note"), note());

@@ -21,5 +21,6 @@ export function status() {
   if (backlog && !(progress?.tiles > 1)) return `Learning from earlier answers: ${plural(backlog, "photo")} to go`;
   if (learning || backlog || progress) return fitting(progress) + (backlog ? `; ${backlog} more to go` : "");
   if (analysed >= total) return `${plural(total, "photo")} analysed`;
+  if (app.state.training) return `${analysed.toLocaleString("en")} of ${plural(total, "photo")} analysed; training comes first`;
   return `Analysing${tiles > 1 ? " closely, for small objects" : ""}: ${analysed.toLocaleString("en")} of ${plural(total, "photo")}`;
 }

@@ -4,7 +4,7 @@ import { $, make } from "./dom.js";
 import { open } from "./photo.js";
 import { app, onChange } from "./server.js";
 
-const PITCH = 82;
+const PITCH = 82, MARKS = { complete: "✓ ", outdated: "✓? " };
 const strip = $("#strip"), buttons = new Map();
 let centred = null, timer = null;
 
@@ -20,9 +20,10 @@ function render() {
   const last = Math.min(app.names.length - 1, first + Math.ceil(strip.clientWidth / PITCH));
   for (let index = first; index <= last; index++) if (!buttons.has(index)) buttons.set(index, thumbnail(index));
   for (const [index, button] of buttons) {
-    const [boxes, complete] = app.state.answered[index] ?? [];
+    const [boxes, complete, outdated] = app.state.answered[index] ?? [];
+    const kind = complete ? "complete" : outdated ? "outdated" : "";
     button.setAttribute("aria-current", index === open.index);
-    Object.assign(button.lastChild, { hidden: !boxes && !complete, className: complete ? "complete" : "", textContent: complete ? `✓ ${boxes}` : boxes });
+    Object.assign(button.lastChild, { hidden: !boxes && !kind, className: kind, textContent: `${MARKS[kind] ?? ""}${boxes}` });
     if (index < first - 20 || index > last + 20) {
       button.remove();
       buttons.delete(index);

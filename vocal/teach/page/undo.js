@@ -14,8 +14,9 @@ export function afterSteps(action) {
   else action();
 }
 
-function bringIntoSight({ boxes, photos, classes }) {
+function bringIntoSight({ boxes, photos, classes, threshold, thresholds }) {
   open.selected = null;
+  if (threshold) app.activeClass = thresholds[0] ?? app.activeClass;
   const onCard = showCard(boxes), reviewing = app.view === "review";
   if (reviewing && classes.length) ask();
   else if (photos.length && !(reviewing && onCard)) openPhoto(photos.includes(open.index) ? open.index : photos[0]);

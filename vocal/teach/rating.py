@@ -1,0 +1,80 @@
+"""How good a class is at each place of the threshold slider, and what would help it most."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from vocal.teach.tally import STEPS
+
+_FEWEST_BOXES, _FEWEST_FOR_THRESHOLD = 5, 10
+_LEAST_GAIN, _WIDEST_RANGE, _MOST_FOUND = 5, 50, 80  # in points
+_NEIGHBOURS, _LOWEST_STEP = 3, 5  # of the slider
+
+
+@dataclass(frozen=True)
+class NextStep:
+    text: str
+    action: str | None = None  # "review", "train" or "threshold"
+    threshold: float | None = None
+
+
+class Rating:
+    """From a class's `Detector.estimates`, one for each step."""
+
+    def __init__(self, estimates: Sequence[dict[str, Any]]) -> None:
+        self._estimates, self._f1s = estimates, list(map(_f1, estimates))
+        self.figures = [{key: one[key] for key in ("objects", "recall", "precision")} for one in estimates]
+        intervals = (one.get("precision_interval") for one in estimates)
+        self.ranges = [one and (round(one["low"]), round(one["high"])) for one in intervals]
+
+    def next_step(self, threshold: float, boxes: int) -> NextStep:
+        from vocal.evaluation.advice import Step, advise  # it needs torch, for which the page does not wait
+
+        step = min(round(threshold * STEPS), STEPS - 1)
+        estimate, known = self._estimates[step], self.ranges[step]
+        if estimate["recall"] is None:
+            return NextStep("confirm its boxes in more photos.", "review")
+        if better := self._better_threshold(step):
+            return better
+        # Misses show in any photo, but most mistakes only in complete ones.
+        if estimate["recall"] >= _MOST_FOUND and (not known or known[1] - known[0] > _WIDEST_RANGE):
+            return NextStep("mark more photos complete, which shows its mistakes.")
+        found = round(estimate["recall"] * estimate["objects"] / 100)
+        if not (advice := advise(estimate["errors"], found, boxes)):
+            return NextStep("nothing. It does well on photos like these.")
+        action = {Step.NOES: "review", Step.TRAIN: "train"}.get(advice.step)
+        return NextStep(f"{advice.how}, since {advice.why}.", action)
+
+    def _better_threshold(self, step: int) -> NextStep | None:
+        """The best for F1 over its neighbours too, since a lone peak is chance."""
+        now, merits = self._f1s[step], {}
+        if now is None or self._estimates[step]["objects"] < _FEWEST_FOR_THRESHOLD:
+            return None
+        for other in range(_LOWEST_STEP, STEPS - _NEIGHBOURS):
+            near = [
+                one for one in self._f1s[other - _NEIGHBOURS : other + _NEIGHBOURS + 1] if one is not None
+            ]
+            if len(near) > 2 * _NEIGHBOURS:
+                merits[other] = min(near[_NEIGHBOURS], fmean(near))
+        best = max(merits, key=lambda other: (round(merits[other], 6), -abs(other - step)), default=step)
+        if merits.get(best, 0) < now + _LEAST_GAIN:
+            return None
+        text = f"a threshold of {best / STEPS:.2f}, which {'finds more' if best < step else 'errs less'}"
+        return NextStep(f"{text}: F1 {now:.0f} → {self._f1s[best]:.0f} here.", "threshold", best / STEPS)
+
+
+def next_step(rating: Rating | None, threshold: float, boxes: int, from_bank: bool) -> NextStep | None:
+    """`boxes` are the class's confirmed ones. None while its rating is being worked out."""
+    if not boxes and not from_bank:
+        return NextStep("drag a box around one. A name alone finds only everyday things.")
+    if boxes < _FEWEST_BOXES:
+        return NextStep(f"confirm {_FEWEST_BOXES - boxes} more, in other photos.", "review")
+    return rating.next_step(threshold, boxes) if rating else None
+
+
+def _f1(estimate: dict[str, Any]) -> float | None:
+    recall, right = estimate["recall"], estimate.get("precision_interval")
+    if not recall:
+        return recall
+    return 2 * recall * right["likeliest"] / (recall + right["likeliest"]) if right else None
