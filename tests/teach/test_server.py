@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,11 @@ from tests.detectors.fewshot.test_library import LEFT, RIGHT, pair
 from tests.teaching import Client, folder_of_pairs, serving, until
 from vocal.bank.bank import Bank
 from vocal.formats.examples import classes_shown
+from vocal.teach import edits, export
 from vocal.teach import examples as learned
+from vocal.teach.head_trainer import HeadTrainer
+from vocal.teach.project import Networks, Project
+from vocal.teach.records import Box, Class
 from vocal.teach.start import take_bank
 
 
@@ -330,3 +335,49 @@ def test_a_class_without_examples_learns_from_the_folders_other_photos(tmp_path,
             for photos in (folder, None)
         )
         assert api.session.trainer.detector.detect(folder / "1.png", 0) == learnt != plain
+
+
+def test_an_export_searches_few_photos_and_has_the_latest_suggestions_of_the_others(api, monkeypatch):
+    def suggested():
+        told = api("POST", "export/coco")
+        coco = COCO(Path(told["path"], "annotations.json"))
+        rows = [one for one in coco.anns.values() if "score" in one]
+        return told["older"], {(coco.imgs[a["image_id"]]["file_name"], *a["bbox"], a["score"]) for a in rows}
+
+    red, _ = teach_both(api)
+    api("PUT", "threshold", {"threshold": 0.02}), api.settled(estimated=True)
+    monkeypatch.setattr(export, "_MOST_SEARCHED", 0)
+    older, before = suggested()
+    assert not older and len(before) == sum(len(api.photo(index)["suggestions"]) for index in range(6))
+    monkeypatch.setattr(api.session.background, "step", lambda: False)
+    api.say(5, red, LEFT), api.photo(5)
+    older, after = suggested()
+    assert older == 6 and after < before and {row[0] for row in before - after} == {"images/6.png"}
+    monkeypatch.setattr(export, "_MOST_SEARCHED", 6)
+    older, renewed = suggested()
+    assert not older and renewed - before
+
+
+def test_earlier_answers_are_learned_in_few_fits_and_a_new_one_waits_for_one_photo(tmp_path, owl_checkpoint):
+    photos = folder_of_pairs(tmp_path / "many", 12)
+    with closing(Project(photos, None)) as project:
+        project.edit(edits.add_classes, [Class("red")])
+        boxes = [Box(f"{i}.png", (96, 72), 1, (4, 16, 44, 55.5), True) for i in range(1, 13)]
+        project.edit(edits.add_boxes, boxes)
+        trainer, learned_from = HeadTrainer(project, Networks(owl_checkpoint)), []
+        counter = trainer._counter
+
+        def answering(names):
+            count = counter(names)
+
+            def told(source, tiles):
+                count(source, tiles)
+                if source.name == "5.png" and not project.answers.said.complete:
+                    project.edit(edits.mark_complete, "12.png", (96, 72), True)
+
+            return told
+
+        trainer._counter = answering
+        while trainer.step():
+            learned_from.append(len(trainer.fit.examples.given.classes[0].examples))
+    assert learned_from == [0, 2, 2, 5, 12] and not trainer.error  # the third was cut short

@@ -40,6 +40,11 @@ class BackgroundPredictor:
         """Whether the tally still lacks a photo, or has one from an earlier fit."""
         return self._tallied is not self._trainer.fit or len(self._counted) < len(self._photo_set.names)
 
+    @property
+    def outdated(self) -> int:
+        """Photos whose suggestions are from an earlier fit."""
+        return self._stale
+
     def keep_up(self) -> None:
         with suppress(Stopped):
             while not self._trainer.priority.stopping:
@@ -97,8 +102,11 @@ class BackgroundPredictor:
             if photo not in self._photo_set.faults:
                 raise
         else:
-            found = [(fit.id_of[d.name], d.score) for d in trainer.found_in(photo, fit)] if fit else []
-            trainer.tally.put(photo, found)
+            scores = []
+            if fit:
+                trainer.kept.put(photo, fit, found := trainer.found_in(photo, fit))
+                scores = [(fit.id_of[one.name], one.score) for one in found]
+            trainer.tally.put(photo, scores)
 
     def _judge(self, fit: Fit) -> None:
         try:

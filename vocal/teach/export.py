@@ -5,7 +5,7 @@ import shlex
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vocal.formats.detections import Detection, PhotoResult
 from vocal.formats.exports import LABELS, label_files, yolo_files
@@ -28,8 +28,13 @@ from vocal.teach.photo_set import PhotoSet
 from vocal.teach.project import DatasetForm, Project
 from vocal.teach.session import Ready, Session
 
+if TYPE_CHECKING:
+    from vocal.teach.fit import Fit
+    from vocal.teach.head_trainer import HeadTrainer
+
 COCO_FILE, SUGGESTED = "annotations.json", "suggested"
 _FOR_TRAINERS = ("yolo", "roboflow")
+_MOST_SEARCHED = 50  # photos, each of which takes about a fifth of a second
 _writing = threading.Lock()
 
 Photos = dict[str, ExportedPhoto]  # by their names in the project
@@ -57,19 +62,18 @@ def dataset(project: Project, form: DatasetForm, ready: Ready | None) -> dict[st
     if ready and (ready[0].backlog or form == "roboflow"):
         ready = None
 
+    older = _catch_up(*ready) if ready else 0
+
     def suggestions(name: str) -> list[Detection]:
         if not ready:
             return []
         trainer, fit = ready
-        with trainer.priority.urgent():
-            common = fit.detector.threshold if threshold is None else threshold
-            found = trainer.found_in(name, fit, min([common, *own.values()]))
-        return [one for one in found if one.score > own.get(fit.id_of[one.name], common)]
+        common = fit.detector.threshold if threshold is None else threshold
+        found = trainer.kept.get(name, fit, min([common, *own.values()]))
+        return fit.left_open(name, [d for d in found if d.score > own.get(fit.id_of[d.name], common)], said)
 
-    names, photos = (
-        [entry.name for entry in said.classes.values()],
-        _photos(project.photo_set, said, suggestions),
-    )
+    names = [entry.name for entry in said.classes.values()]
+    photos = _photos(project.photo_set, said, suggestions)
     complete = {name: photo for name, photo in photos.items() if photo.complete}
     partial = sum(photo.confirmed > 0 and not photo.complete for photo in photos.values())
     if form == "roboflow" and not (photos := complete):
@@ -98,12 +102,26 @@ def dataset(project: Project, form: DatasetForm, ready: Ready | None) -> dict[st
         "confirmed": sum(photo.confirmed for photo in photos.values()),
         "suggested": sum(len(photo.result.detections) - photo.confirmed for photo in photos.values()),
         "unanalysed": len(waiting - ready[0].analysed) if ready else 0,
+        "older": older,
         "withoutDetector": not ready and form != "roboflow",
         "leftOut": len(project.problems()),
         "training": {split: len(listed) for split, listed in splits.items()} | {"partial": partial}
         if form in _FOR_TRAINERS
         else None,
     }
+
+
+def _catch_up(trainer: "HeadTrainer", fit: "Fit") -> int:
+    """Search a few of the photos that `fit` has not, and return how many are left."""
+    waiting = [
+        name
+        for name in trainer.project.photo_set.names
+        if name in trainer.analysed and not fit.said.is_complete(name) and not trainer.kept.is_from(name, fit)
+    ]
+    with trainer.priority.urgent():
+        for name in waiting[:_MOST_SEARCHED]:
+            trainer.kept.put(name, fit, trainer.found_in(name, fit))
+    return len(waiting[_MOST_SEARCHED:])
 
 
 def _photos(photo_set: PhotoSet, said: Said, suggestions: Callable[[str], list[Detection]]) -> Photos:

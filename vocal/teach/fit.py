@@ -1,7 +1,8 @@
 """The detector for one moment's answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 
 from vocal.detector import Detector
@@ -20,6 +21,7 @@ class Fit:
     examples: Examples
     detector: Detector
     unreadable: list[str]  # the classes of which it has neither a word that it can read nor an example
+    number: int = field(default_factory=count().__next__)
 
     @cached_property
     def id_of(self) -> dict[str, int]:
@@ -30,9 +32,15 @@ class Fit:
         """Whether some class has none."""
         return not all(self.detector.examples.values())
 
-    def undecided(self, photo: str, path: Path, said: Said, floor: float = LOWEST_SCORE) -> list[Detection]:
+    def undecided(self, photo: str, path: Path, said: Said) -> list[Detection]:
         """What it finds that `said`, which may be newer than the fit, leaves open."""
-        found = self.detector.detect(path, floor)
+        return (
+            []
+            if said.is_complete(photo)
+            else self.left_open(photo, self.detector.detect(path, LOWEST_SCORE), said)
+        )
+
+    def left_open(self, photo: str, found: list[Detection], said: Said) -> list[Detection]:
         return self.answered(photo, said).open_among(found, self.detector.same_object_iou)
 
     def answered(self, photo: str, said: Said) -> Answered:

@@ -15,12 +15,13 @@ from vocal.formats.detections import Detection
 from vocal.support.errors import VocalError
 from vocal.teach.answers import Said
 from vocal.teach.examples import examples_of, photos_to_learn, without_negatives
-from vocal.teach.fit import LOWEST_SCORE, Fit
+from vocal.teach.fit import Fit
+from vocal.teach.kept import KeptSuggestions
 from vocal.teach.priority import Priority
 from vocal.teach.project import START_FILE, Networks, Project
 from vocal.teach.tally import Tally
 
-_BATCH_SECONDS, _REVIEW_SECONDS = 4.0, 1.0
+_BATCH_GROWTH, _REVIEW_SECONDS = 4, 1.0
 _FEWEST_REVIEWED, _MOST_REVIEWED = 12, 200  # photos
 _FEWEST_UNLABELLED, _UNLABELLED = 8, 24
 
@@ -39,11 +40,19 @@ class Progress:
         return int(time.monotonic() - self.start)
 
 
+class _Interrupted(BaseException):
+    """It ends a fit of earlier answers between two photos, past any `except Exception`."""
+
+    def __init__(self, done: set[object]) -> None:
+        self.done = done
+
+
 class HeadTrainer:
     """Call `step` until it returns False, or have a thread `keep_up`."""
 
     def __init__(self, project: Project, networks: Networks) -> None:
         self.project, self.tally, self.priority = project, Tally(), Priority()
+        self.kept = KeptSuggestions(project.photo_set)
         if any(entry.from_bank is not None for entry in project.answers.ever_defined):
             self._start = Detector(bank=project.folder / START_FILE, **vars(networks))
         else:  # any class serves to analyse photos before the user has named one
@@ -60,7 +69,7 @@ class HeadTrainer:
         self._tried: Said | None = None
         self._backlog, self._batch = photos_to_learn(project.answers.said), 2
         self._unlabelled: dict[int, list[str]] = {}  # by the number of tiles
-        self._in_hand = 0  # photos that have left the backlog, for the fit that is under way
+        self._in_hand: list[str] = []  # photos that have left the backlog, for the fit that is under way
 
     @property
     def detector(self) -> Detector:
@@ -78,7 +87,8 @@ class HeadTrainer:
     @property
     def backlog(self) -> int:
         """Photos that were answered before this start, and are not learned from yet."""
-        return len(self._backlog) + self._in_hand
+        in_hand, done = len(self._in_hand), progress.photo if (progress := self.progress) else 0
+        return len(self._backlog) + (in_hand and max(1, in_hand - done))
 
     def wake(self) -> None:
         self._wake.set()
@@ -105,12 +115,12 @@ class HeadTrainer:
         with self.priority.urgent():
             return [(fit.id_of[one.name], one) for one in self.found_in(photo, fit)] if fit else []
 
-    def found_in(self, photo: str, fit: Fit, threshold: float = LOWEST_SCORE) -> list[Detection]:
+    def found_in(self, photo: str, fit: Fit) -> list[Detection]:
         """The undecided boxes, if the photo has been analysed and is still there."""
         if photo in self._analysed[fit.detector.tiles]:
             with suppress(VocalError):
                 path = self.project.photo_set.source(photo)
-                return fit.undecided(photo, path, self.project.answers.said, threshold)
+                return fit.undecided(photo, path, self.project.answers.said)
         return []
 
     def questions(self, count: int) -> list[tuple[str, int, Detection]]:
@@ -120,7 +130,9 @@ class HeadTrainer:
         photo_set, deadline = self.project.photo_set, time.monotonic() + _REVIEW_SECONDS
         names: dict[Path, str] = {}
         # The detector would ask again about answers that it has not learned.
-        unlearned = fit.said.by_photo.keys() - set(photos_to_learn(fit.said)).difference(self._backlog)
+        unlearned = fit.said.by_photo.keys() - set(photos_to_learn(fit.said)).difference(
+            self._backlog, self._in_hand
+        )
 
         def candidates() -> Iterator[Path]:
             for name in self.tally.sample(random.Random(self.turn)):
@@ -221,9 +233,13 @@ class HeadTrainer:
     def _counter(self, photos: set[str]) -> Callable[[object, int], None]:
         """Starts `progress`, which the result moves on."""
         self.progress = progress = Progress()
-        paths, seen = set(map(self.project.photo_set.source, photos)), set()
+        source_of, said = self.project.photo_set.source, self.project.answers.said
+        paths, can_wait, seen = set(map(source_of, photos)), set(map(source_of, self._in_hand)), set[object]()
 
         def count(source: object, tiles: int) -> None:
+            is_wanted = self._wanted or self.project.answers.said is not said or self.priority.stopping
+            if is_wanted and source in can_wait and source not in seen:
+                raise _Interrupted(seen)
             if source in paths:
                 seen.add(source)
                 self._learned[tiles].add(source)
@@ -244,13 +260,13 @@ class HeadTrainer:
                 self._wanted.remove(photo)
 
     def _learn_more(self) -> None:
-        """A few at a time, so that a new answer never waits for all of an old project's photos."""
-        self._in_hand = min(self._batch, len(self._backlog))
-        self._backlog, start = self._backlog[self._batch :], time.monotonic()
+        """Ever more at a time, since each fit costs as much as many photos. The user does not wait for them."""
+        self._in_hand, self._backlog = self._backlog[: self._batch], self._backlog[self._batch :]
         try:
             self._refit()
+            self._batch *= _BATCH_GROWTH
+        except _Interrupted as stop:  # what it has worked out of the others stays in memory
+            source = self.project.photo_set.source
+            self._backlog[:0] = [name for name in self._in_hand if source(name) not in stop.done]
         finally:
-            self._in_hand = 0
-        self._batch = max(
-            2, min(4 * self._batch, int(self._batch * _BATCH_SECONDS / (time.monotonic() - start)))
-        )
+            self._in_hand = []

@@ -99,6 +99,7 @@ def state(session: Session) -> Json:
         "analysed": len(trainer.analysed | (photo_set.faults.keys() & photo_set.index_of.keys()))
         if trainer
         else 0,
+        "older": background.outdated if background else 0,
         "tiles": trainer.detector.tiles if trainer else 1,
         "error": session.failure or (trainer and trainer.error),
         "doubts": doubts[:_MOST_LISTED],

@@ -70,7 +70,7 @@ function forTrainer({ train, val, partial }) {
   return make("p", { class: lacking ? "fault" : null }, `A trainer gets ${plural(train, "photo")} to train on and ${val} to validate on.${lacking}${left}`);
 }
 
-function report({ path, moved, command, confirmed, suggested, unanalysed, withoutDetector, leftOut, training }) {
+function report({ path, moved, command, confirmed, suggested, unanalysed, older, withoutDetector, leftOut, training }) {
   if (command) {
     const faster = make("p", { class: "note" }, "Train makes a more accurate or a faster model from your answers, also as an ONNX file.");
     return [make("p", {}, "Saved. To use it:", make("code", {}, command)), faster];
@@ -85,6 +85,7 @@ function report({ path, moved, command, confirmed, suggested, unanalysed, withou
     moved && make("p", { class: "note" }, moved),
     withoutDetector && make("p", { class: "note" }, "The detector is not ready, so there are no suggestions in it."),
     unanalysed > 0 && make("p", { class: "note" }, `Not analysed yet, and so without suggestions: ${plural(unanalysed, "photo")}.`),
+    older > 0 && make("p", { class: "note" }, `The suggestions in ${plural(older, "photo")} are from before your latest answers. They are being renewed; export again later for those.`),
     leftOut > 0 && make("p", { class: "note" }, `Left out, as listed under problems: ${plural(leftOut, "photo")}.`),
   ].filter(Boolean);
 }
