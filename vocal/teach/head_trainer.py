@@ -260,7 +260,7 @@ class HeadTrainer:
                 self._wanted.remove(photo)
 
     def _learn_more(self) -> None:
-        """Ever more at a time, since each fit costs as much as many photos. The user does not wait for them."""
+        """Ever more at a time, since a fit costs as much as many photos. The user's work interrupts it."""
         self._in_hand, self._backlog = self._backlog[: self._batch], self._backlog[self._batch :]
         try:
             self._refit()
