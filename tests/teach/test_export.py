@@ -5,6 +5,7 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -151,3 +152,27 @@ def test_a_record_that_cannot_be_trusted_is_refused(taught, photos, tmp_path, ed
     record.write_text(json.dumps(json.loads(record.read_text()) | edit))
     with closing(Project(photos, tmp_path / "next")) as project, pytest.raises(VocalError, match=cause):
         take_labels(project, record.parent)
+
+
+def test_near_identical_photos_stay_on_one_side_of_the_split(tmp_path):
+    (folder := tmp_path / "frames").mkdir()
+    for scene in range(10):
+        pixels = np.random.default_rng(scene).integers(0, 250, (12, 16, 3), np.uint8)
+        for frame in range(2):
+            Image.fromarray(pixels + frame).resize(SIZE).save(folder / f"{scene}-{frame}.png")
+    with closing(Project(folder, None)) as project:
+        project.edit(edits.add_classes, [Class("red")])
+        for name in project.photo_set.names:
+            project.edit(edits.mark_complete, name, SIZE, True)
+        lists = lists_in(Path(exported(project, "yolo")["path"]))
+    assert len(lists["val"]) == 4 and not {name[0] for name in lists["val"]} & {n[0] for n in lists["train"]}
+
+
+def test_a_record_of_version_1_gives_its_answers_and_no_threshold(taught, photos, tmp_path):
+    record = Path(exported(taught, "coco")["path"], "taught.json")
+    content = json.loads(record.read_text()) | {"version": 1}
+    del content["threshold"]
+    record.write_text(json.dumps(content))
+    with closing(Project(photos, tmp_path / "next")) as project:
+        take_labels(project, record.parent)
+        assert answers_of(project) == answers_of(taught) and project.answers.threshold is None

@@ -82,3 +82,17 @@ def test_version_1_keeps_its_history_in_which_a_threshold_is_no_step(photos, tmp
         assert (answers.said, answers.threshold) == (said, 0.6)
         answers.take("undo")
         assert (answers.said.boxes, answers.threshold) == ({}, 0.6)
+
+
+def test_version_2_opens_and_becomes_3_with_a_classs_threshold(tmp_path):
+    for name in ("album", "album-taught"):
+        shutil.copytree(ROOT / "tests/releases/f12b909/tiny" / name, tmp_path / name)
+    old = (file := tmp_path / "album-taught/answers.jsonl").read_bytes()
+    with opened(tmp_path / "album") as project:
+        said, common = project.answers.said, project.answers.threshold
+        assert said.boxes and not project.answers.thresholds and file.read_bytes() == old
+        project.edit(edits.set_class_threshold, class_id := min(said.classes), 0.7)
+    assert file.read_bytes().startswith(old.replace(b'"version":2', b'"version":3')) and b'"version":2' in old
+    with opened(tmp_path / "album") as project:
+        answers = project.answers
+        assert (answers.said, answers.threshold, answers.thresholds) == (said, common, {class_id: 0.7})

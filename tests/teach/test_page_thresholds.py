@@ -42,7 +42,7 @@ def planted(hits, strays, photos=12, complete=True):
     ],
 )
 def test_the_next_step_follows_from_the_errors(estimates, boxes, words, action):
-    step = next_step(Rating(estimates), 0.25, boxes, False)
+    step = next_step(Rating(estimates, 12), 0.25, boxes, False)
     assert words in step.text and step.action == action
 
 

@@ -98,7 +98,7 @@ def test_a_file_that_an_editor_saved_again_reads_the_same(photos):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        (b'"version":2', b'"version":3', "format 3.*upgrade"),
+        (b'"version":3', b'"version":4', "format 4.*upgrade"),
         (b"VOCAL answers", b"my notes", "not a file of VOCAL's answers"),
         (b'"classes":', b'"classes"', "line 2"),
         (b'"class":1', b'"class":7', "class 7"),

@@ -372,7 +372,7 @@ def test_earlier_answers_are_learned_in_few_fits_and_a_new_one_waits_for_one_pho
 
             def told(source, tiles):
                 count(source, tiles)
-                if source.name == "5.png" and not project.answers.said.complete:
+                if source == photos / "5.png" and not project.answers.said.complete:
                     project.edit(edits.mark_complete, "12.png", (96, 72), True)
 
             return told

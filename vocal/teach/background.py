@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -111,7 +111,11 @@ class BackgroundPredictor:
     def _judge(self, fit: Fit) -> None:
         try:
             steps = fit.detector.estimates(step / STEPS for step in range(STEPS))
-            self.ratings = {i: Rating([step[name] for step in steps]) for name, i in fit.id_of.items()}
+            shown = {(box.class_id, box.photo) for box in fit.said.boxes.values() if box.yes}
+            photos = Counter(class_id for class_id, _ in shown)
+            self.ratings = {
+                i: Rating([one[name] for one in steps], photos[i]) for name, i in fit.id_of.items()
+            }
             self._save(fit)
         finally:
             self.judged = fit

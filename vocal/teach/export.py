@@ -74,6 +74,8 @@ def dataset(project: Project, form: DatasetForm, ready: Ready | None) -> dict[st
 
     names = [entry.name for entry in said.classes.values()]
     photos = _photos(project.photo_set, said, suggestions)
+    if form in _FOR_TRAINERS:
+        photos |= _split_by_scene(photos)
     complete = {name: photo for name, photo in photos.items() if photo.complete}
     partial = sum(photo.confirmed > 0 and not photo.complete for photo in photos.values())
     if form == "roboflow" and not (photos := complete):
@@ -140,6 +142,23 @@ def _photos(photo_set: PhotoSet, said: Said, suggestions: Callable[[str], list[D
                     said.imported[name].split if name in said.imported else None,
                 )
     return photos
+
+
+def _split_by_scene(photos: Photos) -> Photos:
+    """The complete photos that have no split yet, with near-identical ones on one side."""
+    from vocal.formats.datasets.near_identical import first_of, groups_of
+
+    complete = {name: photo for name, photo in photos.items() if photo.complete}
+    usual = set(splits_of_photos(list(complete.values()))["val"])
+    free = {photo.path: name for name, photo in complete.items() if not photo.split}
+    scored = {path for path, name in free.items() if photos[name].result.name in usual}
+    if len(scored) < 2:  # no group would fit
+        return {}
+    groups = sorted(groups_of(list(free), len(scored)), key=lambda group: group[0] not in scored)
+    scored = set(first_of(groups, len(scored), len(free) // 2))
+    return {
+        name: replace(photos[name], split="val" if path in scored else "train") for path, name in free.items()
+    }
 
 
 def _record(photos: Photos, said: Said, threshold: float | None, own: dict[int, float]) -> bytes:

@@ -7,7 +7,8 @@ from typing import Any
 
 from vocal.teach.tally import STEPS
 
-_FEWEST_BOXES, _FEWEST_FOR_THRESHOLD = 5, 10
+_FEWEST_BOXES = 5
+_CHANCE = 25  # the F1 that choosing a threshold gains by chance, times the root of the objects' number
 _LEAST_GAIN, _WIDEST_RANGE, _MOST_FOUND = 5, 50, 80  # in points
 _NEIGHBOURS, _LOWEST_STEP = 3, 5  # of the slider
 
@@ -20,10 +21,10 @@ class NextStep:
 
 
 class Rating:
-    """From a class's `Detector.estimates`, one for each step."""
+    """From a class's `Detector.estimates`, one for each step, and the number of photos that show it."""
 
-    def __init__(self, estimates: Sequence[dict[str, Any]]) -> None:
-        self._estimates, self._f1s = estimates, list(map(_f1, estimates))
+    def __init__(self, estimates: Sequence[dict[str, Any]], photos: int) -> None:
+        self._estimates, self._photos, self._f1s = estimates, photos, list(map(_f1, estimates))
         self.figures = [{key: one[key] for key in ("objects", "recall", "precision")} for one in estimates]
         intervals = (one.get("precision_interval") for one in estimates)
         self.ranges = [one and (round(one["low"]), round(one["high"])) for one in intervals]
@@ -48,8 +49,10 @@ class Rating:
 
     def _better_threshold(self, step: int) -> NextStep | None:
         """The best for F1 over its neighbours too, since a lone peak is chance."""
-        now, merits = self._f1s[step], {}
-        if now is None or self._estimates[step]["objects"] < _FEWEST_FOR_THRESHOLD:
+        from vocal.evaluation.best_threshold import FEWEST_OBJECTS, FEWEST_PHOTOS
+
+        now, objects, merits = self._f1s[step], self._estimates[step]["objects"], {}
+        if now is None or objects < FEWEST_OBJECTS or self._photos < FEWEST_PHOTOS:
             return None
         for other in range(_LOWEST_STEP, STEPS - _NEIGHBOURS):
             near = [
@@ -58,7 +61,7 @@ class Rating:
             if len(near) > 2 * _NEIGHBOURS:
                 merits[other] = min(near[_NEIGHBOURS], fmean(near))
         best = max(merits, key=lambda other: (round(merits[other], 6), -abs(other - step)), default=step)
-        if merits.get(best, 0) < now + _LEAST_GAIN:
+        if merits.get(best, 0) < now + max(_LEAST_GAIN, _CHANCE / objects**0.5):
             return None
         text = f"a threshold of {best / STEPS:.2f}, which {'finds more' if best < step else 'errs less'}"
         return NextStep(f"{text}: F1 {now:.0f} → {self._f1s[best]:.0f} here.", "threshold", best / STEPS)

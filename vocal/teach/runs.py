@@ -13,7 +13,7 @@ from vocal.teach.journal import ANSWERS_FILE
 from vocal.teach.project import START_FILE, Project
 
 MODEL_FILE, ONNX_FILE = "model.pt", "model.onnx"
-RUN_FILES = MODEL_FILE, ONNX_FILE, "model-sheet.jpg"
+RUN_FILES = MODEL_FILE, ONNX_FILE, f"{ONNX_FILE}.json", "model-sheet.jpg"
 _RUNS, _RECORD_FILE, _VERSION = "trained", "run.json", 1
 ModelSize = Literal["large", "small", "nano"]
 

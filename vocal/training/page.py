@@ -3,6 +3,7 @@
 The imports are late, since the page opens before torch has loaded.
 """
 
+import dataclasses
 import tempfile
 from pathlib import Path
 
@@ -15,7 +16,6 @@ from vocal.teach.training import ModelTrainer
 
 
 def forecast(project: Project, unlabelled: list[str], networks: Networks) -> Forecast:
-    """It opens no photo."""
     from vocal.formats.given import Given
     from vocal.support.runtime import Runtime, device_named
     from vocal.training.jobs import joined
@@ -33,10 +33,12 @@ def forecast(project: Project, unlabelled: list[str], networks: Networks) -> For
     with tempfile.TemporaryDirectory() as scratch:
         labels = joined(Given(stored.classes), stored, Path(scratch))
     more = [Source(photo_set.path(name)) for name in unlabelled]
-    plans = {size: plan_for(size, labels, more, True, None) for size in ARCHITECTURES}
+    plan, seconds = plan_for("large", labels, more, True, None), {}
     runtime = Runtime(device=device_named(networks.device))
-    seconds = {size: round(plan.seconds(runtime, True)) for size, plan in plans.items()}
-    return Forecast(seconds, len(plans["large"].held_out), str(runtime.device))
+    for size in ARCHITECTURES:  # they hold out the same photos, which takes long to choose
+        steps = plan_for(size, labels, more, False, None).steps
+        seconds[size] = round(dataclasses.replace(plan, size=size, steps=steps).seconds(runtime, True))
+    return Forecast(seconds, len(plan.held_out), str(runtime.device))
 
 
 def train(run: StoredRun, photos: Path, networks: Networks) -> None:

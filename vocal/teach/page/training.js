@@ -122,6 +122,7 @@ function outcome(run) {
       files["model-sheet.jpg"] && make("a", { href: address("model-sheet.jpg"), target: "_blank" }, "See its boxes"),
       files["model.pt"] && link("model.pt"),
       files["model.onnx"] ? link("model.onnx") : files["model.pt"] && !busy() && button("Save as ONNX", { "data-do": "goOn", "data-number": number, "data-action": "onnx" }),
+      files["model.onnx.json"] && make("a", { href: address("model.onnx.json"), download: "model.onnx.json" }, "Its names and thresholds"),
     ),
   ];
 }
