@@ -14,7 +14,8 @@ from vocal.evaluation.advice import advise
         ({"missed": 5, "background": 3, "both": 3}, 20, 0, "background", "noes"),
         ({"background": 9}, 2, 0, "background", "examples"),
         ({"confused": 9}, 20, 0, "confused", "examples"),
-        ({"loose": 9}, 200, 0, "loose", "train"),
+        ({"loose": 9}, 5, 0, "loose", "examples"),
+        ({"loose": 9}, 15, 0, "loose", "train"),
     ],
 )
 def test_the_commonest_error_and_the_examples_decide(errors, examples, gain, cause, step):
@@ -26,6 +27,7 @@ def test_the_cause_is_what_gains_most_and_unused_boxes_come_before_a_small_gain_
     given = {"missed": 9}, 10, 5
     assert advise(*given, gains={"missed": 1, "confused": 20}).cause == "confused"
     assert [advise(*given, gain, unused=5).step for gain in (0, 8, 20)] == ["unused", "unused", "threshold"]
+    assert advise({"confused": 9}, 10, 5, 20, unused=5).step == "unused"
 
 
 def test_a_class_with_next_to_no_error_gets_none():

@@ -75,14 +75,19 @@ def advise(
         return None
     commonest = max(counts, key=counts.__getitem__)
     cause = max(worth, key=worth.__getitem__) if max(worth.values()) >= _WORTHWHILE_GAIN else commonest
-    doubles = unused >= max(1, examples)
-    if threshold_gain >= (_LARGE_GAIN if doubles else _WORTHWHILE_GAIN):
-        return Advice(commonest, Step.THRESHOLD)
-    if doubles and examples < MANY_EXAMPLES:
+    # No threshold undoes a confusion, where more examples do.
+    if (
+        max(1, examples) <= unused
+        and examples < MANY_EXAMPLES
+        and (threshold_gain < _LARGE_GAIN or cause == Error.CONFUSED)
+    ):
         return Advice(cause, Step.UNUSED)
+    if threshold_gain >= _WORTHWHILE_GAIN:
+        return Advice(commonest, Step.THRESHOLD)
     if cause in (Error.BACKGROUND, Error.DUPLICATE) and examples >= FEW_EXAMPLES:
         return Advice(cause, Step.NOES)
-    return Advice(cause, Step.TRAIN if examples >= MANY_EXAMPLES else Step.EXAMPLES)
+    enough = FEW_EXAMPLES if cause == Error.LOOSE else MANY_EXAMPLES  # a bank's boxes are its proposals'
+    return Advice(cause, Step.TRAIN if examples >= enough else Step.EXAMPLES)
 
 
 def _by_cause(values: Mapping[str, float]) -> dict[Error, float]:

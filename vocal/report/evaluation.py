@@ -33,10 +33,10 @@ def comparison_of(compared: list[dict[str, Any]]) -> list[list[str]]:
             return ""
         one = row["less_first"][key]
         return f"{one['difference']:+.1f}" + (
-            "" if one["low"] is None else f" ({one['low']:+.1f} to {one['high']:+.1f})"
+            "" if one["low"] is None else f" ({one['low']:.1f} to {one['high']:.1f})"
         )
 
-    return [["detector", "AP", "AP50", "less the first's", "F1", "less the first's", "ms a photo"]] + [
+    return [["detector", "AP", "AP50", "difference", "F1", "difference", "ms a photo"]] + [
         [
             row["bank"],
             _cell("AP", row["AP"]),
