@@ -1,7 +1,6 @@
 """One run of `vocal train` or `vocal distill`: label, train, choose the settings, and report."""
 
 import math
-import random
 import sys
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -13,7 +12,6 @@ import torch
 
 from vocal.detector import Detector
 from vocal.detectors import trained as network_code
-from vocal.detectors.trained.average import FLOOR, MOST_BOXES
 from vocal.detectors.trained.file import TrainedDetector
 from vocal.detectors.trained.network import HEADS, Network
 from vocal.detectors.trained.rounding import packed_weights
@@ -21,24 +19,23 @@ from vocal.jobs.resume_file import ResumeFile, resume_file
 from vocal.jobs.search import Search
 from vocal.support.cache import cache_folder, digest
 from vocal.support.errors import VocalError, abridge, warn
-from vocal.support.progress import progress
 from vocal.support.resume import checkpoint_path
 from vocal.support.runtime import Runtime, device_named
 from vocal.training import report
 from vocal.training.crops import Crops
 from vocal.training.fit import fine_tune
+from vocal.training.held_out import split_for_agreement, validated
 from vocal.training.labels import Labelled, objects_by_class
 from vocal.training.members import FEW_OBJECTS, USUAL_THRESHOLDS, Workbench, for_large, overlaps_of, with_bank
 from vocal.training.mirroring import may_mirror
-from vocal.training.plan import FINAL_SHARE, MOST_HELD_OUT, Plan
+from vocal.training.plan import FINAL_SHARE, Plan
 from vocal.training.prototypes import start_prototypes
 from vocal.training.scale import side_for
 from vocal.training.sources import Source
 from vocal.training.teacher import Teacher
-from vocal.training.validation import Accuracy, Validation, as_found, averages
+from vocal.training.validation import Accuracy, Validation
 
 _LABELLING_SHARE, _TRAINING_SHARE = 0.45, 0.9  # of `minutes`, by which each must have ended
-_AGREEMENT_SHARE = 0.08  # of the unlabelled photos, held out if no labelled ones are
 
 FitBank = Callable[[Sequence[Source]], Detector]
 
@@ -60,7 +57,6 @@ class Run:
         self._seconds = math.inf if minutes is None else 60 * minutes
         self._runtime = Runtime(device=device_named(bench.options["device"]))
         self._checkpoints: list[Path] = []
-        self._accuracy: tuple[Accuracy, Accuracy] | None = None
 
     def __call__(self, fit_bank: FitBank, is_fitted: bool, keep: Callable[[Result], None]) -> Result:
         """`keep` stores the result, and only then are the checkpoints deleted."""
@@ -90,7 +86,7 @@ class Run:
         unlabelled = teacher.labelled(plan.unlabelled, self._by(_LABELLING_SHARE))
         validation = Validation([teacher.unchecked(one) for one in plan.held_out])
         if agreement := not validation.is_enough and bool(unlabelled):
-            unlabelled, held = _split(unlabelled)
+            unlabelled, held = split_for_agreement(unlabelled)
             validation = Validation(held)
         photos += unlabelled
         _check_objects(photos, teacher.names, teacher.unboxed)
@@ -103,7 +99,8 @@ class Run:
         trained = self._tuned(
             network, photos, side, mirrors, teacher, plan.steps - final, 1 - final / plan.steps
         )
-        trained, lines = self._validated(trained, teacher, validation, agreement)
+        alone = self._bench.detector(replace(trained, bank=None))
+        trained, lines, accuracy = validated(trained, plan.size, alone, teacher, validation, agreement)
         if final:
             teacher = self._teacher(fit_bank(plan.training + plan.held_out), done)
             photos += teacher.labelled(plan.held_out, self._by(_TRAINING_SHARE))
@@ -118,7 +115,7 @@ class Run:
             f"and {banks:,.0f} ms with the bank. The threshold is {trained.threshold}."
         )
         shown = list(validation.photos) or photos
-        return Result(self._bench.detector(replace(trained, summary="\n".join(lines))), shown, self._accuracy)
+        return Result(self._bench.detector(replace(trained, summary="\n".join(lines))), shown, accuracy)
 
     def _by(self, share: float) -> float:
         return self._started + share * self._seconds
@@ -172,52 +169,6 @@ class Run:
             if plan.size == "large"
             else alone
         )
-
-    def _validated(
-        self, trained: TrainedDetector, teacher: Teacher, validation: Validation, agreement: bool
-    ) -> tuple[TrainedDetector, list[str]]:
-        """With the settings that suit the held-out photos, and its figures there."""
-        if not validation.objects or not (agreement or validation.is_enough):
-            return trained, [report.TOO_FEW]
-        network, own, banks = self._bench.detector(replace(trained, bank=None)), [], []
-        for photo in progress(validation.photos, "Scoring"):
-            own.append(
-                as_found(network.detect(picture := photo.picture(), FLOOR)[:MOST_BOXES], trained.names)
-            )
-            banks.append(as_found(teacher.found_in(picture, FLOOR)[:MOST_BOXES], trained.names))
-        found = averages(banks, own, trained) if trained.bank else own
-        partly = validation.seems_partly_boxed(found) and validation.seems_partly_boxed(banks)
-        # The bank agrees with itself, so agreement cannot choose for an average that holds it.
-        if validation.is_enough and not partly and not (agreement and trained.bank):
-            if trained.bank:
-                trained = validation.with_best_shares(trained, banks, own)
-                found = averages(banks, own, trained)
-            trained = replace(
-                trained, threshold=validation.best_threshold(found, USUAL_THRESHOLDS[self._plan.size])
-            )
-        figures = validation.accuracy(found, trained.threshold or 0)
-        counts = f"{len(validation.photos)} held-out photos with {validation.objects:,} boxes"
-        if agreement:
-            agreed = f"AP50 {figures.ap50:.1f}, F1 {figures.f1:.1f}"
-            return trained, [
-                "There are too few labelled photos to tell its accuracy.",
-                f"Agreement with the teacher, which is not accuracy, on {counts}: {agreed}",
-            ]
-        self._accuracy = figures, validation.accuracy(banks, teacher.search.least_score)
-        lines = report.comparison(self._plan.size, *self._accuracy)
-        last = (
-            "Those photos seem to be boxed only in part, so both figures are too low."
-            if partly
-            else ("Its settings were chosen there, so its figures are a little high.")
-        )
-        return trained, [f"On {counts}:", *lines, last]
-
-
-def _split(photos: list[Labelled]) -> tuple[list[Labelled], list[Labelled]]:
-    """Neighbouring frames are alike, so the held-out ones come in a run."""
-    count = min(MOST_HELD_OUT, round(_AGREEMENT_SHARE * len(photos)))
-    start = random.Random(0).randrange(len(photos) - count + 1)
-    return photos[:start] + photos[start + count :], photos[start : start + count]
 
 
 def _check_objects(photos: list[Labelled], names: list[str], unboxed: Collection[str]) -> None:
