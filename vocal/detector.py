@@ -305,7 +305,7 @@ class Detector:
                 (frames.popleft(), found)
                 for _, found in _above(self._predictor, photos(), least, cache=False)
             )
-            for tracked in Tracks(file.rate / every, min(least.values())).follow(pairs):
+            for tracked in Tracks(file.rate / every, least).follow(pairs):
                 rows = zip(tracked.detections, tracked.ids, strict=True)
                 result = FrameDetections(
                     (TrackedDetection(one.name, one.score, one.box, track) for one, track in rows),
@@ -381,8 +381,8 @@ class Detector:
     def estimate(self, threshold: Threshold = None) -> Estimate:
         """Each class's `precision` and `recall` in percent, on held-out boxed examples and negatives.
 
-        `objects` is how many examples were tested. A figure is None if there are too few answers to tell.
-        A loaded bank's examples cannot be tested, which a `reason` says.
+        `objects` is how many examples were tested, and `errors` counts by kind. A figure is None if there
+        are too few answers to tell. A loaded bank's examples cannot be tested, which a `reason` says.
         """
         least = self.thresholds_for(threshold)
         distinct = list(set(least.values()))

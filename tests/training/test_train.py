@@ -90,10 +90,12 @@ def test_the_library_trains_from_pictures_in_memory_and_says_when_it_cannot_tell
     assert [next(one.box[0] < 48 for one in found if one.name == name) for name in examples] == [False, True]
 
 
-def test_a_teach_project_trains_with_the_photos_beside_it(owl_checkpoint):
+def test_a_teach_project_trains_with_the_photos_beside_it():
     for name in ("album", "album-taught"):
         shutil.copytree(ROOT / "tests/releases/f12b909/tiny" / name, name)
-    command("train", "album-taught", "--size=nano", "--minutes=5", f"--checkpoint={owl_checkpoint}")
+    shutil.copytree(ROOT / "tests/releases/67bfd62/tiny/owl", "owl")  # its starting bank's networks
+    shutil.copytree(ROOT / "tests/releases/version2/networks", "networks")
+    command("train", "album-taught", "--size=nano", "--minutes=5", "--checkpoint=owl/detector.pt")
     assert vocal.Detector.names_in("model.pt") == vocal.Detector.names_in("album-taught/bank.pt")
     shutil.rmtree("album")
     with pytest.raises(AssertionError, match="its photos are not beside it"):

@@ -82,12 +82,13 @@ class Teacher:
     def _joined(
         self, source: Source, path: Path, size: tuple[int, int], found: list[Detection] | None
     ) -> Labelled:
-        teacher, said = self.search.detector, source.answers
+        teacher, said, thresholds = self.search.detector, source.answers, self.search.thresholds
         ids = {name: i for i, name in enumerate(teacher.names)}
         listed = (said.confirmed, Role.OBJECT), (said.denied, Role.REFUSED), (source.unclear, Role.IGNORED)
         rows = [(box, ids[name], role, 1.0) for boxes, role in listed for name, box in boxes]
         for one in said.open_among(found or [], teacher.same_object_iou):
-            sure = one.score > min(_SURE * self._threshold, (1 + self._threshold) / 2)
+            threshold = max(thresholds[one.name], self._threshold)
+            sure = one.score > min(_SURE * threshold, (1 + threshold) / 2)
             role = Role.OBJECT if sure and (source.taught or one.name in self.unboxed) else Role.IGNORED
             rows.append((one.box, ids[one.name], role, _TEACHERS_WEIGHT))
         background = _UNCHECKED_BACKGROUND if found is None else 1.0 if source.taught else _CHECKED_BACKGROUND
