@@ -239,6 +239,17 @@ def test_answers_overrule_the_teacher(tmp_path):
     )
 
 
+@pytest.mark.parametrize("each", [1, 2])
+def test_background_counts_for_more_only_where_the_teacher_finds_few_unboxed_objects(tmp_path, each):
+    sources = []
+    for seed, path in enumerate(f"photos/{seed}.png" for seed in range(len(write_photos(24)))):
+        boxes = [(name, (x, y, x + SIDE, y + SIDE)) for name, x, y in scene(seed)[1][:each]]
+        sources.append(Source(Path(path), None, 1, SIZE, Answered(boxes), taught=False))
+    weights = {photo.background for photo in labelled(sources, tmp_path)}
+    assert all((0.5 < weight < 1) == (each == 2) for weight in weights) and len(weights) == 1
+    assert labelled(sources[:3], tmp_path)[0].background < 0.5  # too few to tell
+
+
 def test_a_datasets_boxed_photos_are_answers_under_the_banks_names_and_not_complete(tmp_path, capsys):
     expected = scenes.labelled(tmp_path / "set", "coco", {"train": [1, 2], "valid": [3]})["train"]
     labels = dataset_labels(tmp_path / "set")

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image
 
@@ -21,7 +22,15 @@ from vocal.training.sources import Source
 MOST_CHECKED = 500  # partly boxed photos that the teacher searches; it takes a second for each
 _SURE, _POSSIBLE = 1.2, 0.6  # times the teacher's threshold
 _TEACHERS_WEIGHT = 0.7
-_CHECKED_BACKGROUND, _UNCHECKED_BACKGROUND = 0.5, 0.1
+_FULLY_BOXED_BACKGROUND, _CHECKED_BACKGROUND, _UNCHECKED_BACKGROUND = 0.7, 0.3, 0.1
+_MANY_BOXES, _FEW_MORE = 10, 0.4  # a class; as a share of the user's boxes
+
+
+class _Searched(NamedTuple):
+    source: Source
+    path: Path
+    size: tuple[int, int]
+    found: list[tuple[Detection, bool]] | None  # as `Teacher._open` gives them; None if it did not look
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,9 @@ class Teacher:
 
     def unchecked(self, source: Source) -> Labelled:
         """With the user's boxes alone."""
-        return self._joined(source, source.path, source.labelled_size or upright_size(source.path), None)
+        return self._joined(
+            _Searched(source, source.path, source.labelled_size or upright_size(source.path), None)
+        )
 
     def found_in(
         self, picture: Image.Image, floor: float | None = None, cache: bool = True
@@ -56,15 +67,19 @@ class Teacher:
             found, path = None, source.path
             wanted = source.taught or self.unboxed or checked < MOST_CHECKED
             if picture and wanted and not source.answers.complete and time.monotonic() < deadline:
-                found, checked = self.found_in(picture, cache=not source.every), checked + 1
+                found, checked = (
+                    self._open(source, self.found_in(picture, cache=not source.every)),
+                    checked + 1,
+                )
             if picture and source.every:
                 picture.save(path := self.scratch / f"{photo_digest(picture)[:16]}.jpg", quality=92)
             size = picture.size if picture else source.labelled_size
             if size and (
                 found is not None or not source.taught or source.answers.confirmed or source.answers.closed
             ):
-                photos.append(self._joined(source, path, size, found))
-        return photos
+                photos.append(_Searched(source, path, size, found))
+        fully_boxed = self._seem_fully_boxed(photos)
+        return [self._joined(photo, fully_boxed) for photo in photos]
 
     @property
     def _threshold(self) -> float:
@@ -79,19 +94,34 @@ class Teacher:
         elif source.labelled_size:
             yield None
 
-    def _joined(
-        self, source: Source, path: Path, size: tuple[int, int], found: list[Detection] | None
-    ) -> Labelled:
-        teacher, said, thresholds = self.search.detector, source.answers, self.search.thresholds
-        ids = {name: i for i, name in enumerate(teacher.names)}
+    def _open(self, source: Source, found: list[Detection]) -> list[tuple[Detection, bool]]:
+        """Those that the user's answers leave undecided, each with whether the teacher is sure of it."""
+        sure = {
+            name: max(self._threshold, min(_SURE * least, (1 + least) / 2))
+            for name, least in self.search.thresholds.items()
+        }
+        undecided = source.answers.open_among(found, self.search.detector.same_object_iou)
+        return [(one, one.score > sure[one.name]) for one in undecided]
+
+    def _seem_fully_boxed(self, photos: Sequence[_Searched]) -> bool:
+        """Whether there are many boxes, and the teacher is sure of few objects beside them."""
+        own = [one for one in photos if one.found is not None and not one.source.taught]
+        boxes = sum(len(one.source.answers.confirmed) for one in own)
+        more = sum(sure and d.name not in self.unboxed for one in own for d, sure in one.found or ())
+        return boxes >= _MANY_BOXES * max(1, len(self.names) - len(self.unboxed)) and more < _FEW_MORE * boxes
+
+    def _joined(self, photo: _Searched, fully_boxed: bool = False) -> Labelled:
+        """If the photos seem `fully_boxed`, the teacher's doubtful boxes are mistakes to learn from."""
+        source, said = photo.source, photo.source.answers
+        ids = {name: i for i, name in enumerate(self.names)}
         listed = (said.confirmed, Role.OBJECT), (said.denied, Role.REFUSED), (source.unclear, Role.IGNORED)
         rows = [(box, ids[name], role, 1.0) for boxes, role in listed for name, box in boxes]
-        for one in said.open_among(found or [], teacher.same_object_iou):
-            threshold = max(thresholds[one.name], self._threshold)
-            sure = one.score > min(_SURE * threshold, (1 + threshold) / 2)
-            role = Role.OBJECT if sure and (source.taught or one.name in self.unboxed) else Role.IGNORED
-            rows.append((one.box, ids[one.name], role, _TEACHERS_WEIGHT))
-        background = _UNCHECKED_BACKGROUND if found is None else 1.0 if source.taught else _CHECKED_BACKGROUND
-        return Labelled(
-            path, size, Boxes.of(rows).within(size), background, sorted(map(ids.__getitem__, said.closed))
-        )
+        for one, sure in photo.found or ():
+            teaches = source.taught or one.name in self.unboxed
+            if sure or teaches or not fully_boxed:
+                role = Role.OBJECT if sure and teaches else Role.IGNORED
+                rows.append((one.box, ids[one.name], role, _TEACHERS_WEIGHT))
+        checked = _FULLY_BOXED_BACKGROUND if fully_boxed else _CHECKED_BACKGROUND
+        background = _UNCHECKED_BACKGROUND if photo.found is None else 1.0 if source.taught else checked
+        closed = sorted(map(ids.__getitem__, said.closed))
+        return Labelled(photo.path, photo.size, Boxes.of(rows).within(photo.size), background, closed)
