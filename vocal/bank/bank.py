@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from vocal.bank.heads import ClusterHeads, CropHeads, DenseHeads, LinearHeads, stored_in
+from vocal.bank.label_issue import LabelIssue
 from vocal.bank.name_rules import NameRules
 from vocal.bank.overlaps import Overlaps
 from vocal.bank.support_set import SupportSet
@@ -140,7 +141,8 @@ class Bank:
     templates: dict[int, Template] = field(default_factory=dict)  # by class, for the few that need one
     networks: dict[str, Any] | None = None  # the `encoder` and `regions` parameters, if it is for OWL-ViT
     tiles: int = 1  # along each side of a photo, for the size that the examples show
-    doubts: list[str] = field(default_factory=list)  # about examples, for the user
+    label_issues: list[LabelIssue] = field(default_factory=list)
+    other_doubts: list[str] = field(default_factory=list)  # sentences; up to version 3, all doubts were
     usual_photo: tuple[int, int] | None = None  # the (width, height) of the examples' photos
     settings: dict[str, Any] = field(default_factory=dict)  # the default detector's `Settings`
     rescorer: dict[str, Tensor] = field(default_factory=dict)  # the weights that score its candidates
@@ -155,6 +157,11 @@ class Bank:
         """Each class's, as their `Example.label`."""
         pairs = zip(self.names, self.input_weights, strict=True)
         return {name: [source for source, _ in weights["examples"]] for name, weights in pairs}
+
+    @property
+    def doubts(self) -> list[str]:
+        """About the examples, for the user."""
+        return [*map(str, self.label_issues), *self.other_doubts]
 
     @property
     def scored(self) -> Classifier:
@@ -203,6 +210,7 @@ class Bank:
             "templates": templates,
             "support": self.support and self.support.packed(),
             "name_rules": vars(self.name_rules),
+            "label_issues": list(map(tuple, self.label_issues)),
         }
         return vars(self) | parts
 
@@ -224,4 +232,6 @@ class Bank:
             del dense["most_classes"], dense["passed_over"]  # they lost the classes past a dozen
             content["settings"]["crops"]["likely_score"] = 1.0
         content["name_rules"] = NameRules(**content.get("name_rules", {}))
+        content["label_issues"] = [LabelIssue(*row) for row in content.get("label_issues", ())]
+        content.setdefault("other_doubts", content.pop("doubts", []))
         return cls(**content)

@@ -64,14 +64,14 @@ def _blended(base: Bank, classes: list[GivenClass], space: EmbeddingSpace, fit_h
     fused = {"multimodal": replace(joined, narrower=narrower)}
     names = [given.name for given in classes]
     bank = fit_heads(
-        replace(base, names=names, classifiers=fused, input_weights=weights, costs=costs, doubts=[])
+        replace(base, names=names, classifiers=fused, input_weights=weights, costs=costs, label_issues=[])
     )
     return replace(
         bank,
         input_weights=[*map(_together, base.input_weights, bank.input_weights), *bank.input_weights[count:]],
         templates=bank.templates | base.templates,
         tiles=max(base.tiles, bank.tiles),
-        doubts=base.doubts + bank.doubts,
+        label_issues=base.label_issues + bank.label_issues,
         overlaps=base.overlaps + bank.overlaps,
         usual_photo=base.usual_photo or bank.usual_photo,
     )

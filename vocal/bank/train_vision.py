@@ -14,6 +14,7 @@ from vocal.bank.aggregator import Aggregator
 from vocal.bank.episodes import Episode, Loaders, draw_episode
 from vocal.bank.instances import InstanceSource
 from vocal.params import VisionParams
+from vocal.support.descent import descend
 from vocal.support.progress import progress
 from vocal.support.resume import Resumable
 from vocal.support.runtime import best_device, seed_training
@@ -80,9 +81,7 @@ def train_aggregator(
                 == _SOLVED_CHECKS
             ):
                 break
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
+        descend(loss, optimiser)
         run.reached(step + 1)
     run.discard()
     return best.eval(), pl.DataFrame(run.history, schema=schema)

@@ -34,4 +34,4 @@ def fitted_with_checked_negatives(fit: Callable[[Given], Predictor], given: Give
         f"{len(unlabelled)} of the photos without a box seem to show a class, so they count as not labelled "
         f"yet, and not as negatives: {abridge([one.label for one in unlabelled])}"
     )
-    return Predictor(final.model, replace(final.bank, doubts=[*final.bank.doubts, doubt]))
+    return Predictor(final.model, replace(final.bank, other_doubts=[*final.bank.other_doubts, doubt]))

@@ -185,6 +185,7 @@ def test_a_wrong_example_is_named_keeps_its_label_and_teaches_little(scorer):
     training = TrainingSet(samples_of(shown, classes, [BACKGROUND] * 50), 1, None)
     taught = HeadFitter(scorer, SETTINGS, [([0, 1, 2], training)])(bank)
     assert taught.doubts == ["bolt: the example bolt7.png looks like nut, and counts for less"]
+    assert Bank.unpacked(taught.packed()).label_issues == [("bolt", "bolt7.png", "nut", False)]
     assert taught.input_weights[0]["examples"][7] == ("bolt7.png", pytest.approx(0.005, abs=0.004))
     assert [len(listed) for listed in taught.examples.values()] == [8, 8, 0]
     assert logits(scorer, taught.classifiers["multimodal"].linear)[1, 0] < -1

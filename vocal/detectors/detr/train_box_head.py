@@ -16,6 +16,7 @@ from vocal.detectors.detr.box_head_photos import HeadPhoto, head_photos
 from vocal.detectors.detr.network import Detr
 from vocal.formats.datasets.split import draw_training_photos
 from vocal.params import Params
+from vocal.support.descent import descend
 from vocal.support.errors import VocalError
 from vocal.support.progress import progress
 from vocal.support.resume import Resumable, checkpoint_path
@@ -67,11 +68,7 @@ def train_box_head(
         torch.manual_seed(seed_for(seed, "dropout", step))
         maps, scale = maps_of(photo := order[step])
         truth, skipped = ((boxes * scale).to(device) for boxes in (photo.boxes, photo.skipped))
-        optimiser.zero_grad()
-        _loss(head, [level.to(device) for level in maps], truth, skipped).backward()
-        torch.nn.utils.clip_grad_norm_(head.parameters(), 1.0)
-        optimiser.step()
-        schedule.step()
+        descend(_loss(head, [level.to(device) for level in maps], truth, skipped), optimiser, schedule, 1.0)
         state.reached(step + 1)
     state.discard()
     return head.eval()

@@ -18,6 +18,7 @@ from vocal.detectors.frozen.scorer import CosineScorer, log_scores
 from vocal.detectors.frozen.targets import TrainingPhoto, training_photos
 from vocal.detectors.training_data import TrainingData
 from vocal.params import FrozenParams, Params
+from vocal.support.descent import descend
 from vocal.support.errors import VocalError
 from vocal.support.progress import progress
 from vocal.support.runtime import best_device, seed_training
@@ -89,10 +90,7 @@ def train_scorer(
             + params.caption_weight * _caption_loss(scores_of, batch, embeddings, device)
             + penalties / positives
         )
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        schedule.step()
+        descend(loss, optimiser, schedule)
         history.append({"step": step, "loss": loss.item()})
     return scorer.eval(), history
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
-from torchvision.ops import box_iou
 
 from vocal.bank.heads import CropHeads
 from vocal.detectors.fewshot.crop_features import MIRRORED, parts_of
 from vocal.detectors.fewshot.fitting.dense_fit import BoxedExample
+from vocal.detectors.fewshot.fitting.regression import held_out_ridge, matched, ridge
 from vocal.support.draws import evenly
 
 CLASSES_AT_ONCE = 16
@@ -59,10 +59,8 @@ def crop_heads(classes: Sequence[list[BoxedExample]], refused: Sequence[Tensor])
 
 def _matched(boxes: Tensor, labelled: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Each box's best IoU (N, C) with the examples (K, 5) of each class, and its offsets to the nearest."""
-    overlaps = box_iou(boxes, labelled[:, :4]).nan_to_num()
-    sides = (boxes[:, 2:] - boxes[:, :2]).clamp(min=1).repeat(1, 2)
-    by_class = (overlaps[..., None] * one_hot(labelled[:, 4].long(), count)).amax(1)
-    return by_class, (labelled[overlaps.argmax(1), :4] - boxes) / sides
+    overlaps, offsets = matched(boxes, labelled[:, :4], least_side=1)
+    return (overlaps[..., None] * one_hot(labelled[:, 4].long(), count)).amax(1), offsets
 
 
 def _spread_of(rows: Tensor) -> Tensor:
@@ -79,18 +77,14 @@ def _overlap_regression(views: list[Tensor], overlaps: Tensor, others: Tensor) -
     rows, every = (joined - mean) * scales, torch.cat([overlaps.flatten(0, 1), others])
     targets = ((every - _POOR_IOU) / (_GOOD_IOU - _POOR_IOU)).clamp(0, 1)
     penalties = torch.where(every.amax(1) < _BACKGROUND_IOU, _PENALTY / _BACKGROUND_WEIGHT, _PENALTY)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(rows @ rows.T + _BIAS + penalties.diag()))
-    duals, blocks = inverse @ targets, torch.arange(overlaps.shape[:2].numel()).view(overlaps.shape[:2])
-    residuals = torch.linalg.solve(inverse[blocks[:, :, None], blocks[:, None]], duals[blocks])
+    blocks = torch.arange(overlaps.shape[:2].numel()).view(overlaps.shape[:2])
+    duals, held_out = held_out_ridge(rows @ rows.T + _BIAS + penalties.diag(), targets, blocks)
     weights = scales[:, None] * (rows.T @ duals)
-    return torch.vstack([weights, _BIAS * duals.sum(0) - mean @ weights]), (targets[blocks] - residuals)[:, 0]
+    return torch.vstack([weights, _BIAS * duals.sum(0) - mean @ weights]), held_out[:, 0]
 
 
 def _box_regression(grids: Tensor, near: Tensor, offsets: Tensor) -> Tensor:
     """(F + 1, 4), the bias last, from the rows that are `near` (N,) an example."""
     mean, spread = grids.mean(0), _spread_of(grids)
-    rows = (grids[near] - mean) / spread
-    weights = (
-        rows.T @ torch.linalg.solve(rows @ rows.T + _PENALTY * torch.eye(len(rows)), offsets[near]) / spread
-    )
+    weights = ridge((grids[near] - mean) / spread, offsets[near], _PENALTY) / spread
     return torch.vstack([weights, -mean @ weights])

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 from torchvision.ops import nms
 
-from vocal.detectors.fewshot.fitting.example_features import matched_windows
+from vocal.detectors.fewshot.fitting.regression import held_out_ridge, matched, ridge
 from vocal.detectors.fewshot.scoring import shapes_of, sides_of
 from vocal.detectors.fewshot.settings import DenseSettings
 
@@ -60,12 +60,13 @@ def token_classifier(
     hardest = (others @ own.T).amax(1).topk(min(len(others), _MOST_ROWS)).indices
     rows, targets = torch.cat([own, others[hardest]]), pad(torch.ones(len(own)), (0, len(hardest)))
     kernel = rows @ rows.T
-    inverse = torch.linalg.inv(
-        kernel + (_TOKEN_PENALTY * kernel.diag()[: len(own)].mean() + 1e-6) * torch.eye(len(rows))
+    penalty = _TOKEN_PENALTY * kernel.diag()[: len(own)].mean() + 1e-6
+    each, alone = torch.arange(len(own))[:, None], len(own) == 1
+    duals, outputs = held_out_ridge(kernel + penalty * torch.eye(len(rows)), targets[:, None], each)
+    held_out = _LONE_SCORE if alone else float(outputs.mean())
+    weights = space.raw_weights(duals[:, 0] @ rows) / (
+        (len(own) * max(held_out, 0) + _LONE_SCORE) / (len(own) + 1)
     )
-    duals, alone = inverse @ targets, len(own) == 1
-    held_out = _LONE_SCORE if alone else float((targets - duals / inverse.diag())[: len(own)].mean())
-    weights = space.raw_weights(duals @ rows) / ((len(own) * max(held_out, 0) + _LONE_SCORE) / (len(own) + 1))
 
     centred = normalize((tokens - space.mean)[:, : tokens.shape[1] // 2])
     exemplars = centred[: settings.exemplars]
@@ -87,8 +88,8 @@ def window_filter(examples: list[BoxedExample], settings: DenseSettings) -> dict
     for one in examples:
         boxes[one.photo].append(one.box)
     kept = [one for one in examples if "bins" in one.features]
-    matches = [matched_windows(one.features["windows"], torch.stack(boxes[one.photo])) for one in kept]
-    overlaps, offsets = map(torch.cat, zip(*matches, strict=True))
+    matches = [matched(one.features["windows"], torch.stack(boxes[one.photo])) for one in kept]
+    overlaps, offsets = torch.cat([own.amax(1) for own, _ in matches]), torch.cat([own for _, own in matches])
     bins = torch.stack([one.features["bins"] * one.features["steps"] for one in kept])
     cells = bins.movedim(2, -1).flatten(0, -2)
     covariance = cells.T @ cells / len(cells)
@@ -134,10 +135,7 @@ def anchors_of(examples: list[BoxedExample], settings: DenseSettings) -> tuple[T
 
 def _ridge(rows: Tensor, targets: Tensor) -> Tensor:
     """(N, F) and (N, T) -> (F, T). More examples need less of the penalty."""
-    penalty = _WINDOW_PENALTY * math.sqrt(400 * len(rows))
-    if len(rows) < rows.shape[1]:
-        return rows.T @ torch.linalg.solve(rows @ rows.T + penalty * torch.eye(len(rows)), targets)
-    return torch.linalg.solve(rows.T @ rows + penalty * torch.eye(rows.shape[1]), rows.T @ targets)
+    return ridge(rows, targets, _WINDOW_PENALTY * math.sqrt(400 * len(rows)))
 
 
 def _spread(examples: list[BoxedExample], most: int) -> list[BoxedExample]:

@@ -4,7 +4,6 @@ import math
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_iou
 
 from vocal.detectors.fewshot.pooling import grid_of, integral_of, pooled
 from vocal.detectors.fewshot.region_encoder import RegionFeatures
@@ -65,9 +64,3 @@ def _windows_about(box: Tensor, random: torch.Generator) -> Tensor:
     centres = torch.cat([near, torch.rand(_RANDOM, 2, generator=random)])
     halves = sides / 2 * torch.cat([factors, (_RESIZE * normal(_RANDOM, 1)).exp().expand(-1, 2)])
     return torch.cat([centres - halves, centres + halves], 1)
-
-
-def matched_windows(windows: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
-    """Each window's best IoU (N,) with the boxes, and the offsets (N, 4) to that box, in its own sides."""
-    overlaps, nearest = box_iou(windows, boxes).max(1)
-    return overlaps, (boxes[nearest] - windows) / (windows[:, 2:] - windows[:, :2]).repeat(1, 2)

@@ -8,6 +8,7 @@ import torch
 
 from vocal.bank.bank import Bank, Classifier, InputWeights
 from vocal.bank.heads import DenseHeads, with_rows
+from vocal.bank.label_issue import LabelIssue
 from vocal.detectors.fewshot.fitting.dense_fit import BoxedExample
 from vocal.detectors.fewshot.fitting.dense_heads import DenseFitter
 from vocal.detectors.fewshot.fitting.label_issues import NO_CLASS, joined, label_issues
@@ -20,8 +21,6 @@ from vocal.support.tensor_files import load_tensors, save_tensors
 
 _KIND, _VERSION = "training set", 1
 _DISTRUSTED = 0.1  # of an equal share of alignment's weight
-_UNLIKE_WORDS = "fits the class's words far worse than the others do"
-_UNLIKE_OTHERS = "looks like none of the others"
 
 
 @dataclass(frozen=True)
@@ -48,12 +47,12 @@ class HeadFitter:
     def __call__(self, bank: Bank) -> Bank:
         fused = bank.classifiers["multimodal"]
         result, weights = replace(fused, vision=fused.vision.clone()), list(bank.input_weights)
-        doubts: list[str] = []
+        issues: list[LabelIssue] = []
         for ids, dense, fitter in self._fitters:
             checked = _CheckedLabels(
                 fitter, dense, fused[ids], [bank.names[i] for i in ids], [weights[i] for i in ids]
             )
-            result.vision[ids], doubts = checked.classifier.vision, doubts + checked.doubts
+            result.vision[ids], issues = checked.classifier.vision, issues + checked.issues
             for class_id, revised in zip(ids, checked.weights, strict=True):
                 weights[class_id] = revised
             fitted = fitter.fit(checked.classifier, checked.trust)
@@ -69,7 +68,7 @@ class HeadFitter:
             rescorer=bank.rescorer or (shipped_rescorer() if result.dense else {}),
             networks=self.scorer.networks,
             tiles=self.groups[0][1].tiles,
-            doubts=doubts,
+            label_issues=issues,
             overlaps=[(ids[a], ids[b], may) for ids, one in self.groups for a, b, may in one.overlaps],
             settings=self.settings.model_dump(),
             threshold=THRESHOLD,
@@ -156,14 +155,11 @@ class _CheckedLabels:
             [source for listed in weights for source, _ in listed["examples"]],
             issues.likelier != given,
         )
-        self.doubts = []
+        self.issues = []
         for index in torch.nonzero(suspect | (shares < _DISTRUSTED))[:, 0].tolist():
-            likelier = int(issues.likelier[index])
-            cause = _UNLIKE_OTHERS if likelier == NO_CLASS else f"looks like {names[likelier]}"
-            self.doubts.append(
-                f"{names[given[index]]}: the example {sources[index]} "
-                f"{cause if suspect[index] else _UNLIKE_WORDS}, and counts for less"
-            )
+            likelier = int(issues.likelier[index]) if suspect[index] else NO_CLASS
+            other = None if likelier == NO_CLASS else names[likelier]
+            self.issues.append(LabelIssue(names[given[index]], sources[index], other, not suspect[index]))
 
         vision, self.weights = fused.vision.clone(), list(weights)
         pictures = samples.by_example(fitter.regions.embeddings[:, : vision.shape[1]])
