@@ -72,7 +72,7 @@ stages:
     deps: [stages/align.py, data/code/align.txt, data/vocabulary.parquet, data/embeddings.pt,
            data/aggregator.pt, data/support.pt]
     params: [seed, alpha, align, synonyms.sets]
-    outs: [data/bank.pt, data/enriched_bank.pt, data/synonym_banks]
+    outs: [data/bank.pt, data/enriched_bank.pt, data/synonym_banks, data/alignment.json]
 
   train_detector:
     cmd: python -m stages.train_detector
@@ -101,7 +101,7 @@ stages:
   report:
     cmd: python -m stages.report
     deps: [stages/report.py, data/code/report.txt, data/vocabulary.parquet, data/images.parquet,
-           data/class_ap.parquet, data/resampled_ap.parquet, data/bank.pt, data/synonym_banks,
+           data/class_ap.parquet, data/resampled_ap.parquet, data/alignment.json,
            data/backtranslated/mentions.parquet]
     params: [detector, regions.model, detect.classifiers, centernet2.steps, centernet2.image_label_folder,
              centernet2.image_label_steps, centernet2.weights]

@@ -3,14 +3,14 @@
 from stages import artifacts
 from vocal.bank.aggregator import Aggregator
 from vocal.bank.align import BankBuilder
-from vocal.bank.compared import with_fixed_marginals, with_heads
+from vocal.bank.compared import alignment_metrics, with_fixed_marginals, with_heads
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import load_vocabulary
 from vocal.detectors.kinds import kind_for
-from vocal.language.synonyms import HELD_OUT, synonym_wordings
+from vocal.language.synonyms import HELD_OUT, NAMES, synonym_wordings
 from vocal.project.params_file import load_params
 from vocal.support.errors import exit_on_error, warn_of
-from vocal.support.files import write_text
+from vocal.support.files import write_json, write_text
 from vocal.support.progress import progress
 from vocal.support.runtime import best_device
 
@@ -35,6 +35,10 @@ def main() -> None:
         artifacts.SYNONYM_BANKS / "README.txt", "One bank for each synonym set.\n"
     )  # DVC warns of an empty folder
     wordings = synonym_wordings(vocabulary, params.synonyms.sets, params.seed)
+    # So that `report` needs no bank, and so no PyTorch.
+    write_json(
+        artifacts.ALIGNMENT, {"metrics": alignment_metrics(bank), "wordings": wordings | {NAMES: bank.names}}
+    )
     for wording, words in progress(wordings.items(), "Aligning synonym sets"):
         bank = builder.build(params.alpha, params.align, words)
         # Of the classifiers with examples, only the aligned one is scored on held-out synonyms.

@@ -1,31 +1,33 @@
 """Write the metrics, the summary and the plots' tables."""
 
+from typing import Any
+
 import polars as pl
 
 from stages import artifacts
-from vocal.bank.bank import Bank
 from vocal.classes import load_vocabulary
 from vocal.detectors.kinds import trained_classifier
 from vocal.language.mentions import synonym_shares
-from vocal.language.synonyms import NAMES
 from vocal.project.params_file import load_params
 from vocal.report.intervals import add_intervals, alignment_gain
-from vocal.report.metrics import accuracy_metrics, alignment_metrics, class_metrics, with_classes
+from vocal.report.metrics import accuracy_metrics, class_metrics, with_classes
 from vocal.report.plots import plot_tables
 from vocal.report.summary import summary
 from vocal.support.errors import exit_on_error
-from vocal.support.files import write_json, write_text
+from vocal.support.files import read_json, write_json, write_text
 
 
 def main() -> None:
     params = load_params()
-    vocabulary, bank = load_vocabulary(artifacts.VOCABULARY), Bank.load(artifacts.BANK)
-    wordings = {path.stem: Bank.load(path).names for path in artifacts.SYNONYM_BANKS.glob("*.pt")}
-    table = with_classes(pl.read_parquet(artifacts.CLASS_AP), vocabulary, wordings | {NAMES: bank.names})
+    vocabulary, aligned = (
+        load_vocabulary(artifacts.VOCABULARY),
+        read_json(artifacts.ALIGNMENT, dict[str, Any]),
+    )
+    table = with_classes(pl.read_parquet(artifacts.CLASS_AP), vocabulary, aligned["wordings"])
     trained = trained_classifier(params)
     accuracy = accuracy_metrics(table, vocabulary, params.detect.classifiers)
     add_intervals(accuracy, pl.read_parquet(artifacts.RESAMPLED_AP))
-    alignment = alignment_metrics(bank) | {"gain": alignment_gain(accuracy[params.data.dataset])}
+    alignment = aligned["metrics"] | {"gain": alignment_gain(accuracy[params.data.dataset])}
     by_class = class_metrics(table, [trained, "multimodal", "text"])
     shares = synonym_shares(pl.read_parquet(artifacts.MENTIONS), vocabulary)
     for name, rows in plot_tables(table, trained).items():

@@ -1,6 +1,7 @@
 """The pipeline's classifiers, made so that two of them differ in one thing alone."""
 
 from dataclasses import replace
+from statistics import fmean
 
 import torch
 
@@ -34,6 +35,18 @@ def with_heads(bank: Bank, fit_heads: FitHeads, equal: Bank | None = None) -> Ba
         fitted[name] = twin or fit_heads(alone).classifiers["multimodal"]
     aligned = fit_heads(bank)
     return replace(aligned, classifiers=aligned.classifiers | fitted)
+
+
+def alignment_metrics(bank: Bank) -> dict[str, float | None]:
+    """For `metrics.json`: means over the classes of Eq. 6, and of the heaviest example's weight."""
+    choices = [weights["examples"] for weights in bank.input_weights if len(weights["examples"]) > 1]
+    by_class = {
+        "cost": [cost for cost in bank.costs if cost is not None],
+        "max_weight": [max(weight for _, weight in examples) for examples in choices],
+    }
+    return {"alpha": bank.alpha} | {
+        key: round(fmean(own), 4) if own else None for key, own in by_class.items()
+    }
 
 
 def _alike(one: Classifier, other: Classifier) -> bool:

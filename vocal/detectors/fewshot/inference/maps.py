@@ -16,7 +16,7 @@ from vocal.detectors.fewshot.settings import DenseSettings
 from vocal.detectors.tiles import Window
 from vocal.encoders.fine import FINE_GRID
 
-_KEPT_SEARCHES = 6
+_KEPT_BYTES = 200 * 10**6  # of searches
 
 
 class PhotoMaps:
@@ -41,12 +41,11 @@ class PhotoMaps:
 
         for place, batch in enumerate(boxed.batches):
             if (found := self._searches.get((boxed.key, place))) is None:
-                if len(self._searches) >= _KEPT_SEARCHES:
-                    self._searches.clear()
                 integrals = self._integrals(batch, token_scores()[:, :, batch.rows])
-                found = self._searches[boxed.key, place] = WindowSearch(
-                    *integrals, batch, self.size, settings
-                )
+                found = WindowSearch(*integrals, batch, self.size, settings)
+                if (len(self._searches) + 1) * 4 * sum(map(Tensor.numel, integrals)) > _KEPT_BYTES:
+                    self._searches.clear()
+                self._searches[boxed.key, place] = found
             yield found
 
     @cached_property
