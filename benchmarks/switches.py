@@ -12,7 +12,7 @@ from vocal.detectors.feature_cache import FeatureCache
 from vocal.detectors.fewshot import model, scoring
 from vocal.detectors.fewshot.fitting import fit_bank, support
 from vocal.detectors.fewshot.fitting.label_issues import LabelIssues
-from vocal.detectors.fewshot.settings import Settings, ViewSettings
+from vocal.detectors.fewshot.settings import Settings
 from vocal.params import AlignParams, Params
 from vocal.support.memory_cache import MemoryCache
 
@@ -74,7 +74,17 @@ SWITCHES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "no-rescorer": _without_dense_heads,
     "no-crops": lambda: patch.object(fit_bank.DenseFitter, "crop_heads", lambda *_: ()),
     "no-nesting": lambda: _with_settings(nesting=None),
-    "no-copies": lambda: _with_settings(views=ViewSettings(smaller_copies=False)),
+    "no-copies": lambda: _with_settings(views={"smaller_copies": False}),
+    "no-name": lambda: _with_settings(dense={"name_weight": 0}),
+    "no-rivals": lambda: _with_settings(dense={"rival_weight": 0}),
+    "no-head-share": lambda: _with_settings(dense={"head_share": 0}),
+    "no-margins": lambda: _with_settings(dense={"margin_share": 0}),
+    "no-voting": lambda: _with_settings(dense={"voting_iou": 0.999}),
+    "no-snap": lambda: _with_settings(dense={"snap_share": 0}),
+    "no-crop-moves": lambda: _with_settings(crops={"move_share": 0}),
+    "no-refund": lambda: _with_settings(context={"shape_refund": 0, "most_refunded": 0}),
+    "no-alike": lambda: _with_settings(context={"alike_share": 0}),
+    "no-gap": lambda: _with_settings(context={"gap_weight": 0}),
     "no-siglip": lambda: _blanked(slice(0, 768), "text"),
     "no-dino": lambda: _blanked(slice(768, 1152), "vision"),
 }

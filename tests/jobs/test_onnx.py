@@ -84,8 +84,9 @@ def assert_agree(expected, boxes, scores, labels):
 
 
 @pytest.mark.slow
-def test_the_model_finds_what_the_library_does(exported, session):
-    photo = scene((640, 480), 1)
+@pytest.mark.parametrize("size", [(640, 480), (480, 640)])
+def test_the_model_finds_what_the_library_does(exported, session, size):
+    photo = scene(size, 1)
     assert_agree(exported[0].detect(photo, LEAST_SCORE), *session.run(None, {"image": np.asarray(photo)}))
 
 

@@ -1,6 +1,7 @@
 """MobileNetV3's features of boxes that are cut from the photo and resized, as in R-CNN.
 
 They show an object at one size whatever its size in the photo, and in more detail than the photo's maps do.
+The network is frozen: fine-tuning it gained a point of AP50, at 37 seconds a fit.
 """
 
 import math

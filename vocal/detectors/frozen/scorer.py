@@ -1,8 +1,8 @@
 """The scorer of region embeddings against class vectors: a residual projection, and a calibration.
 
-docs/method.md gives the reason for each term. The constants were chosen for SigLIP and DINOv2 on
-coco-mini's training photos; checkpoints are trained with them, so they never change.
-Words use the first T of an embedding's D dimensions.
+The cosine to the examples has its own weight, since pictures are far closer to each other than to any text.
+The constants were chosen for SigLIP and DINOv2 on coco-mini's training photos; checkpoints are trained with
+them, so they never change. Words use the first T of an embedding's D dimensions.
 """
 
 from dataclasses import dataclass
