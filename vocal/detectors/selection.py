@@ -24,8 +24,7 @@ def select(
     else:
         best = instances.scores.gather(1, classes[:, None])[:, 0]
         rows = torch.nonzero(best > floor)[:, 0]
-        rows = rows[batched_nms(boxes[rows], best[rows], classes[rows], head.nms_iou)]
-        rows = rows[_distinct(boxes[rows], best[rows], classes[rows], head)[:spare]]
+        rows = rows[_one_an_object(boxes[rows], best[rows], classes[rows], head)[:spare]]
         classes = classes[rows]
     scores = instances.scores[rows, classes]
     if not head.nesting:
@@ -36,12 +35,8 @@ def select(
 
 
 def traceable_select(boxes: Tensor, scores: Tensor, labels: Tensor, head: Head) -> tuple[Tensor, Tensor]:
-    """As `select` with one label an object and no floor, for `torch.export`: the rows and their scores.
-
-    `boxes` (N, 4) are in [0, 1]. `batched_nms` branches on the count, and cannot be traced.
-    """
-    rows = nms(boxes + 2 * labels[:, None], scores, head.nms_iou)
-    rows = rows[_distinct(boxes[rows], scores[rows], labels[rows], head)]
+    """As `select` with one label an object and no floor, for `torch.export`: the rows and their scores."""
+    rows = _one_an_object(boxes, scores, labels, head)
     if not head.nesting:
         return rows, scores[rows]
     lowered = _lowered(boxes[rows], scores[rows], labels[rows], head.nesting, head.overlaps)
@@ -55,6 +50,20 @@ def objects_of(boxes: Tensor, scores: Tensor, head: Head) -> tuple[Tensor, Tenso
     if not head.nesting:
         return rows, scores[rows]
     return rows, _lowered(boxes[rows], scores[rows], torch.zeros_like(rows), head.nesting, None)
+
+
+def class_nms(boxes: Tensor, scores: Tensor, classes: Tensor, iou: float) -> Tensor:
+    """The rows that stay after NMS within each class, best first."""
+    if not torch.compiler.is_exporting():
+        return batched_nms(boxes, scores, classes, iou)
+    # That branches on the number of boxes, and cannot be traced.
+    step = 2 * pad(boxes.abs().flatten(), (0, 1), value=1.0).amax(0)
+    return nms(boxes + step * classes[:, None], scores, iou)
+
+
+def _one_an_object(boxes: Tensor, scores: Tensor, classes: Tensor, head: Head) -> Tensor:
+    rows = class_nms(boxes, scores, classes, head.nms_iou)
+    return rows[_distinct(boxes[rows], scores[rows], classes[rows], head)]
 
 
 def _distinct(boxes: Tensor, scores: Tensor, classes: Tensor, head: Head) -> Tensor:

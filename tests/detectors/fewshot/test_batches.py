@@ -7,6 +7,7 @@ from torchvision.ops import box_iou, nms
 
 import vocal
 from tests.jobs.test_onnx import scene
+from vocal.detectors import selection
 from vocal.detectors.fewshot.inference import by_class, weights
 from vocal.detectors.fewshot.inference.candidates import candidates_in
 from vocal.detectors.fewshot.inference.maps import PhotoMaps, best_of_others
@@ -19,7 +20,7 @@ def test_operations_within_classes_are_those_of_a_loop():
     torch.manual_seed(0)
     classes, scores, corners = torch.tensor([0, 3, 1] * 20), torch.randn(60), torch.rand(60, 2)
     boxes = torch.cat([corners, corners + 0.5], 1)
-    ranks, kept = by_class.ranks(scores, classes, 5), by_class.class_nms(boxes, scores, classes, 0.4)
+    ranks, kept = by_class.ranks(scores, classes, 5), selection.class_nms(boxes, scores, classes, 0.4)
     for i in (0, 1, 3):
         (own,) = torch.nonzero(classes == i).T
         assert ranks[own[scores[own].argsort(descending=True)]].tolist() == list(range(20))
@@ -83,7 +84,7 @@ class Operations(TorchDispatchMode):
 def test_more_classes_take_no_more_operations(boxed, monkeypatch):
     model, bank, features = boxed
     # On a CPU, torchvision's NMS of many boxes takes one class at a time, since that is quicker there.
-    monkeypatch.setattr(by_class, "batched_nms", _offset_nms)
+    monkeypatch.setattr(selection, "batched_nms", _offset_nms)
     counts = []
     for ids in ([0, 1], list(range(6))):
         own, given = Weights.of(bank.only(ids, list(map(str, ids))), model.scorer), inputs(model, features)
@@ -101,7 +102,7 @@ def test_every_tensor_is_made_on_the_device_of_the_inputs(boxed, monkeypatch):
     """Without a GPU: the default device is another one, which holds no data."""
     model, bank, features = boxed
     own, given = Weights.of(bank, model.scorer), inputs(model, features)
-    monkeypatch.setattr(by_class, "batched_nms", _offset_nms)
+    monkeypatch.setattr(selection, "batched_nms", _offset_nms)
     expected = predict(*inputs(model, features), no_crops, own)
     with torch.device("meta"):
         found = predict(*given, no_crops, own)

@@ -120,7 +120,7 @@ class DetectorGraph(nn.Module):
         found = with_rules_applied(found, self._head)
         assert found.labels is not None
         scores = found.scores.gather(1, found.labels[:, None])[:, 0]
-        best, scores = traceable_select(found.boxes / max(usual), scores, found.labels, self._head)
+        best, scores = traceable_select(found.boxes, scores, found.labels, self._head)
         boxes, labels = found.boxes[best], found.labels[best]
         boxes, kept = with_margins(boxes, labels, found.margins, usual), scores > LEAST_SCORE
         return (boxes * stretch).minimum(size.repeat(2))[kept], scores[kept], labels[kept]

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms, box_area, nms
+from torchvision.ops import box_area
 
 _CLASS_STEP = 1e4  # above any score
 
@@ -24,15 +24,6 @@ def ranks(scores: Tensor, classes: Tensor, count: int) -> Tensor:
     order = (_CLASS_STEP * classes.double() - scores.double()).argsort()
     sizes = class_sum(torch.ones_like(classes), classes, count)
     return torch.zeros_like(order).scatter(0, order, places(order)) - (sizes.cumsum(0) - sizes)[classes]
-
-
-def class_nms(boxes: Tensor, scores: Tensor, classes: Tensor, iou: float) -> Tensor:
-    """The rows that stay, best first. No corner may be negative."""
-    if torch.compiler.is_exporting():  # `batched_nms` branches on the number of boxes
-        kept = nms(boxes + (boxes.max() + 1) * classes[:, None], scores, iou)
-        torch._check(kept.shape[0] > 0)
-        return kept
-    return batched_nms(boxes, scores, classes, iou)
 
 
 def pairs(these: Tensor, those: Tensor, count: int) -> tuple[Tensor, Tensor]:

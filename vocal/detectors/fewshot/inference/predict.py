@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from vocal.detectors.fewshot.inference.by_class import class_nms
 from vocal.detectors.fewshot.inference.candidates import candidates_in
 from vocal.detectors.fewshot.inference.context import gap_penalties
 from vocal.detectors.fewshot.inference.maps import PhotoMaps
@@ -12,6 +11,7 @@ from vocal.detectors.fewshot.inference.rescoring import merged, rescored, snappe
 from vocal.detectors.fewshot.inference.weights import Weights
 from vocal.detectors.fewshot.scoring import Regions, fitted_logits, labels_of, shapes_of
 from vocal.detectors.model import Instances
+from vocal.detectors.selection import class_nms
 
 
 def predict(photo: PhotoMaps, regions: Regions, read: ReadCrops, weights: Weights) -> Instances:

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from vocal.detectors.fewshot.inference.by_class import class_max, class_nms, class_sum, paired_iou, pairs
+from vocal.detectors.fewshot.inference.by_class import class_max, class_sum, paired_iou, pairs
 from vocal.detectors.fewshot.inference.candidates import Candidates
 from vocal.detectors.fewshot.inference.context import shape_refund, usual_penalty
 from vocal.detectors.fewshot.inference.weights import ramp, unproposed
 from vocal.detectors.fewshot.rescorer import Weights, forward, moved
 from vocal.detectors.fewshot.settings import DenseSettings, Settings
+from vocal.detectors.selection import class_nms
 
 _WELL_FRAMED = 0.55, 0.8  # the IoU of proposals with the examples, over which their margins come to count
 
@@ -47,6 +48,7 @@ def merged(found: Scored, count: int, settings: DenseSettings) -> Scored:
     torch._check(likely.shape[0] > 0)
     boxes, logits, classes = (part[likely] for part in found)
     kept = class_nms(boxes, logits, classes, settings.merged_iou)
+    torch._check(kept.shape[0] > 0)
     rows, voters = pairs(classes[kept], classes, count)
     close = (~(paired_iou(boxes[kept][rows], boxes[voters]) <= settings.voting_iou)).nonzero()[:, 0]
     rows, voters = rows[close], voters[close]

@@ -4,10 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from vocal.detectors.fewshot.inference.by_class import class_max, class_nms, class_sum, places, ranks
+from vocal.detectors.fewshot.inference.by_class import class_max, class_sum, places, ranks
 from vocal.detectors.fewshot.inference.weights import Anchors, DenseBatch, unproposed
 from vocal.detectors.fewshot.pooling import bin_edges, pooled, weighted_rows
 from vocal.detectors.fewshot.settings import DenseSettings
+from vocal.detectors.selection import class_nms
 
 _STEPS_ACROSS, _LEAST_COSINE, _MANY_LIKELY, _EXEMPLAR_WEIGHT = 4, 0.2, 0.2, 0.4
 TEXTURE, TOKEN, EXEMPLAR, PROTOTYPE, RIVAL = range(5)  # the score maps
