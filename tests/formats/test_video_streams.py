@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.clips import crossing, write_clip
 from vocal.formats.video import Video, is_video
 from vocal.support.errors import VocalError
+from vocal.training.sources import Source
 
 COLOUR = np.array([200, 60, 40])
 BT601, BT709, BT2020 = (0.299, 0.114), (0.2126, 0.0722), (0.2627, 0.0593)
@@ -151,3 +153,37 @@ def test_a_title_in_another_encoding_does_no_harm(tmp_path):
     path = write(tmp_path / "a.avi", "mpeg4")
     path.write_bytes(path.read_bytes().replace(b"TITLE", "Größe".encode("latin-1")))
     assert len(frames_of(path)) == 4
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4", "a.ts", "a.flv", "a.nut", "a.mov"])
+@pytest.mark.parametrize("start", [36_000_000, 95_443_000], ids=["at 10 hours", "where MPEG's wraps"])
+def test_a_clock_that_starts_late_changes_nothing(tmp_path, name, start):
+    path = write_clip(tmp_path / name, crossing(60), output_ts_offset=str(start / 1000))
+    with Video(path) as video:
+        assert [frame.time for frame in video.frames()] == pytest.approx(np.arange(60) / 25, abs=0.002)
+    assert video.fault is None
+    assert Source.of_video(path).count == len(list(Source.of_video(path).pictures())) == 5
+
+
+def test_a_cut_off_video_is_noticed_though_its_clock_starts_late(tmp_path):
+    whole = write_clip(path := tmp_path / "a.mkv", crossing(300), output_ts_offset="36000").read_bytes()
+    path.write_bytes(whole[: len(whole) // 2])
+    with Video(path) as video:
+        list(video.frames(50))
+    assert "of 12.0 s" in video.fault
+
+
+def test_a_jump_is_a_pause_unless_the_format_allows_jumps(tmp_path, capsys):
+    times = [40 * i + 3_600_000 * (i > 19) for i in range(40)]
+    paused, jumping = (write_clip(tmp_path / name, crossing(40), times) for name in ("a.mkv", "a.ts"))
+    assert [frame.time * 1000 for frame in frames_of(paused)] == pytest.approx(times)
+    assert len(list(Source.of_video(paused).pictures())) == 4
+    assert [frame.time for frame in frames_of(jumping)] == pytest.approx(np.arange(40) / 25)
+    assert capsys.readouterr().err.count("clock jumps") == 1
+
+
+@pytest.mark.parametrize("sizes", [(32, 96, 96), (32, 64, 96), (96, 32, 32)])
+def test_a_video_that_changes_its_size_is_shown_at_the_largest(tmp_path, sizes):
+    parts = [write(tmp_path / "part.h264", size=(2 * side, side), count=10).read_bytes() for side in sizes]
+    (tmp_path / "a.h264").write_bytes(b"".join(parts))
+    assert [frame.picture.size for frame in frames_of(tmp_path / "a.h264")] == [(192, 96)] * 30

@@ -5,16 +5,19 @@ import os
 import signal
 import threading
 import time
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
+from PIL import Image
 
 import vocal
 from tests.cli.test_commands import command  # noqa: F401
-from tests.clips import ColourDetector, crossing, read_clip, write_clip
+from tests.clips import ColourDetector, crossing, read_clip, squares, write_clip
 from tests.jobs.test_outputs import contents
 from tests.jobs.test_video import detect  # noqa: F401
 
@@ -51,6 +54,52 @@ def test_a_line_that_cannot_count_is_refused_before_any_work(detect, monkeypatch
         assert "160 x 96 pixels" in detect("a.mp4", f"--line={line}")
     assert "are for videos" in detect("photos", LINE)
     assert "searched alone" in detect("-", "a.mp4")
+
+
+def test_the_grid_needs_no_detector_and_moves_no_result(detect, monkeypatch):  # noqa: F811
+    assert detect(str(write_clip("a.mp4", [squares()] * 2))) == 0
+    monkeypatch.setattr("vocal.detector.Detector", None)
+    assert detect("a.mp4", "--grid") == detect("a.mp4", "--grid", "--line=0.3,0,0.3,1") == 0
+    row = np.asarray(Image.open("out/drawn/a.mp4-grid.jpg").convert("L"))[300]
+    assert {round(x) for x in np.flatnonzero(row > 100) * 160 / len(row)} == {48, *range(20, 160, 20)}
+    assert Path("out/drawn/a.mp4").exists() and "is for videos" in detect("photos", "--grid")
+
+
+def test_shares_and_feet_reach_the_counts(detect):  # noqa: F811
+    write_clip("a.mp4", crossing())
+    for anchor, visits in (("centre", []), ("feet", ["red"])):
+        assert (
+            detect("a.mp4", "--line=50%,0,50%,100%", "--zone=40,20,99,20,99,40,40,40", "--anchor", anchor)
+            == 0
+        )
+        assert crossings()["frame"].to_list() == [19, 18]
+        assert pl.read_csv("out/zones.csv")["name"].to_list() == visits
+
+
+def test_only_keeps_some_classes_and_lists_their_photos_best_first(detect, monkeypatch, capsys):  # noqa: F811
+    find = ColourDetector.detect
+    monkeypatch.setattr(
+        ColourDetector, "detect", lambda *given: [replace(d, score=d.box[0] / 100) for d in find(*given)]
+    )
+    Path("site").mkdir()
+    for name, x in (("a", 30), ("=b", 80), ("c", 10)):
+        Image.fromarray(squares(("red", x, 5), ("=green", 90, 60))).save(f"site/{name}.png")
+    assert detect("site", "--only", "RED", "--threshold", "red=0.2", "--format", "csv") == 0
+    assert pl.read_csv("out/photos.csv").rows() == [("'=b.png", "red", 0.8, 1), ("a.png", "red", 0.3, 1)]
+    assert pl.read_csv("out/counts.csv").rows() == [("'=b.png", 1), ("a.png", 1), ("c.png", 0)]
+    assert "0.80  =b.png  (red)\n  0.30  a.png" in capsys.readouterr().out
+    assert detect("site", "--threshold", "red=0.5", "--format", "csv") == 0
+    assert pl.read_csv("out/counts.csv").drop("file_name").rows() == [(1, 1), (0, 1), (0, 1)]
+    assert "no class 'blue'" in detect("site", "--only", "red, blue")
+    assert "from 0 to 1" in detect("site", "--threshold", "red=2")
+
+
+def test_only_and_thresholds_hold_in_a_video_and_search_no_frame_again(detect, monkeypatch):  # noqa: F811
+    assert detect(str(write_clip("a.mp4", crossing())), "--only", "red") == 0
+    assert pl.read_csv("out/objects.csv").to_dicts() == [{"file_name": "a.mp4", "red": 1}]
+    monkeypatch.setattr(ColourDetector, "detect", lambda *_: pytest.fail("searched again"))
+    assert detect("a.mp4", "--threshold", "red=0.6") == 0
+    assert pl.read_csv("out/objects.csv").rows() == [("a.mp4", 0, 1)]
 
 
 @pytest.fixture

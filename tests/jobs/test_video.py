@@ -8,6 +8,7 @@ import av
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from PIL import Image
 
 from tests.cli.test_commands import command  # noqa: F401
@@ -52,6 +53,26 @@ def test_a_variable_frame_rate_keeps_its_times_and_a_pause_ends_no_track(detect)
     table = pl.read_csv("out/tracks/clip.mkv.csv").filter(name="'=green", track_name="'=green", track_id=2)
     assert (table["time"] * 1000).to_list() == pytest.approx(times)
     assert [time * 1000 for time, _ in read_clip("out/drawn/clip.mkv.mp4")] == pytest.approx(times)
+
+
+def test_frames_after_a_pause_of_hours_are_drawn_at_their_own_pace(detect):
+    write_clip("night.mkv", crossing(12), [100 * i + 8 * 3_600_000 * (i // 4) for i in range(12)])
+    assert detect("night.mkv") == 0
+    steps = np.diff([time for time, _ in read_clip("out/drawn/night.mkv.mp4")])
+    assert steps == pytest.approx([0.1, 0.1, 0.1, 3600] * 2 + [0.1] * 3)
+    assert pl.read_parquet("out/tracks/night.mkv.parquet")["time"].max() == pytest.approx(16 * 3600 + 1.1)
+
+
+def test_frames_that_are_searched_at_once_stay_in_order(detect, monkeypatch):
+    before = torch.get_num_threads()
+    monkeypatch.setattr(ColourDetector, "batch_size", 1)
+    torch.set_num_threads(3)
+    try:
+        assert (detect(str(write_clip("a.mp4", crossing()))), torch.get_num_threads()) == (0, 3)
+    finally:
+        torch.set_num_threads(before)
+    red = pl.read_parquet("out/tracks/a.mp4.parquet").filter(name="red")
+    np.testing.assert_allclose(red["x1"], 4 * np.arange(30), atol=1)
 
 
 @pytest.mark.parametrize("mirror", [False, True])

@@ -154,4 +154,4 @@ def detect(
 def _classes_in(texts: list[str] | None, names: list[str]) -> list[str]:
     """Separated by commas, unless a class has one in its name."""
     parts = (part for text in texts or () for part in ([text] if text in names else text.split(",")))
-    return [class_named(part, names) for part in parts if part.strip()]
+    return [class_named(part.strip(), names) for part in parts if part.strip()]

@@ -1,5 +1,6 @@
 """Reading a live source: the newest frame when one is wanted, and again after the connection is lost."""
 
+import errno
 import threading
 import time
 from collections import deque
@@ -158,11 +159,12 @@ class LiveVideo:
                 if self._stop.is_set():
                     break
                 asked = time.monotonic()
-            cause = "the stream ended"
+            cause, is_silent = "the stream ended", time.monotonic() - asked > SILENCE_SECONDS / 2
         except (self._av.FFmpegError, OSError) as error:
-            cause = error.strerror or "the connection broke"
+            cause = "the stream ended" if error.errno == errno.EIO else error.strerror or "the stream broke"
+            is_silent = isinstance(error, self._av.error.ExitError | TimeoutError)
             self._damaged()
-        if time.monotonic() - asked >= SILENCE_SECONDS:
+        if is_silent:
             cause = f"no picture for {SILENCE_SECONDS:g} s"
         if not clock or not self._last:
             raise VocalError(f"{self._source.name}: the video has no picture that can be decoded")

@@ -1,5 +1,6 @@
 """Opening video that comes as it is filmed: standard input, a pipe, a camera or a stream's URL."""
 
+import logging
 import os
 import re
 import ssl
@@ -7,11 +8,13 @@ import sys
 import warnings
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 from urllib.request import getproxies, proxy_bypass
 
+from vocal.formats.playlists import UNTRUSTED, PlaylistReader
 from vocal.support.addresses import user_and_host
 from vocal.support.cache import digest
 from vocal.support.errors import VocalError
@@ -68,17 +71,16 @@ class LiveSource:
 
     def opened(self, stack: ExitStack) -> Any:
         av = extra("av", "video")
+        logging.getLogger("libav").setLevel(logging.CRITICAL + 1)  # its lines may quote the address
         try:
             return stack.enter_context(self._container(av, stack))
         except (av.FFmpegError, OSError, ValueError) as error:
             # The error's own text has the address.
             cause = getattr(error, "strerror", None) or "this system cannot open such a source"
-            if isinstance(error, av.error.ExitError):
+            if isinstance(error, av.error.ExitError | TimeoutError):
                 cause = f"no answer in {SILENCE_SECONDS:g} s"
             elif re.match("(http|rtsp|rtmp)s", self.name) and cause == "Input/output error":
-                cause = (
-                    "no trusted connection; for a camera's own certificate, name its file in SSL_CERT_FILE"
-                )
+                cause = UNTRUSTED
             raise VocalError(f"{self.name}: cannot read the video: {cause}") from None
 
     def _container(self, av: Any, stack: ExitStack) -> Any:
@@ -88,14 +90,25 @@ class LiveSource:
         if self.camera:
             return av.open(self.address, format=self.camera)
         if not self.is_pipe:
-            scheme, _, rest = self.address.partition("://")
-            options = self._network_options(scheme.lower(), user_and_host(rest)[1])
-            # Which of them a server needs shows only once it has answered. It may redirect to HTTPS.
-            warnings.filterwarnings("ignore", "The demuxer did not use these options")
-            return av.open(f"{scheme.lower()}://{rest}", container_options=options, timeout=SILENCE_SECONDS)
+            return self._stream(av, stack)
         # Unbuffered, or Python could not exit while a thread waits for it.
         pipe = stack.enter_context(open(0 if self.address == "-" else self.address, "rb", buffering=0))  # noqa: PTH123, SIM115
         return av.open(pipe, container_options=_PROBING | {"protocol_whitelist": "none"})
+
+    def _stream(self, av: Any, stack: ExitStack) -> Any:
+        scheme, _, rest = self.address.partition("://")
+        options = self._network_options(scheme := scheme.lower(), user_and_host(rest)[1])
+        connect = partial(av.open, f"{scheme}://{rest}", timeout=SILENCE_SECONDS)
+        # Which options a server needs shows only once it has answered. It may redirect to HTTPS.
+        warnings.filterwarnings("ignore", "The demuxer did not use these options")
+        if not (scheme.startswith("http") and rest.partition("?")[0].endswith(".m3u8")):
+            if (file := connect(container_options=options)).format.name != "hls":
+                return file
+            file.close()
+        reader = stack.enter_context(PlaylistReader(options, SILENCE_SECONDS))
+        return connect(
+            format="hls", container_options=options | {"http_persistent": "0"}, io_open=reader.part
+        )
 
     @staticmethod
     def _network_options(scheme: str, host: str) -> dict[str, str]:

@@ -23,7 +23,7 @@ _LEAST_LIKENESS, _FAR_LIKENESS = 0.7, 0.85  # at its expected place, and at the 
 
 @dataclass
 class Rest:
-    box: Box
+    box: np.ndarray
     look: np.ndarray
     seconds: float
 
@@ -68,7 +68,10 @@ class History:
         elif (width := box[2] - box[0]) * (height := box[3] - box[1]) > 1.5 * (right - left) * (bottom - top):
             self.place, self.rest = (watched, box), None
         elif watched - since >= _REST_SECONDS and width * height > 0.8 * (right - left) * (bottom - top):
-            self.rest = Rest(box, self.look, watched - since)
+            if not self.rest:
+                self.rest = Rest(np.array(box, float), self.look, 0.0)
+            self.rest.box += (1 - LOOK_MEMORY) * (np.array(box) - self.rest.box)  # it may be half hidden
+            self.rest.look, self.rest.seconds = self.look, watched - since
 
     def motion(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Its last centre, its velocity, and its size when it was least covered, each (2,)."""
@@ -99,7 +102,7 @@ class Lost:
         """Lower if `new` is more likely this object, and infinite if it is not."""
         old, gap = self.history, new.watched - self.history.seen
         if old.rest and new.watched <= self.until:
-            box = np.array(old.rest.box)
+            box = old.rest.box
             is_part = new.name in old.votes and shared_area(box, new.box) > _WITHIN * sizes(new.box).prod()
             alike = likeness(old.rest.look, new.look)
             # The light may have changed meanwhile, so the very same box needs no like colours.

@@ -156,7 +156,7 @@ class Tracks:
                 old = self._remove(tracklet)
                 new.track, new.votes = old.track, old.votes
                 if old.rest and not new.moved:
-                    new.place = self._watched - old.rest.seconds, old.rest.box
+                    new.place = self._watched - old.rest.seconds, tuple(old.rest.box.tolist())
                     new.rest = old.rest
         for row in rows:
             if not (new := self._histories[step.ids[row]]).track:
