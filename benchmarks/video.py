@@ -69,12 +69,13 @@ def speed(clip: Path, bank: Path, runs: int = 4) -> None:
 
 
 @app.command()
-def crowd(objects: int = 1000, frames: int = 60) -> None:
-    """The tracker alone, on made-up boxes that drift over a frame of 1920 x 1080."""
+def crowd(objects: int = 1000, frames: int = 60, missed: float = 0.0) -> None:
+    """The tracker alone, on made-up boxes that drift over 1920 x 1080, of which a share is `missed`."""
     draws, picture = np.random.default_rng(0), Image.effect_noise((1920, 1080), 40).convert("RGB")
     places = np.array([(25 + 46 * (i % 40), 20 + 41 * (i // 40)) for i in range(objects)], float)
     corners = [places + number + draws.normal(0, 0.5, places.shape) for number in range(frames)]
     found = [[Detection("box", 0.8, (x, y, x + 24, y + 24)) for x, y in one.tolist()] for one in corners]
+    found = [[box for box in one if draws.random() >= missed] for one in found]
     for _ in range(2):  # the first imports libraries
         tracks, started = Tracks(25, 0.25), time.process_time()
         deque(tracks.follow((Frame(i, i / 25, picture), one) for i, one in enumerate(found)), 0)

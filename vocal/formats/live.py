@@ -215,6 +215,5 @@ class LiveVideo:
 
 def _has_an_end(file: Any) -> bool:
     """A live playlist has a size too, and some cameras state a huge one."""
-    return bool(file.duration) or (
-        (file.size or 0) > 0 and file.format.name not in ("hls", "dash", "mpjpeg", "sdp")
-    )
+    is_file = 0 < (file.size or 0) < 2**30 and file.format.name not in ("hls", "dash", "mpjpeg", "sdp")
+    return is_file or bool(file.duration)

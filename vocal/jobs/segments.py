@@ -43,9 +43,8 @@ class Segments:
         self._paths: dict[str, Path] = {}  # of the open segment, by folder
         self._number = max(map(self._number_of, self._files()), default=0)
         self._seal()  # what a killed run left open
-        own = sum(size_of(out.root / file) for file in self._files())
-        usual = min(_USUAL_BYTES, _OF_THE_DISK * (own + shutil.disk_usage(out.root).free))
-        self.room = 1e9 * gigabytes if gigabytes else usual
+        self._gigabytes = gigabytes
+        self.room = self._room()
 
     def add(
         self, tracked: Tracked, names: Mapping[int, str], picture: Callable[[], Image.Image], rate: float
@@ -91,7 +90,13 @@ class Segments:
             self._draw = self._stack.enter_context(drawn_video(self._paths[DRAWN], rate, growing=True))
         return self._draw
 
+    def _room(self) -> float:
+        own = sum(size_of(self._out.root / file) for file in self._files())
+        usual = min(_USUAL_BYTES, _OF_THE_DISK * (own + shutil.disk_usage(self._out.root).free))
+        return 1e9 * self._gigabytes if self._gigabytes else usual
+
     def _make_room(self) -> None:
+        self.room = self._room()  # others may be filling the disk too
         for folder, share in _ROOM.items():
             left = share * self.room * (1 - _LARGEST)
             for file in sorted(self._files(folder), key=self._number_of, reverse=True):

@@ -93,6 +93,9 @@ class Lost:
             self._seconds = _HIDDEN_SECONDS
         parked = min(_PARKED_TIMES * history.rest.seconds, _PARKED_SECONDS) if history.rest else 0
         self.until = history.seen + max(self._seconds, parked)
+        ends = self._centre + np.outer([0, self._seconds], self._velocity)
+        reach = (_REACH + _REACH_A_SECOND * _HIDDEN_SECONDS) * self._size
+        self.area = np.concatenate([ends.min(0) - reach, ends.max(0) + reach])  # where it may come out
 
     def is_expected(self, watched: float, shown: Mapping[int, Box]) -> bool:
         is_behind = self.history.behind in shown and watched - self.history.seen < _BEHIND_SECONDS

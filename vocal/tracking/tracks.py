@@ -4,12 +4,14 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
 from vocal.formats.detections import Detection
 from vocal.formats.video import Frame
-from vocal.tracking.boxes import iou, shared_area, sizes
+from vocal.tracking.boxes import iou, overlapping, shared_area, sizes
 from vocal.tracking.history import Arrival, Box, History, Lost
 from vocal.tracking.tracklets import Step, Tracklets, sure_score
 
@@ -142,16 +144,7 @@ class Tracks:
 
     def _count(self, rows: list[int], step: Step) -> None:
         """Each of these tracklets continues the lost track that suits it best, or is a new object."""
-        lost = {tracklet: one for tracklet, one in self._lost.items() if one.history.track}
-        pairs = []
-        for row in rows if lost else ():
-            new = self._histories[step.ids[row]]
-            _, velocity, size = new.motion()
-            when = self._watched, step.frame.time, step.frame.picture.size
-            name = step.detections[row].name
-            arrival = Arrival(name, step.boxes[row], size, velocity, new.look, new.moved, *when)
-            pairs += [(one.cost(arrival, self._shown), row, tracklet) for tracklet, one in lost.items()]
-        for cost, row, tracklet in sorted(pairs):
+        for cost, row, tracklet in sorted(self._candidates(rows, step)):
             if cost < np.inf and tracklet in self._lost and not (new := self._histories[step.ids[row]]).track:
                 old = self._remove(tracklet)
                 new.track, new.votes = old.track, old.votes
@@ -163,6 +156,24 @@ class Tracks:
                 new.track, name = self._counts.total() + 1, step.detections[row].name
                 self.names[new.track], new.votes = name, {name: 0.0}
                 self._counts[name] += 1
+
+    def _candidates(self, rows: list[int], step: Step) -> Iterator[tuple[float, int, int]]:
+        """(cost, row, lost tracklet) for those that are near each other."""
+        lost = [(tracklet, one) for tracklet, one in self._lost.items() if one.history.track] if rows else []
+        areas = [(tracklet, one.area) for tracklet, one in lost]
+        areas += [(i, np.array(box)) for i, one in lost if (box := self._shown.get(one.history.behind or 0))]
+        if not areas:
+            return
+        near = overlapping(step.boxes[rows], np.array([area for _, area in areas]))
+        for place, pairs in groupby(zip(*near, strict=True), key=itemgetter(0)):
+            new = self._histories[step.ids[row := rows[place]]]
+            _, velocity, size = new.motion()
+            when = self._watched, step.frame.time, step.frame.picture.size
+            arrival = Arrival(
+                step.detections[row].name, step.boxes[row], size, velocity, new.look, new.moved, *when
+            )
+            for tracklet in {areas[area][0] for _, area in pairs}:
+                yield self._lost[tracklet].cost(arrival, self._shown), row, tracklet
 
     def _vote(self, track: int, votes: dict[str, float], found: Detection) -> None:
         votes[found.name] = votes.get(found.name, 0.0) + found.score
