@@ -4,7 +4,10 @@ import re
 from pathlib import Path
 
 
+def text_of(page):
+    return (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
+
+
 def code_in(page, language="python", before=None):
-    text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
-    text = text.partition(before)[0] if before else text
+    text = text_of(page).partition(before)[0] if before else text_of(page)
     return "\n".join(re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
