@@ -6,7 +6,6 @@ from typing import Any
 
 import polars as pl
 
-from vocal.bank.bank import Bank
 from vocal.classes import Vocabulary
 from vocal.language.synonyms import ANY_SYNONYM, HELD_OUT, NAMES
 
@@ -74,17 +73,8 @@ def class_metrics(table: pl.DataFrame, classifiers: Sequence[str]) -> dict[str, 
     return metrics
 
 
-def alignment_metrics(bank: Bank) -> dict[str, Any]:
-    choices = [weights["examples"] for weights in bank.input_weights if len(weights["examples"]) > 1]
-    return {
-        "alpha": bank.alpha,
-        "cost": _mean([cost for cost in bank.costs if cost is not None], 4),
-        "max_weight": _mean([max(weight for _, weight in examples) for examples in choices], 4),
-    }
-
-
-def _mean(values: Sequence[float] | pl.Series, digits: int = 2) -> float | None:
-    return round(fmean(values), digits) if len(values) else None
+def _mean(values: Sequence[float] | pl.Series) -> float | None:
+    return round(fmean(values), 2) if len(values) else None
 
 
 def _averages(rows: pl.DataFrame, by_frequency: bool) -> dict[str, Any]:
