@@ -247,7 +247,7 @@ def test_background_counts_for_more_only_where_the_teacher_finds_few_unboxed_obj
         sources.append(Source(Path(path), None, 1, SIZE, Answered(boxes), taught=False))
     weights = {photo.background for photo in labelled(sources, tmp_path)}
     assert all((0.5 < weight < 1) == (each == 2) for weight in weights) and len(weights) == 1
-    assert labelled(sources[:3], tmp_path)[0].background < 0.5  # too few to tell
+    assert labelled(sources[:3], tmp_path)[0].background <= 0.5  # too few to tell
 
 
 def test_a_datasets_boxed_photos_are_answers_under_the_banks_names_and_not_complete(tmp_path, capsys):

@@ -28,7 +28,7 @@ class Recipe:
 
 RECIPES = {DINO: Recipe(1, 1e-5, (1e-4, 2e-4), 2), MOBILE: Recipe(5, 1e-4, (5e-4, 1e-3), 6)}
 BATCH, _AHEAD = 12, 8
-_CLASS_RATE = 1e-3  # these parameters are not pretrained
+_CLASS_RATE = 2e-3  # these parameters are not pretrained
 _FEWEST_STEPS, _MOST_STEPS, _UNLABELLED_SHARE = 100, 3000, 1 / 3
 
 

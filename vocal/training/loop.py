@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,13 +13,9 @@ from vocal.support.progress import progress
 from vocal.support.resume import Resumable
 
 _WARM_UP, _LAST_RATE, _DECAY = 0.08, 0.1, 0.01
-_AVERAGED_STEPS, _AVERAGED_SHARE, _SAVE_SECONDS = 50, 0.05, 60
+_AVERAGED_STEPS, _SAVE_SECONDS = 50, 60
 
 Group = tuple[Sequence[nn.Parameter], float]  # with their learning rate
-
-
-def _adamw(groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(groups, weight_decay=_DECAY, fused=groups[0]["params"][0].device.type != "mps")
 
 
 def optimise(
@@ -29,7 +24,6 @@ def optimise(
     steps: int,
     checkpoint: Path | None = None,
     deadline: float = math.inf,
-    optimiser_for: Callable[[list[dict[str, Any]]], torch.optim.Optimizer] = _adamw,
 ) -> int:
     """Leave the parameters at their running average, and return the steps taken.
 
@@ -38,7 +32,9 @@ def optimise(
     """
     live = nn.ParameterList(part for parts, _ in groups for part in parts)
     average = nn.ParameterList(nn.Parameter(part.detach().clone(), requires_grad=False) for part in live)
-    optimiser = optimiser_for([{"params": parts} for parts, _ in groups])
+    optimiser = torch.optim.AdamW(
+        [{"params": parts} for parts, _ in groups], weight_decay=_DECAY, fused=live[0].device.type != "mps"
+    )
     state = Resumable(checkpoint, {"live": live, "average": average, "optimiser": optimiser}, _SAVE_SECONDS)
     started, taken = time.monotonic(), state.step
     first = taken / steps
@@ -61,7 +57,7 @@ def optimise(
         optimiser.zero_grad()
         with torch.no_grad():
             for mean, part in zip(average, live, strict=True):
-                mean.lerp_(part, max(1 / max(_AVERAGED_STEPS, _AVERAGED_SHARE * steps), 4 / (step + 4)))
+                mean.lerp_(part, max(1 / _AVERAGED_STEPS, 4 / (step + 4)))
         state.reached(taken := step + 1)
     state.save(steps)
     live.load_state_dict(average.state_dict())

@@ -22,7 +22,7 @@ from vocal.training.sources import Source
 MOST_CHECKED = 500  # partly boxed photos that the teacher searches; it takes a second for each
 _SURE, _POSSIBLE = 1.2, 0.6  # times the teacher's threshold
 _TEACHERS_WEIGHT = 0.7
-_FULLY_BOXED_BACKGROUND, _CHECKED_BACKGROUND, _UNCHECKED_BACKGROUND = 0.7, 0.3, 0.1
+_FULLY_BOXED_BACKGROUND, _CHECKED_BACKGROUND, _UNCHECKED_BACKGROUND = 0.8, 0.5, 0.1
 _MANY_BOXES, _FEW_MORE = 10, 0.4  # a class; as a share of the user's boxes
 
 

@@ -45,7 +45,7 @@ class TrainedGraph(nn.Module):
         self.network.load_state_dict(unpacked_weights(trained.weights))
         # Few runtimes can antialias, so a large photo is sampled more finely and then halved.
         reduction = 1 if self.is_student else max(1, max(trained.usual_photo) / self.side)
-        self._samples = [samples for samples in (4, 2, 1) if samples <= reduction]
+        self._samples = [samples for samples in (4, 2, 1) if 0.75 * samples <= reduction]
         self.eval().requires_grad_(False)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
