@@ -101,6 +101,9 @@ def measured(dataset: Dataset, count: int, scratch: Path) -> dict[str, float]:
             time.sleep(1)
         figures["After an answer, with all photos analysed, s"] = updated(0, [answers[0] | {"yes": False}])
         figures["A page of questions, s"] = until(lambda: call("questions"))
+        figures["A COCO export, s"] = until(lambda: call("export/coco", {"now": True}))
+    with server(photos, names, {}) as call:
+        figures["After a new start, all answers are learned, s"] = until(lambda: not call("state")["backlog"])
     return figures
 
 

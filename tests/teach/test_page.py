@@ -20,7 +20,7 @@ def test_from_the_first_screen_to_an_exported_detector(api, tabs, photos):
     page.locator("#classes .name").last.click()
     drag(page, *RIGHT[2:], *RIGHT[:2])
     becomes(api, [("red", LEFT, True), ("blue", RIGHT, True)])
-    expect(page.locator("#classes")).to_contain_text("too few confirmed to tell")
+    expect(page.locator("#classes")).to_contain_text("confirm 4 more")
 
     page.keyboard.press("ArrowRight")
     expect(page.locator("#photo-name")).to_have_text("2 of 6 · 2.png")

@@ -32,8 +32,8 @@ def planted(hits, strays, photos=12, complete=True):
     ("estimates", "boxes", "words", "action"),
     [
         (planted([0.9, 0.8], []), 24, "nothing", None),
-        (planted([0.9, 0.8], [0.4, 0.3]), 24, "errs less: F1 67 → 100", "threshold"),
-        (planted([0.9, 0.2], []), 24, "finds more: F1 67 → 100", "threshold"),
+        (planted([0.9, 0.8], [0.4, 0.3]), 24, "threshold 0.43, F1 +33", "threshold"),
+        (planted([0.9, 0.2], []), 24, "threshold 0.16, F1 +33", "threshold"),
         (planted([0.9], []), 24, "like the missed ones", None),
         (planted([0.9], []), 60, "train", "train"),
         (planted([0.6, 0.6], [0.9, 0.9]), 24, "say no to the look-alikes", "review"),
@@ -58,7 +58,7 @@ def test_a_class_shows_a_range_and_its_next_step_which_one_click_takes(api, tabs
         "finds 100% of 12 · 31\u201369% right"
     )  # Wilson's, for 12 of 24
     expect(blue.locator(".advice")).to_contain_text("drag a box around one")
-    red.get_by_role("button", name="Use it").click()
+    red.get_by_role("button", name="Use", exact=True).click()
     expect(red.locator(".rating")).to_have_text("finds 100% of 12 · 76\u2013100% right")
     expect(red.locator(".advice")).to_contain_text("nothing")
     answers = api.session.project.answers

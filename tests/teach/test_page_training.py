@@ -66,7 +66,7 @@ def test_from_a_folder_of_photos_to_an_onnx_file(tmp_path, owl_checkpoint, tabs)
         expect(dialog.locator("td:not(:first-child)")).to_have_text(figures)
         page.get_by_role("button", name="Save as ONNX").click()
         with page.expect_download(**minutes) as download:
-            page.get_by_role("link", name="Download model.onnx").click(**minutes)
+            page.get_by_role("link", name="model.onnx").click(**minutes)
         session = onnxruntime.InferenceSession(str(download.value.path()))
     _, scores, _ = session.run(None, {"image": np.asarray(open_photo(photos / "24.png"))})
     assert scores.max() == pytest.approx(detector.detect(photos / "24.png", 0)[0].score, abs=0.03)

@@ -35,17 +35,18 @@ class Rating:
         step = min(round(threshold * STEPS), STEPS - 1)
         estimate, known = self._estimates[step], self.ranges[step]
         if estimate["recall"] is None:
-            return NextStep("confirm its boxes in more photos.", "review")
+            return NextStep("confirm it in more photos", "review")
         if better := self._better_threshold(step):
             return better
         # Misses show in any photo, but most mistakes only in complete ones.
         if estimate["recall"] >= _MOST_FOUND and (not known or known[1] - known[0] > _WIDEST_RANGE):
-            return NextStep("mark more photos complete, which shows its mistakes.")
+            return NextStep("mark more photos complete, to show its mistakes")
         found = round(estimate["recall"] * estimate["objects"] / 100)
         if not (advice := advise(estimate["errors"], found, boxes)):
-            return NextStep("nothing. It does well on photos like these.")
+            return NextStep("nothing, it does well")
         action = {Step.NOES: "review", Step.TRAIN: "train"}.get(advice.step)
-        return NextStep(f"{advice.how}, since {advice.why}.", action)
+        is_plain = advice.step == Step.EXAMPLES and advice.cause == "missed"
+        return NextStep(advice.how if is_plain else f"{advice.how}, since {advice.why}", action)
 
     def _better_threshold(self, step: int) -> NextStep | None:
         """The best for F1 over its neighbours too, since a lone peak is chance."""
@@ -63,16 +64,16 @@ class Rating:
         best = max(merits, key=lambda other: (round(merits[other], 6), -abs(other - step)), default=step)
         if merits.get(best, 0) < now + max(_LEAST_GAIN, _CHANCE / objects**0.5):
             return None
-        text = f"a threshold of {best / STEPS:.2f}, which {'finds more' if best < step else 'errs less'}"
-        return NextStep(f"{text}: F1 {now:.0f} → {self._f1s[best]:.0f} here.", "threshold", best / STEPS)
+        text = f"threshold {best / STEPS:.2f}, F1 +{(self._f1s[best] or 0) - now:.0f}"
+        return NextStep(text, "threshold", best / STEPS)
 
 
 def next_step(rating: Rating | None, threshold: float, boxes: int, from_bank: bool) -> NextStep | None:
     """`boxes` are the class's confirmed ones. None while its rating is being worked out."""
     if not boxes and not from_bank:
-        return NextStep("drag a box around one. A name alone finds only everyday things.")
+        return NextStep("drag a box around one")
     if boxes < _FEWEST_BOXES:
-        return NextStep(f"confirm {_FEWEST_BOXES - boxes} more, in other photos.", "review")
+        return NextStep(f"confirm {_FEWEST_BOXES - boxes} more to rate it", "review")
     return rating.next_step(threshold, boxes) if rating else None
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from vocal.teach.head_trainer import HeadTrainer
 
 Ready = tuple["HeadTrainer", "Fit"]
-_LONGEST_WAIT = 120.0
+_LONGEST_WAIT, _FIT_PATIENCE = 120.0, 10.0
 
 
 class Session:
@@ -48,9 +48,10 @@ class Session:
         return ready
 
     def undisturbed(self) -> AbstractContextManager[None]:
-        """For timing the machine: after the networks have loaded, and with the background standing still."""
+        """For timing the machine: after the present fit, and with the background standing still."""
         if not self.trainer:
             raise VocalError(self.failure or "the networks are still loading; try again")
+        self.ready(_FIT_PATIENCE)
         return self.trainer.priority.urgent()
 
     def stop(self, patience: float = 30.0) -> bool:

@@ -26,6 +26,7 @@ class Stage:
     done: int = 0
     total: int | None = None
     seconds_left: int | None = None
+    again: bool = False  # one of this title has ended before
 
 
 class Worker:
@@ -72,10 +73,12 @@ class _Teller:
 
     def __init__(self, sender: Connection) -> None:
         self._sender, self._firsts = sender, dict[str, tuple[int, float]]()
+        self._ended: set[str] = set()
 
     def __call__(self, title: str, done: int | None, total: int | None) -> None:
         if done is None:
             self._firsts.pop(title, None)
+            self._ended.add(title)
             return self._sender.send(Stage())
         now, left = time.monotonic(), None
         first, since = self._firsts.setdefault(title, (done + 1, now))
@@ -83,7 +86,7 @@ class _Teller:
             self._firsts[title] = first, now
         elif total and done - first >= _FEWEST_TIMED:
             left = round((total - done) * (now - since) / (done - first))
-        self._sender.send(Stage(title, done, total, left))
+        self._sender.send(Stage(title, done, total, left, title in self._ended))
 
 
 def _main(work: Callable[[], object], sender: Connection) -> None:

@@ -28,7 +28,7 @@ from vocal.support.tensor_files import require_replaceable
 from vocal.training import report
 from vocal.training.members import Workbench
 from vocal.training.plan import Plan, checked_size, plan_for
-from vocal.training.project import Start, project_labels
+from vocal.training.project import ProjectLabels, Start, project_labels
 from vocal.training.run import FitBank, Result, Run
 from vocal.training.sources import (
     Labels,
@@ -74,7 +74,8 @@ def train(
         )
         labels = joined(given, stored, bench.scratch)
         plan = plan_for(size, labels, unlabelled_sources(unlabelled, bench.scratch, target), True, None)
-        return Run(plan, bench, minutes)(bank_fitter(plan, labels, None, bench), False, keep).detector
+        start = stored.start if isinstance(stored, ProjectLabels) else None
+        return Run(plan, bench, minutes)(bank_fitter(plan, labels, start, bench), False, keep).detector
 
 
 def joined(given: Given, stored: Labels | None, scratch: Path) -> Labels:

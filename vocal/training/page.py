@@ -33,12 +33,15 @@ def forecast(project: Project, unlabelled: list[str], networks: Networks) -> For
     with tempfile.TemporaryDirectory() as scratch:
         labels = joined(Given(stored.classes), stored, Path(scratch))
     more = [Source(photo_set.path(name)) for name in unlabelled]
-    plan, seconds = plan_for("large", labels, more, True, None), {}
-    runtime = Runtime(device=device_named(networks.device))
-    for size in ARCHITECTURES:  # they hold out the same photos, which takes long to choose
-        steps = plan_for(size, labels, more, False, None).steps
-        seconds[size] = round(dataclasses.replace(plan, size=size, steps=steps).seconds(runtime, True))
-    return Forecast(seconds, len(plan.held_out), str(runtime.device))
+    plan, runtime = plan_for("large", labels, more, True, None), Runtime(device=device_named(networks.device))
+    seconds = {}
+    for architecture, size in {one: size for size, one in ARCHITECTURES.items()}.items():
+        steps = plan_for(size, labels, more, False, None).steps  # the held-out photos take long to choose
+        seconds[architecture] = round(
+            dataclasses.replace(plan, size=size, steps=steps).seconds(runtime, True)
+        )
+    by_size = {size: seconds[architecture] for size, architecture in ARCHITECTURES.items()}
+    return Forecast(by_size, len(plan.held_out), str(runtime.device))
 
 
 def train(run: StoredRun, photos: Path, networks: Networks) -> None:
@@ -59,7 +62,9 @@ def train(run: StoredRun, photos: Path, networks: Networks) -> None:
         plan = plan_for(record.size, labels, unlabelled_sources(more, bench.scratch), True, None)
         result = Run(plan, bench, None)(bank_fitter(plan, labels, stored.start, bench), False, keep)
     own, quick = (Figures(**vars(one)) for one in result.accuracy) if result.accuracy else (None, None)
-    warned = list(dict.fromkeys(warnings))
+    warned = [
+        one for one in dict.fromkeys(warnings) if one not in result.detector.doubts
+    ]  # the page lists those
     run.save(replace(record, summary=result.detector.summary, trained=own, quick=quick, warnings=warned))
 
 

@@ -6,11 +6,11 @@ import { status } from "./status.js";
 
 const OFFLINE = "The server has stopped. Your answers are saved: run vocal teach again, and open its new address.";
 const FEWEST_RATED = 5; // confirmed boxes
+let inSight = null; // the class that was last scrolled to
 
-function whyUnrated({ yes }) {
+function whyUnrated() {
   const { loading, learning, backlog, estimating, error } = app.state;
   if (error) return "not rated";
-  if (yes < FEWEST_RATED) return "too few confirmed to tell how good";
   return loading || learning || backlog || estimating ? "working out how good…" : "answer in more photos to tell how good";
 }
 
@@ -22,13 +22,13 @@ function howRight(precision, range, recall) {
 
 function accuracy(entry, step) {
   const { recall, precision, objects } = entry.estimate?.[step] ?? {};
-  if (recall == null || entry.yes < FEWEST_RATED) return make("div", { class: "note rating" }, whyUnrated(entry));
+  if (recall == null) return make("div", { class: "note rating" }, whyUnrated());
   const title = `Tested on ${objects} confirmed boxes, each by a detector that had not seen its photo`;
   return make("div", { class: "note rating known", title }, `finds ${Math.round(recall)}% of ${objects} · ${howRight(precision, entry.ranges[step], recall)}`);
 }
 
 function nextStep({ id, advice: { text, action, threshold } }) {
-  const [does, label] = { review: ["showReview", "Review"], train: ["showTraining", "Train"], threshold: ["useThreshold", "Use it"] }[action] ?? [];
+  const [does, label] = { review: ["showReview", "Review"], train: ["showTraining", "Train"], threshold: ["useThreshold", "Use"] }[action] ?? [];
   const offered = does && !(action === "review" && app.view === "review");
   return make("div", { class: "note advice" }, text, offered && make("button", { "data-do": does, "data-id": id, "data-threshold": threshold }, label));
 }
@@ -50,13 +50,14 @@ function classRow(entry, place) {
     ),
     make("div", { class: "note counts" }, `${entry.yes} yes · ${entry.no} no · ${entry.suggested[step].toLocaleString("en")} suggested${own}`),
     entry.unreadable && make("div", { class: "note fault" }, "The detector cannot read this name. Draw a box, or add an English synonym with Edit."),
-    entry.yes + entry.no > 0 && accuracy(entry, step),
+    entry.yes >= FEWEST_RATED && accuracy(entry, step),
     entry.advice && !entry.unreadable && nextStep(entry),
   );
 }
 
 function advice({ classes }) {
   if (!classes.length) return "Type a few names, separated by commas.";
+  if (classes.some((entry) => !entry.yes)) return "A name alone finds only everyday things. Choose a class, and drag a box around one of its objects.";
   const rated = classes.some((entry) => entry.estimate?.[0].recall != null);
   return rated ? "Ratings come from answered photos that were held out of the fit, and hold for photos like those." : "";
 }
@@ -94,6 +95,8 @@ onChange(() => {
     $(`#${view}`).hidden = app.view !== view;
   }
   fill($("#classes"), state.classes.map(classRow));
+  if (inSight !== app.activeClass) $("#classes [aria-current=true]")?.scrollIntoView({ block: "nearest" });
+  inSight = app.activeClass;
   show($("#advice"), advice(state));
   list($("#doubts"), `${plural(state.doubts.length, "example")} to check`, state.doubts.map(doubt));
   $("#unchecked").textContent = state.unchecked ?? "";

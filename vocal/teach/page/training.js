@@ -89,10 +89,10 @@ function plan() {
 
 const button = (text, attributes) => make("button", { disabled: acting ? "" : null, ...attributes }, text);
 
-function underWay({ task: { title, done, total, seconds, seconds_left: left, isExport }, seconds: foreseen }) {
-  const counted = total && `${STAGES[title] ?? `${title}:`} ${(done + 1).toLocaleString("en")} of ${total.toLocaleString("en")}`;
-  const doing = isExport ? "Writing the ONNX file…" : counted ? `${counted}${left == null ? "" : `; about ${duration(left)} left of this`}` : "Getting the networks ready…";
-  const spent = `${seconds < 60 ? `${seconds} s` : duration(seconds)} so far${isExport ? "" : `, of about ${duration(foreseen)}`}`;
+function underWay({ task: { title, done, total, seconds, seconds_left: left, again, isExport }, seconds: foreseen }) {
+  const counted = total && `${again && title === "Training" ? "Learning from the held-out photos too, step" : (STAGES[title] ?? `${title}:`)} ${(done + 1).toLocaleString("en")} of ${total.toLocaleString("en")}`;
+  const doing = isExport ? "Writing the ONNX file…" : counted ? `${counted}${left == null ? "" : `; about ${duration(left)} left of this`}` : "Preparing the next stage…";
+  const spent = `${seconds < 60 ? `${seconds} s` : duration(seconds)} so far${isExport ? "" : seconds > foreseen + 60 ? ", which is longer than foreseen" : `, of about ${duration(foreseen)}`}`;
   return [
     make("p", {}, doing),
     make("progress", counted ? { max: total, value: done } : {}),
@@ -108,7 +108,7 @@ function figures({ size, trained, quick }, title) {
 
 function outcome(run) {
   const { number, files, trained, summary } = run, address = (name) => `api/runs/${number}/${name}`;
-  const link = (name) => make("a", { href: address(name), download: name }, `Download ${name} (${megabytes(files[name])})`);
+  const link = (name) => make("a", { href: address(name), download: name }, `${name} (${megabytes(files[name])})`);
   // The indented lines are the table's, and the page has its own word for a bank.
   const lines = summary.replace(/the (bank|teacher)/g, "the quick detector").split("\n").filter((line) => !line.startsWith(" "));
   return [
@@ -120,9 +120,10 @@ function outcome(run) {
       "div",
       { class: "row files" },
       files["model-sheet.jpg"] && make("a", { href: address("model-sheet.jpg"), target: "_blank" }, "See its boxes"),
+      files["model.pt"] && make("span", { class: "note" }, "Download:"),
       files["model.pt"] && link("model.pt"),
       files["model.onnx"] ? link("model.onnx") : files["model.pt"] && !busy() && button("Save as ONNX", { "data-do": "goOn", "data-number": number, "data-action": "onnx" }),
-      files["model.onnx.json"] && make("a", { href: address("model.onnx.json"), download: "model.onnx.json" }, "Its names and thresholds"),
+      files["model.onnx.json"] && make("a", { href: address("model.onnx.json"), download: "model.onnx.json" }, "its class names"),
     ),
   ];
 }
@@ -139,7 +140,7 @@ function titleOf({ number, size, boxes, photos, unlabelled }) {
 
 const about = (run) => [
   run.error && make("p", { class: "fault" }, run.error),
-  ...(run.summary ? outcome(run) : run.task || !run.size ? [] : stopped(run)),
+  ...(!run.size || (run.task && !run.task.isExport) ? [] : run.summary ? outcome(run) : stopped(run)),
   ...(run.task ? underWay(run) : []),
 ];
 
@@ -159,8 +160,8 @@ form.addEventListener("change", changed);
 form.addEventListener("submit", (event) => event.preventDefault());
 
 onChange(() => {
-  const { title, done, total } = busy()?.task ?? {};
-  $("#show-training").textContent = !busy() ? "Train" : title === "Training" ? `Training ${Math.floor((100 * done) / total)}%` : "Training…";
+  const { title, done, total, again, isExport } = busy()?.task ?? {};
+  $("#show-training").textContent = !busy() ? "Train" : isExport ? "Exporting…" : title === "Training" && !again ? `Training ${Math.floor((100 * done) / total)}%` : "Training…";
   if (dialog.open) render();
   if ((app.state.training || busy()) && !watching && !app.offline) watch();
 });
