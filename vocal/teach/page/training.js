@@ -78,7 +78,7 @@ function doubts({ photos, boxes, complete, heldOut, needs, thin }) {
 function plan() {
   const known = forecast && !forecast.error ? forecast : null;
   const waiting = forecast?.error ?? (app.state.loading ? "The networks are loading…" : "Working out how long it takes…");
-  show($("#material"), known ? `It learns from ${plural(known.boxes, "confirmed box", "confirmed boxes")} in ${plural(known.photos, "photo")}, on the ${known.device === "cpu" ? "processor" : "graphics card"}. You can go on answering meanwhile.` : waiting);
+  show($("#material"), known ? `A new run learns from ${plural(known.boxes, "confirmed box", "confirmed boxes")} in ${plural(known.photos, "photo")}, on the ${known.device === "cpu" ? "processor" : "graphics card"}. You can go on answering meanwhile.` : waiting);
   if (forecast) fill($("#doubtful"), (known ? doubts(known) : []).map((text) => make("p", { class: "question" }, text)));
   for (const size of form.elements.size) size.parentNode.lastChild.value = known ? `about ${duration(known.seconds[size.value])}` : "…";
   const { unlabelled } = form.elements;
