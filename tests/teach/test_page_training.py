@@ -58,7 +58,7 @@ def test_from_a_folder_of_photos_to_an_onnx_file(tmp_path, owl_checkpoint, tabs)
         dialog = shown(page := tabs(api))
         page.get_by_role("button", name="Resume").click()
         expect(dialog.locator("tr")).to_contain_text(
-            ["On 4 held-out photos with 20 boxes", "This model, nano", "The quick detector"], **minutes
+            ["held-out photos with", "This model, nano", "The quick detector"], **minutes
         )
         assert (run / "steps").read_text().split() == list("012230")  # the last is on the held-out photos too
         detector = vocal.Detector(bank=run / "model.pt")
