@@ -1,5 +1,7 @@
 """All classes go through inference together, and get what each would get alone."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -71,6 +73,20 @@ def test_a_class_has_the_same_candidates_alone_as_in_a_batch(boxed, monkeypatch)
         )
         assert ours.shape == theirs.shape
         assert (torch.cdist(ours, theirs, p=torch.inf).amin(1) < 0.02).float().mean() > 0.95  # but for ties
+
+
+def test_a_bank_that_shares_anothers_windows_keeps_what_its_own_words_say(boxed):
+    model, bank, features = boxed
+    fused = bank.classifiers["multimodal"]
+    dense = fused.dense._replace(named=fused.dense.named + 1, facts=fused.dense.facts + 1)
+    reworded = Weights.of(
+        replace(bank, classifiers={"multimodal": replace(fused, dense=dense)}), model.scorer
+    )
+    candidates_in(*(used := inputs(model, features)), first := Weights.of(bank, model.scorer))
+    assert first.boxed.key == reworded.boxed.key
+    assert all(
+        map(torch.equal, candidates_in(*used, reworded), candidates_in(*inputs(model, features), reworded))
+    )
 
 
 class Operations(TorchDispatchMode):

@@ -13,7 +13,7 @@ from torchvision.ops import box_area
 
 from vocal.detectors.fewshot.inference.by_class import class_max
 from vocal.detectors.fewshot.inference.maps import PhotoMaps, best_of_others
-from vocal.detectors.fewshot.inference.weights import BoxedClasses, Weights, ramp, unproposed
+from vocal.detectors.fewshot.inference.weights import BoxedClasses, DenseBatch, Weights, ramp, unproposed
 from vocal.detectors.fewshot.inference.windows import EXEMPLAR, RIVAL, TOKEN, WindowSearch, box_sides
 from vocal.detectors.fewshot.pooling import pooled
 from vocal.detectors.fewshot.scoring import (
@@ -63,16 +63,21 @@ def candidates_in(photo: PhotoMaps, regions: Regions, weights: Weights) -> Candi
     rivals = best_of_others(fitted.where(classes.competing, -torch.inf), -10)
     logits = torch.stack([fitted.T, starting.T, name_logits(regions, classes).T, rivals.T])[:, boxed.ids]
     batches = (
-        _described(photo, search, _ProposalLogits(*logits[:, search.batch.rows]), boxed, weights.settings)
-        for search in photo.searches(boxed, weights.settings.dense)
+        _described(photo, batch, search, _ProposalLogits(*logits[:, batch.rows]), boxed, weights.settings)
+        for batch, search in zip(boxed.batches, photo.searches(boxed, weights.settings.dense), strict=True)
     )
     return Candidates(*map(torch.cat, zip(*batches, strict=True)))
 
 
 def _described(
-    photo: PhotoMaps, search: WindowSearch, scores: _ProposalLogits, boxed: BoxedClasses, settings: Settings
+    photo: PhotoMaps,
+    batch: DenseBatch,
+    search: WindowSearch,
+    scores: _ProposalLogits,
+    boxed: BoxedClasses,
+    settings: Settings,
 ) -> Candidates:
-    dense, linear, heads, scale = settings.dense, boxed.linear, search.batch.heads, photo.size.repeat(2)
+    dense, linear, heads, scale = settings.dense, boxed.linear, batch.heads, photo.size.repeat(2)
     proposals, best = (
         photo.boxes / scale,
         scores.fitted.argsort(1, descending=True).argsort(1) < dense.proposals,
@@ -81,7 +86,7 @@ def _described(
     torch._check(own.shape[0] > 0)
     is_window = torch.cat([torch.zeros_like(own), torch.ones_like(search.classes)]).float()
     boxes, own = torch.cat([proposals[chosen], search.windows]), torch.cat([own, search.classes])
-    classes = own + search.batch.rows.start
+    classes = own + batch.rows.start
 
     def below_best(values: Tensor) -> Tensor:
         return values - class_max(values, own, len(search.maps))[own]

@@ -21,16 +21,16 @@ class WindowSearch:
         self, fine: Tensor, maps: Tensor, batch: DenseBatch, size: Tensor, settings: DenseSettings
     ) -> None:
         """`fine` and `maps` are integrals (B, H + 1, W + 1, ...). `size` (2,) is the photo's."""
-        self.batch, self.maps, self._fine, self._settings = batch, maps, fine, settings
+        self._batch, self.maps, self._fine, self._settings = batch, maps, fine, settings
         self.windows, self.classes = size.new_zeros(0, 4), size.new_zeros(0, dtype=torch.long)
         if batch.anchors:
             self.windows, self.classes = self._best(*self._peaks(size))
 
     def read(self, boxes: Tensor, classes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each box's cosine to the pattern (N,), its contrast (N,), and the filter's outputs (N, 5)."""
-        heads, settings = self.batch.heads, self._settings
+        heads, settings = self._batch.heads, self._settings
         bins = pooled(self._fine, boxes, settings.bins, settings.context, classes).flatten(1)
-        outputs = (bins @ self.batch.filters).unflatten(1, (-1, 6))[places(classes), classes]
+        outputs = (bins @ self._batch.filters).unflatten(1, (-1, 6))[places(classes), classes]
         lengths = bins.norm(dim=1)
         return (
             outputs[:, 0] / lengths.clamp(min=1e-12),
@@ -40,18 +40,18 @@ class WindowSearch:
 
     def _peaks(self, size: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The windows (N, 4) that score above their neighbours, their classes, and their ranks in those."""
-        corners, (count, height, width, _) = self.batch.corners, self._fine.shape
+        corners, (count, height, width, _) = self._batch.corners, self._fine.shape
         # One map for each corner of the bins, so that a window's score is a sum of samples.
         maps = corners[..., :-1] @ self._fine.flatten(1, 2).mT
         maps.addcmul_(corners[..., -1:], self.maps[..., TOKEN].flatten(1).contiguous()[:, None])
         maps = maps.unflatten(2, (height, width))
-        found = [_anchor_peaks(maps, anchors, size, self._settings) for anchors in self.batch.anchors]
+        found = [_anchor_peaks(maps, anchors, size, self._settings) for anchors in self._batch.anchors]
         windows, scores, classes = map(torch.cat, zip(*found, strict=True))
         return windows, classes, ranks(scores, classes, count)
 
     def _best(self, peaks: Tensor, classes: Tensor, order: Tensor) -> tuple[Tensor, Tensor]:
         """Most photos have few objects, so a class's later peaks are read only if its first are likely."""
-        settings, heads, count = self._settings, self.batch.heads, len(self.maps)
+        settings, heads, count = self._settings, self._batch.heads, len(self.maps)
         first = order < settings.first_windows
         windows, cosines, owners = self._refined(peaks, classes, first)
         # In a crowd, each object has others around it, and all match less than the examples do.
