@@ -9,11 +9,11 @@ import numpy as np
 
 from vocal.tracking.boxes import BINS, assigned, centres, iou, likeness, overlapping, sizes
 
-_LEAST_IOU = 0.1
+_LEAST_IOU, _SURE_IOU = 0.1, 0.7
 _BOX_NOISE, _MOTION_NOISE = 0.1, 0.01  # variances; only their ratio counts
 _SIZE_MEMORY, LOOK_MEMORY = 0.6, 0.9
 _HEIGHT_POWER, _LOOK_POWER, _DOUBT_POWER = 2, 4, 8
-_LEAST_FIT = 0.45  # of height and colours together, for a track that was missed
+_LEAST_FIT = 0.45  # of height and colours together, for a track that was missed and is not surely there
 
 
 class Timing(NamedTuple):
@@ -84,7 +84,7 @@ class ByteTrack:
         ratio = tracks["size"][among[i], 1] / size[j, 1]
         fit = np.minimum(ratio, 1 / ratio) ** _HEIGHT_POWER
         fit *= likeness(tracks["look"][among[i]], look[j]) ** _LOOK_POWER
-        allowed = (fit >= _LEAST_FIT) | (tracks["row"][among[i]] >= 0)
+        allowed = (fit >= _LEAST_FIT) | (overlaps >= _SURE_IOU) | (tracks["row"][among[i]] >= 0)
         i, j, gains = (part[allowed] for part in (i, j, overlaps * (fit + 0.01)))
         chosen = assigned(i, j, gains)
         return i[chosen], j[chosen]

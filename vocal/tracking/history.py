@@ -13,6 +13,7 @@ Box = tuple[float, float, float, float]
 
 _COURSE_SECONDS, _COURSE_BOXES = 1.0, 32  # its velocity is that of this last stretch
 _STILL, _REST_SECONDS = 0.2, 1.0  # an object is at rest if it stays this near, in box sizes, for so long
+_JITTER = 4.0  # pixels that a small box moves by chance
 _HIDDEN_SECONDS, _SLOW_SECONDS, _HIDDEN_SIZES = 3.0, 10.0, 3.0  # a slow one is hidden while it goes so far
 _PARKED_TIMES, _PARKED_SECONDS = 30, 3600.0  # one at rest may be hidden so many times as long as it stood
 _BEHIND_SECONDS = 20.0  # one may go along behind another for so long
@@ -63,7 +64,7 @@ class History:
         since, (left, top, right, bottom) = self.place
         # Both sides of a box move with its object. One alone moves when something covers it.
         across, down = _shift(box[0] - left, box[2] - right), _shift(box[1] - top, box[3] - bottom)
-        if across > _STILL * (right - left) or down > _STILL * (bottom - top):
+        if across > max(_STILL * (right - left), _JITTER) or down > max(_STILL * (bottom - top), _JITTER):
             self.place, self.moved, self.rest = (watched, box), True, None
         elif (width := box[2] - box[0]) * (height := box[3] - box[1]) > 1.5 * (right - left) * (bottom - top):
             self.place, self.rest = (watched, box), None
