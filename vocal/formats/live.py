@@ -19,7 +19,7 @@ from vocal.support.extras import extra
 
 __all__ = ["Gap", "LiveSource", "LiveVideo", "Position"]
 
-_POLL_SECONDS, _FASTEST_RATE = 0.05, 240
+_POLL_SECONDS, _HEAD_START, _FASTEST_RATE = 0.05, 0.2, 240
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 15.0
 _SOUND_SECONDS = 1.0  # of video from a connection, after which the waits start anew
 _PAUSE_SECONDS, _PAUSE_FRAMES = 2.0, 4  # the longer of these without a frame is a pause
@@ -146,6 +146,7 @@ class LiveVideo:
             for frame in self._decoded(file, stream):
                 now, last = time.monotonic(), self._last
                 if not clock:
+                    due = now + _HEAD_START  # so that the next frame does not push the first one out
                     start = max(now - self._origin, last.time + 1e-3) if last and self._origin else 0.0
                     clock = LiveClock(start, self.rate, self._source.is_pipe or self.is_recording)
                     self._screen, last = self._screen or Screen(self._source.name, frame, stream, size), None
