@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from itertools import chain
 
 from PIL import Image
@@ -193,7 +194,8 @@ def _say(*lines: str) -> None:
 
 
 def _seconds_a_frame(search: Search) -> float:
-    """It also loads the networks, before any frame waits for them."""
+    """It also loads the networks and the tracker's solver, before any frame waits for them."""
+    import_module("scipy.optimize")
     for _ in range(2):
         started = time.monotonic()
         next(search([Image.new("RGB", (640, 480))], cache=False))
