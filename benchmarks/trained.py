@@ -9,7 +9,6 @@ from pathlib import Path
 from statistics import median
 from typing import Annotated, Any, cast
 
-import numpy as np
 import onnxruntime
 import torch
 import typer
@@ -21,8 +20,8 @@ from benchmarks.wild import best_f1
 from benchmarks.yolo_epoch import offline_yolo
 from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import read_for_scoring
+from vocal.formats.onnx_file import YOLO, model_input, read_facts
 from vocal.jobs.evaluate import evaluate_detector
-from vocal.jobs.onnx_model import export_onnx
 from vocal.report.markdown import markdown_table
 
 _SIZE = 640, 480
@@ -75,38 +74,32 @@ def _milliseconds(run: Callable[[], object], repeats: int) -> float:
 
 
 @app.command()
-def speed(photo: Path, detectors: list[Path], export: bool = True) -> None:
-    """It exports those named small.pt and nano.pt, and then needs `pip install ultralytics` for their peer.
+def speed(photo: Path, detectors: list[Path]) -> None:
+    """An export's time is ONNX Runtime's alone. Their peer needs `pip install ultralytics`.
 
     YOLO has random weights, and its time leaves out its resizing and its NMS; ours has both.
     """
     picture, options = Image.open(photo).convert("RGB").resize(_SIZE), onnxruntime.SessionOptions()
-    options.intra_op_num_threads, pixels, rows = torch.get_num_threads(), np.array(picture), []
+    options.intra_op_num_threads, rows = torch.get_num_threads(), []
+
+    def in_runtime(path: Path, layout: str, size: tuple[int, int]) -> float:
+        session = onnxruntime.InferenceSession(path, options)
+        return _milliseconds(partial(session.run, None, model_input(picture, layout, size)), 30)
+
     for path in detectors:
-        detector = vocal.Detector(bank=path)
-        took = _milliseconds(partial(_detect_anew, detector, picture), 7)
-        rows.append([path.stem, took, path.stat().st_size / 10**6, None])
-        if export and path.stem in ("small", "nano"):
-            export_onnx(path, None, exported := path.with_suffix(".onnx"), None)
-            session = onnxruntime.InferenceSession(exported, options)
-            took = _milliseconds(partial(session.run, None, {"image": pixels}), 30)
-            boxes, scores, _ = session.run(None, {"image": pixels})
-            own = torch.tensor([one.box for one in detector.detect(picture)]).view(-1, 4)
-            apart = torch.cdist(own, torch.from_numpy(boxes[scores > detector.threshold / 2]), p=np.inf).amin(
-                1
-            )
-            rows.append(
-                [f"{path.stem}, ONNX Runtime", took, exported.stat().st_size / 10**6, float(apart.max())]
-            )
-    if export:
+        if path.suffix == ".onnx":
+            facts = read_facts(path.read_bytes(), path)
+            took = in_runtime(path, facts["layout"], tuple(facts["usual_size"]))
+        else:
+            took = _milliseconds(partial(_detect_anew, vocal.Detector(bank=path), picture), 7)
+        rows.append([path.name, took, path.stat().st_size / 10**6])
+    if any(path.suffix == ".onnx" for path in detectors):
         with tempfile.TemporaryDirectory() as scratch:
             blank, path = torch.rand(1, 3, *_SIZE[::-1]), Path(scratch, "yolo.onnx")
             network = offline_yolo(Path(scratch)).model.eval().fuse(verbose=False)
-            torch.onnx.export(network, (blank,), path, input_names=["image"], verbose=False)
-            peer = onnxruntime.InferenceSession(path, options)
-        took = _milliseconds(lambda: peer.run(None, {"image": blank.numpy()}), 30)
-        rows.append(["YOLO11n, ONNX Runtime", took, None, None])
-    print(markdown_table(["", "ms", "MB", "pixels from the library's boxes"], rows))
+            torch.onnx.export(network, (blank,), path, input_names=["images"], verbose=False)
+            rows.append(["YOLO11n", in_runtime(path, YOLO, _SIZE), None])
+    print(markdown_table(["", "ms", "MB"], rows))
 
 
 if __name__ == "__main__":

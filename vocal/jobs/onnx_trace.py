@@ -56,7 +56,10 @@ def _traced(
         )
     assert program
     optimizer = extra("onnxscript.optimizer", "onnx")
-    optimizer.fold_constants(program.model)
+    # OpenCV 4 cannot resize a constant, so a fixed graph folds all but the casts of its rounded weights.
+    optimizer.fold_constants(
+        program.model, should_fold=lambda node: (not axes and node.op_type != "Cast") or None
+    )
     optimizer.remove_unused_nodes(program.model)
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths

@@ -1,4 +1,4 @@
-"""The content of `reports/metrics.json`. docs/results.md defines each key."""
+"""The content of `reports/metrics.json`. docs/pipeline.md defines each key."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean, pstdev

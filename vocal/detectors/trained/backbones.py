@@ -58,7 +58,7 @@ class DinoBackbone(nn.Module):
         tokens = self.patches(pixels).permute(0, 2, 3, 1)
         down, across = (_windows(size, self._cells) for size in tokens.shape[1:3])
         shape = -1, down.count, across.count, down.length, across.length
-        tokens = tokens[:, down.cells][:, :, across.cells]
+        tokens = _picked(tokens, down.cells, across.cells)
         tokens = tokens.reshape(
             -1, down.count, down.length, across.count, across.length, self.matched
         ).transpose(2, 3)
@@ -70,8 +70,13 @@ class DinoBackbone(nn.Module):
             tokens = layer(tokens)
             taps += [layer_norm(tokens, (self.matched,))] if depth in _DINO_LAYERS else []
         joined = torch.cat([*taps, self.norm(tokens) / _LAST_SPREAD], 2)[:, 1:].reshape(*shape, self.width)
-        joined = joined.transpose(2, 3).flatten(3, 4).flatten(1, 2)[:, down.places][:, :, across.places]
+        joined = _picked(joined.transpose(2, 3).flatten(3, 4).flatten(1, 2), down.places, across.places)
         return Maps(joined.permute(0, 3, 1, 2), pixels)
+
+
+def _picked(maps: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """(B, H, W, D). Indexing would be exported as `GatherND`, which OpenCV 4 lacks."""
+    return maps.index_select(1, rows.to(maps.device)).index_select(2, columns.to(maps.device))
 
 
 class _Windows(NamedTuple):
