@@ -13,6 +13,7 @@ from PIL import Image
 from vocal.bank.bank import KIND, Bank
 from vocal.bank.build import readable
 from vocal.bank.extend import given_in
+from vocal.bank.label_issue import LabelIssue
 from vocal.classes import FEWEST_CHECKED, Example, GivenClass, PhotoSource
 from vocal.detectors.feature_cache import cached
 from vocal.detectors.frozen.scorer import CALIBRATION
@@ -133,6 +134,11 @@ class Detector:
     def doubts(self) -> list[str]:
         """A sentence for each example that is probably wrong, naming it and saying what became of it."""
         return list(self._bank.doubts)
+
+    @property
+    def label_issues(self) -> list[LabelIssue]:
+        """The doubted examples of a bank, each with its class's `name` and the `likelier` class."""
+        return list(self._bank.label_issues) if isinstance(self._bank, Bank) else []
 
     @property
     def summary(self) -> str:

@@ -6,7 +6,7 @@ from statistics import median
 import pytest
 
 import vocal
-from tests.detectors.fewshot.test_library import LEFT, RIGHT, pair
+from tests.detectors.fewshot.test_library import pair
 from vocal.cli.options import thresholds_given
 
 NAMES = ["bare head", "a=b", "Hat"]
@@ -14,8 +14,7 @@ NAMES = ["bare head", "a=b", "Hat"]
 
 def test_each_class_keeps_its_own_threshold_also_once_it_is_stored(owl_checkpoint, tmp_path):
     photo = pair("red", "blue")
-    examples = {"mug": (photo, LEFT), "cup": (photo, RIGHT)}
-    detector = vocal.Detector(examples=examples, checkpoint=owl_checkpoint)
+    detector = vocal.Detector("mug, cup", checkpoint=owl_checkpoint)
     everything = detector.detect(photo, 0, all_labels=True)
     middle = median(one.score for one in everything.filter("mug"))
     expected = [one for one in everything if one.name == "cup" or one.score > middle]

@@ -56,7 +56,8 @@ class Fit:
         """Each sentence about a distrusted example, with the id of its box if it is one of the project's."""
         classes = self.examples.given.classes
         box_of = {
-            f"{classes[place].name}: the example {classes[place].examples[index].label} ": box_id
+            (classes[place].name, classes[place].examples[index].label): box_id
             for (place, index), box_id in self.examples.box_ids.items()
         }
-        return [(doubt, box_of.get(doubt[: doubt.rfind("] ") + 2])) for doubt in self.detector.doubts]
+        boxes = {str(one): box_of.get((one.name, one.example)) for one in self.detector.label_issues}
+        return [(doubt, boxes.get(doubt)) for doubt in self.detector.doubts]
