@@ -27,7 +27,7 @@ class PhotoMaps:
         self.size, self._features, self._windows = size, features, windows
         self.boxes, self.objectness = features.boxes.to(size.device), features.objectness.to(size.device)
         self._searches: dict[tuple[str, int], WindowSearch] = {}
-        self._fine: dict[bool, Tensor] = {}
+        self._fine: dict[bool, tuple[Tensor, Tensor]] = {}
 
     def searches(self, boxed: BoxedClasses, settings: DenseSettings) -> Iterator[WindowSearch]:
         """One for each of its batches."""
@@ -43,7 +43,7 @@ class PhotoMaps:
             if (found := self._searches.get((boxed.key, place))) is None:
                 integrals = self._integrals(batch, token_scores()[:, :, batch.rows])
                 found = WindowSearch(*integrals, batch, self.size, settings)
-                if (len(self._searches) + 1) * 4 * sum(map(Tensor.numel, integrals)) > _KEPT_BYTES:
+                if (len(self._searches) + 1) * 4 * sum(map(Tensor.numel, integrals[:2])) > _KEPT_BYTES:
                     self._searches.clear()
                 self._searches[boxed.key, place] = found
             yield found
@@ -52,23 +52,40 @@ class PhotoMaps:
     def _tokens(self) -> Tensor:
         return self._features.maps.to(self.size.device).float()
 
-    def _integrals(self, batch: DenseBatch, scores: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, H + 1, W + 1, K) for the window filters, and the five score maps that `WindowSearch` names."""
+    def _integrals(self, batch: DenseBatch, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The three that `WindowSearch` takes."""
         tiled = batch.small and len(self._windows) > 1
         views, basis = slice(1, None) if tiled else slice(1), batch.heads.fine_basis
 
-        def integral(maps: Tensor) -> Tensor:
-            return integral_of(stitched(maps, self._windows[views], self._windows[0][2:]))
+        def joined(maps: Tensor) -> Tensor:
+            return stitched(maps, self._windows[views], self._windows[0][2:])
 
         if tiled not in self._fine:
             fine = self._features.fine[views].to(self.size.device).float()
-            self._fine[tiled] = integral(grid_of(fine - fine.mean(1, keepdim=True)))
-        fine, (own, rivals) = self._fine[tiled], scores[views].unbind(3)
+            fine = joined(grid_of(fine - fine.mean(1, keepdim=True)))
+            self._fine[tiled] = integral_of(fine), _summed_down(fine)
+        (fine, down), (own, rivals) = self._fine[tiled], scores[views].unbind(3)
         maps = torch.stack([own, *_likeness(self._tokens[views], own, batch.heads), rivals], 3).flatten(2)
         maps = interpolate(grid_of(maps).movedim(3, 1), FINE_GRID, mode="bilinear").movedim(1, 3)
-        maps = torch.cat([(fine @ basis[..., -1].T)[..., None], integral(maps).unflatten(2, (-1, 4))], 3)
+        maps = joined(maps).unflatten(2, (-1, 4))
+        corners = (batch.corners[..., :-1] @ basis[..., :-1].mT) @ down.flatten(0, 1).T
+        corners.addcmul_(
+            batch.corners[..., -1:], _summed_down(maps[..., 0]).flatten(0, 1).T.contiguous()[:, None]
+        )
+        maps = torch.cat(
+            [(fine @ basis[..., -1].T)[..., None], integral_of(maps.flatten(2)).unflatten(2, (-1, 4))], 3
+        )
         channels = fine.flatten(0, 1).expand(len(basis), -1, -1).bmm(basis[..., :-1])
-        return channels.unflatten(1, fine.shape[:2]), maps.movedim(2, 0).contiguous()
+        return (
+            channels.unflatten(1, fine.shape[:2]),
+            maps.movedim(2, 0).contiguous(),
+            corners.unflatten(2, down.shape[:2]),
+        )
+
+
+def _summed_down(maps: Tensor) -> Tensor:
+    """(H, W, K) -> (H + 1, W, K): half of `integral_of`."""
+    return pad(maps.cumsum(0), (0, 0, 0, 0, 1, 0)) / (maps.shape[0] * maps.shape[1])
 
 
 def best_of_others(scores: Tensor, least: float) -> Tensor:

@@ -18,13 +18,23 @@ class WindowSearch:
     """The best `windows` (N, 4) of the batch's B classes, with their `classes` (N,) among those."""
 
     def __init__(
-        self, fine: Tensor, maps: Tensor, batch: DenseBatch, size: Tensor, settings: DenseSettings
+        self,
+        fine: Tensor,
+        maps: Tensor,
+        corners: Tensor,
+        batch: DenseBatch,
+        size: Tensor,
+        settings: DenseSettings,
     ) -> None:
-        """`fine` and `maps` are integrals (B, H + 1, W + 1, ...). `size` (2,) is the photo's."""
+        """`fine` and `maps` are integrals (B, H + 1, W + 1, ...). `size` (2,) is the photo's.
+
+        `corners` (B, corners, H + 1, W) has a map for each corner of the bins, so that a window's score is a
+        sum of samples. It is summed down only: in a whole integral, rounding would move small peaks.
+        """
         self._batch, self.maps, self._fine, self._settings = batch, maps, fine, settings
         self.windows, self.classes = size.new_zeros(0, 4), size.new_zeros(0, dtype=torch.long)
         if batch.anchors:
-            self.windows, self.classes = self._best(*self._peaks(size))
+            self.windows, self.classes = self._best(*self._peaks(corners, size))
 
     def read(self, boxes: Tensor, classes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each box's cosine to the pattern (N,), its contrast (N,), and the filter's outputs (N, 5)."""
@@ -38,16 +48,11 @@ class WindowSearch:
             outputs[:, 1:] + heads.window_bias[classes],
         )
 
-    def _peaks(self, size: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _peaks(self, maps: Tensor, size: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The windows (N, 4) that score above their neighbours, their classes, and their ranks in those."""
-        corners, (count, height, width, _) = self._batch.corners, self._fine.shape
-        # One map for each corner of the bins, so that a window's score is a sum of samples.
-        maps = corners[..., :-1] @ self._fine.flatten(1, 2).mT
-        maps.addcmul_(corners[..., -1:], self.maps[..., TOKEN].flatten(1).contiguous()[:, None])
-        maps = maps.unflatten(2, (height, width))
         found = [_anchor_peaks(maps, anchors, size, self._settings) for anchors in self._batch.anchors]
         windows, scores, classes = map(torch.cat, zip(*found, strict=True))
-        return windows, classes, ranks(scores, classes, count)
+        return windows, classes, ranks(scores, classes, len(maps))
 
     def _best(self, peaks: Tensor, classes: Tensor, order: Tensor) -> tuple[Tensor, Tensor]:
         """Most photos have few objects, so a class's later peaks are read only if its first are likely."""
@@ -89,8 +94,8 @@ def box_sides(boxes: Tensor) -> Tensor:
 def _anchor_peaks(
     maps: Tensor, anchors: Anchors, size: Tensor, settings: DenseSettings
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Windows (N, 4), scores and classes, from each class's `maps` (B, corners, H + 1, W + 1)."""
-    cells = maps.shape[3] - 1, maps.shape[2] - 1
+    """Windows (N, 4), scores and classes, from each class's `maps` (B, corners, H + 1, W)."""
+    cells = maps.shape[3], maps.shape[2] - 1
     sides = anchors.sides.double() * size.double().prod().sqrt() / size.double()
     steps = (_STEPS_ACROSS / sides).long().minimum(2 * anchors.owners.new_tensor(cells)) + 2  # (A, 2)
     padded = [2 * own + 2 for own in cells] if torch.compiler.is_exporting() else steps.amax(0).tolist()
@@ -122,6 +127,8 @@ def _grid_scores(maps: Tensor, owners: Tensor, xs: Tensor, ys: Tensor, sides: Te
     # Down first, which leaves one line for each column of corners, and then across.
     rows, shares = taps(ys, sides[:, 1], height, (owners[:, None] * (bins + 1) + corner) * (bins + 1))
     rows = rows[:, :, None] + corner[:, None] * height
-    lines = weighted_rows(maps.flatten(0, 2), rows, shares[:, :, None].expand_as(rows)).flatten(2)
-    across = taps(xs, sides[:, 0], width, places(owners)[:, None] * (bins + 1) + corner)
-    return weighted_rows(lines.mT.contiguous().flatten(0, 1), *across)
+    lines = weighted_rows(maps.flatten(0, 2), rows, shares[:, :, None].expand_as(rows))
+    # In float32, these sums would round away the differences between neighbouring small windows.
+    lines = pad(lines.double().cumsum(3), (1, 0)).flatten(2)
+    rows, shares = taps(xs, sides[:, 0], width + 1, places(owners)[:, None] * (bins + 1) + corner)
+    return weighted_rows(lines.mT.contiguous().flatten(0, 1), rows, shares.double()).float()
