@@ -3,7 +3,7 @@
 import torch
 
 from stages import artifacts
-from vocal.detectors.frozen.scorer import CALIBRATION, CosineScorer
+from vocal.detectors.cosine.scorer import CALIBRATION, CosineScorer
 
 if __name__ == "__main__":
     CosineScorer.load(artifacts.DETECTOR).save(CALIBRATION, torch.float16)

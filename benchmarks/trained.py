@@ -9,7 +9,6 @@ from pathlib import Path
 from statistics import median
 from typing import Annotated, Any, cast
 
-import onnxruntime
 import torch
 import typer
 from PIL import Image
@@ -23,6 +22,7 @@ from vocal.formats.datasets.own.find import read_for_scoring
 from vocal.formats.onnx_file import YOLO, model_input, read_facts
 from vocal.jobs.evaluate import evaluate_detector
 from vocal.report.markdown import markdown_table
+from vocal.support.extras import extra
 
 _SIZE = 640, 480
 app = typer.Typer()
@@ -79,6 +79,7 @@ def speed(photo: Path, detectors: list[Path]) -> None:
 
     YOLO has random weights, and its time leaves out its resizing and its NMS; ours has both.
     """
+    onnxruntime = extra("onnxruntime", "onnx")
     picture, options = Image.open(photo).convert("RGB").resize(_SIZE), onnxruntime.SessionOptions()
     options.intra_op_num_threads, rows = torch.get_num_threads(), []
 

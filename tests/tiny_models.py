@@ -8,8 +8,8 @@ import tokenizers
 import torch
 import transformers
 
+from vocal.detectors.cosine.scorer import CosineScorer
 from vocal.detectors.fewshot.scoring import untrained_scorer
-from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.params import EncoderParams, RegionParams
 
 TOWER = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}

@@ -15,8 +15,8 @@ from vocal.bank.build import readable
 from vocal.bank.extend import given_in
 from vocal.bank.label_issue import LabelIssue
 from vocal.classes import FEWEST_CHECKED, Example, GivenClass, PhotoSource
+from vocal.detectors.cosine.scorer import CALIBRATION
 from vocal.detectors.feature_cache import cached
-from vocal.detectors.frozen.scorer import CALIBRATION
 from vocal.detectors.loading import default_model, load_classes, load_model, trained_predictor
 from vocal.detectors.model import Model, SearchPlan
 from vocal.detectors.predictor import Predictor

@@ -13,8 +13,8 @@ from vocal.bank.embeddings import Embeddings
 from vocal.bank.instances import PooledInstances
 from vocal.bank.train_vision import train_aggregator
 from vocal.classes import Vocabulary
+from vocal.detectors.cosine.features import Proposals
 from vocal.detectors.detr.proposals import Proposer
-from vocal.detectors.frozen.features import Proposals
 from vocal.encoders.build import build_encoder
 from vocal.encoders.cached import cached_text_embeddings
 from vocal.encoders.identity import identity_of, weights_key

@@ -14,10 +14,10 @@ from vocal.bank.align import BankBuilder
 from vocal.bank.bank import Bank
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import class_ids
+from vocal.detectors.cosine.targets import training_photos
+from vocal.detectors.cosine.train import train_scorer
 from vocal.detectors.curriculum import Curriculum
 from vocal.detectors.detr.model import DetrFeatures, DetrModel
-from vocal.detectors.frozen.targets import training_photos
-from vocal.detectors.frozen.train import train_scorer
 from vocal.detectors.selection import select
 from vocal.evaluation.average_precision import Scorer
 from vocal.formats.datasets.tables import DETECTIONS

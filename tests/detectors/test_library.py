@@ -9,10 +9,10 @@ from PIL import ExifTags, Image, ImageOps
 
 import vocal
 from vocal.bank.bank import Bank
+from vocal.detectors.cosine.scorer import CosineScorer
 from vocal.detectors.detr.box_head import BoxHead
 from vocal.detectors.detr.model import DetrModel
 from vocal.detectors.detr.network import Detr
-from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.detectors.tiles import uncut, windows
 from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.tables import CORNERS, photo_of

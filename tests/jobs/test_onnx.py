@@ -19,8 +19,8 @@ from tests.detectors.fewshot.test_library import LEFT, pair
 from tests.manual import code_in
 from tests.releases.running import command, force_float32
 from vocal.detectors import loading
+from vocal.detectors.cosine.scorer import CosineScorer
 from vocal.detectors.fewshot.graph import LEAST_SCORE
-from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.formats.photos import open_photo
 from vocal.jobs import onnx_trace
 

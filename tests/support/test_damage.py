@@ -12,7 +12,7 @@ import torch
 import vocal
 from tests.detectors.test_library import noise
 from tests.jobs.test_outputs import full_disk
-from vocal.detectors.frozen.scorer import CALIBRATION
+from vocal.detectors.cosine.scorer import CALIBRATION
 from vocal.support.cache import cached_replies
 from vocal.support.errors import VocalError
 from vocal.support.files import replacing

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import cast
 
 from vocal.bank.bank import KIND, VERSION, Bank
+from vocal.detectors.cosine.base import FrozenKind
 from vocal.detectors.exported import ExportedDetector, ExportedModel
-from vocal.detectors.frozen.base import FrozenKind
 from vocal.detectors.kinds import folders, frozen_folder, kind_in
 from vocal.detectors.model import Model
 from vocal.detectors.predictor import Predictor

@@ -18,8 +18,8 @@ from tests.releases.running import command
 from vocal.bank import align
 from vocal.bank.bank import Bank
 from vocal.detectors import loading
-from vocal.detectors.frozen import scorer
-from vocal.detectors.frozen.scorer import CosineScorer
+from vocal.detectors.cosine import scorer
+from vocal.detectors.cosine.scorer import CosineScorer
 from vocal.formats.examples import classes_shown
 from vocal.params import DETR, EncoderParams
 

@@ -9,6 +9,7 @@ from torch.nn.functional import avg_pool2d, normalize
 import vocal
 from vocal.bank.bank import Bank, Classifier
 from vocal.detectors import selection
+from vocal.detectors.cosine.scorer import CosineScorer
 from vocal.detectors.fewshot.fitting import linear_fit as fit
 from vocal.detectors.fewshot.fitting.fit_bank import HeadFitter
 from vocal.detectors.fewshot.fitting.label_issues import NO_CLASS, joined, label_issues
@@ -17,7 +18,6 @@ from vocal.detectors.fewshot.pooling import integral_of, pooled, stitched
 from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits, labels_of
 from vocal.detectors.fewshot.settings import Settings
 from vocal.detectors.fewshot.views import tiles_for, to_photo, to_shares, windows_of, zoom_of
-from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.detectors.model import Head, Instances
 from vocal.detectors.selection import select
 

@@ -17,8 +17,8 @@ from tests.releases.running import force_float32, read_yaml, rows, train
 from tests.releases.test_c64dfe8 import RELEASE, assert_same
 from vocal.bank.bank import Bank
 from vocal.classes import load_vocabulary
+from vocal.detectors.cosine.scorer import CosineScorer
 from vocal.detectors.fewshot.fitting.fit_bank import HeadFitter
-from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.detectors.runs import DetectionStore
 from vocal.formats.datasets.tables import CORNERS
 from vocal.params import DETR, OWL_VIT, RegionParams

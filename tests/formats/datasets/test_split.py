@@ -9,8 +9,8 @@ import torch
 
 from tests import scenes
 from vocal.classes import class_ids
-from vocal.detectors.frozen.features import Proposals
-from vocal.detectors.frozen.targets import training_photos
+from vocal.detectors.cosine.features import Proposals
+from vocal.detectors.cosine.targets import training_photos
 from vocal.formats.datasets.coco_mini import benchmark_ids, read_coco_mini
 from vocal.formats.datasets.corners import corners
 from vocal.formats.datasets.split import draw_training_instances, draw_training_photos, split_boxes

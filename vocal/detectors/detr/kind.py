@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vocal.detectors.frozen.base import FrozenKind
+from vocal.detectors.cosine.base import FrozenKind
 from vocal.detectors.kinds import RegionFiles, Trained
 from vocal.params import DETR, EncoderParams, Params, RegionParams
 from vocal.support.checks import Check
@@ -50,13 +50,13 @@ class DetrKind(FrozenKind):
         return train(params, data)
 
     def load(self, checkpoint: Path, params: Params | None, runtime: "Runtime") -> "Model":
+        from vocal.detectors.cosine.scorer import CosineScorer
         from vocal.detectors.detr.model import DetrModel
-        from vocal.detectors.frozen.scorer import CosineScorer
 
         return DetrModel(CosineScorer.load(checkpoint), runtime)
 
     def shipped(self, encoder: EncoderParams, regions: RegionParams, runtime: "Runtime") -> "Model":
-        from vocal.detectors.frozen import scorer
+        from vocal.detectors.cosine import scorer
 
         if regions.model != DETR:
             require_model("the model", regions.model)

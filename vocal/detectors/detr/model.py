@@ -14,10 +14,10 @@ from vocal.bank.build import EmbeddingSpace
 from vocal.bank.examples import placed
 from vocal.bank.support_set import EncodedExample
 from vocal.classes import Example
+from vocal.detectors.cosine.features import Proposals
+from vocal.detectors.cosine.scorer import CosineScorer, PreparedRegions, log_scores
 from vocal.detectors.detr.box_head import BoxHead
 from vocal.detectors.detr.proposals import Proposer
-from vocal.detectors.frozen.features import Proposals
-from vocal.detectors.frozen.scorer import CosineScorer, PreparedRegions, log_scores
 from vocal.detectors.model import Extract, Head, Instances, Model, ModelInfo, SearchPlan, fit_vectors
 from vocal.encoders.build import build_encoder, encoder_key
 from vocal.encoders.identity import identity_of

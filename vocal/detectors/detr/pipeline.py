@@ -9,11 +9,11 @@ import polars as pl
 from vocal.bank.bank import Template
 from vocal.bank.extend import FitHeads
 from vocal.classes import load_vocabulary
+from vocal.detectors.cosine.features import Proposals, save_features
+from vocal.detectors.cosine.train import train_detector
 from vocal.detectors.detr.box_head import BoxHead
 from vocal.detectors.detr.model import class_templates
 from vocal.detectors.detr.proposals import Proposer
-from vocal.detectors.frozen.features import Proposals, save_features
-from vocal.detectors.frozen.train import train_detector
 from vocal.detectors.kinds import RegionFiles, Trained
 from vocal.detectors.training_data import TrainingData
 from vocal.encoders.build import build_encoder

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
 from vocal.detectors.conditions import with_rules_applied
+from vocal.detectors.cosine.scorer import CosineScorer
 from vocal.detectors.fewshot.crop_features import centred, crop_network, crops_of, reduction_for
 from vocal.detectors.fewshot.inference.maps import PhotoMaps
 from vocal.detectors.fewshot.inference.predict import predict
@@ -21,7 +22,6 @@ from vocal.detectors.fewshot.inference.templates import find_windows, with_match
 from vocal.detectors.fewshot.region_encoder import RegionEncoder
 from vocal.detectors.fewshot.scoring import Regions
 from vocal.detectors.fewshot.views import picture_of, windows_of
-from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.detectors.model import Head
 from vocal.detectors.selection import traceable_select, with_margins
 from vocal.encoders.appearance import WithAppearance

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vocal.detectors.frozen.base import FrozenKind
+from vocal.detectors.cosine.base import FrozenKind
 from vocal.detectors.kinds import RegionFiles, Trained
 from vocal.params import EncoderParams, Params, RegionParams
 from vocal.support.checks import Check
@@ -63,15 +63,15 @@ class FewShotKind(FrozenKind):
         return train(params, data)
 
     def load(self, checkpoint: Path, params: Params | None, runtime: "Runtime") -> "Model":
+        from vocal.detectors.cosine.scorer import CosineScorer
         from vocal.detectors.fewshot.model import FewShotModel
-        from vocal.detectors.frozen.scorer import CosineScorer
 
         return FewShotModel(CosineScorer.load(checkpoint), runtime)
 
     def shipped(self, encoder: EncoderParams, regions: RegionParams, runtime: "Runtime") -> "Model":
+        from vocal.detectors.cosine import scorer
         from vocal.detectors.fewshot.model import FewShotModel
         from vocal.detectors.fewshot.scoring import untrained_scorer
-        from vocal.detectors.frozen import scorer
 
         require_model("the model", regions.model)
         rivals = scorer.CosineScorer.load(scorer.CALIBRATION)

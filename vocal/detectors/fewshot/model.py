@@ -13,6 +13,7 @@ from torch import Tensor
 from vocal.bank.bank import Bank
 from vocal.bank.build import EmbeddingSpace
 from vocal.bank.extend import bank_of
+from vocal.detectors.cosine.scorer import CosineScorer
 from vocal.detectors.fewshot.crop_features import PhotoCrops
 from vocal.detectors.fewshot.fitting.fit_bank import HeadFitter
 from vocal.detectors.fewshot.fitting.support import support_of, training_set
@@ -25,7 +26,6 @@ from vocal.detectors.fewshot.inference.weights import Weights
 from vocal.detectors.fewshot.region_encoder import RegionEncoder, RegionFeatures
 from vocal.detectors.fewshot.scoring import Regions
 from vocal.detectors.fewshot.settings import THRESHOLD, Settings
-from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.detectors.model import Extract, Head, Instances, Model, ModelInfo, SearchPlan
 from vocal.encoders.identity import identity_of
 from vocal.formats.given import Given

@@ -7,15 +7,15 @@ import torch
 from torch.nn.functional import normalize
 
 from vocal.classes import GivenClass, class_ids, load_vocabulary
+from vocal.detectors.cosine.features import Proposals, save_features
+from vocal.detectors.cosine.scorer import CALIBRATION, CosineScorer
+from vocal.detectors.cosine.train import train_detector
 from vocal.detectors.feature_cache import FeatureCache
 from vocal.detectors.fewshot.fitting.fit_bank import HeadFitter
 from vocal.detectors.fewshot.fitting.support import support_of, training_set
 from vocal.detectors.fewshot.region_encoder import RegionEncoder, RegionFeatures
 from vocal.detectors.fewshot.scoring import training_scores, untrained_scorer
 from vocal.detectors.fewshot.settings import Settings
-from vocal.detectors.frozen.features import Proposals, save_features
-from vocal.detectors.frozen.scorer import CALIBRATION, CosineScorer
-from vocal.detectors.frozen.train import train_detector
 from vocal.detectors.kinds import RegionFiles, Trained
 from vocal.detectors.model import SearchPlan
 from vocal.detectors.training_data import TrainingData

@@ -13,10 +13,10 @@ from torch import Tensor
 from torchvision.ops import box_area
 
 from vocal.bank.embed import Wording
+from vocal.detectors.cosine import scorer
+from vocal.detectors.cosine.features import Proposals
 from vocal.detectors.fewshot.settings import ViewSettings
 from vocal.detectors.fewshot.views import picture_of, to_photo, to_shares, windows_of
-from vocal.detectors.frozen import scorer
-from vocal.detectors.frozen.features import Proposals
 from vocal.detectors.model import SearchPlan
 from vocal.detectors.tiles import Window, uncut
 from vocal.encoders import fine

@@ -9,10 +9,10 @@ from torch.nn.functional import linear, logsigmoid
 
 from vocal.bank.bank import Classifier
 from vocal.bank.heads import LinearHeads
+from vocal.detectors.cosine.scorer import CosineScorer, PreparedClassifier, PreparedRegions, class_logits
+from vocal.detectors.cosine.train import LogScores
 from vocal.detectors.fewshot.region_encoder import OBJECTNESS_OFFSET
 from vocal.detectors.fewshot.settings import ScoreSettings
-from vocal.detectors.frozen.scorer import CosineScorer, PreparedClassifier, PreparedRegions, class_logits
-from vocal.detectors.frozen.train import LogScores
 from vocal.encoders.owl import query_logits
 from vocal.language.common_nouns import common_nouns
 from vocal.params import EncoderParams, RegionParams

@@ -9,6 +9,7 @@ import torch
 from vocal.bank.bank import Bank, Classifier, InputWeights
 from vocal.bank.heads import DenseHeads, with_rows
 from vocal.bank.label_issue import LabelIssue
+from vocal.detectors.cosine.scorer import CosineScorer
 from vocal.detectors.fewshot.fitting.dense_fit import BoxedExample
 from vocal.detectors.fewshot.fitting.dense_heads import DenseFitter
 from vocal.detectors.fewshot.fitting.label_issues import NO_CLASS, joined, label_issues
@@ -16,7 +17,6 @@ from vocal.detectors.fewshot.fitting.linear_fit import Fitter, continued
 from vocal.detectors.fewshot.fitting.samples import Samples, TrainingSet
 from vocal.detectors.fewshot.rescorer import shipped_rescorer
 from vocal.detectors.fewshot.settings import THRESHOLD, Settings
-from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.support.tensor_files import load_tensors, save_tensors
 
 _KIND, _VERSION = "training set", 1

@@ -8,6 +8,7 @@ from torch.nn.functional import softplus
 
 from vocal.bank.bank import Classifier
 from vocal.bank.heads import LinearHeads
+from vocal.detectors.cosine.scorer import CosineScorer
 from vocal.detectors.fewshot.fitting.samples import ALL_CLASSES, Samples
 from vocal.detectors.fewshot.scoring import (
     ClassWeights,
@@ -18,7 +19,6 @@ from vocal.detectors.fewshot.scoring import (
     starting_logits,
 )
 from vocal.detectors.fewshot.settings import Settings
-from vocal.detectors.frozen.scorer import CosineScorer
 
 _OWL_WEIGHT, _APPEARANCE_WEIGHT = 1.2, 1.0  # beside the encoder's 1
 _PENALTY, _STEPS = 0.008, 40

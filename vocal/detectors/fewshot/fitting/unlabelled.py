@@ -8,10 +8,10 @@ from torch import Tensor
 from vocal.bank.bank import Bank
 from vocal.bank.heads import ClusterHeads
 from vocal.classes import PhotoSource
+from vocal.detectors.cosine.scorer import CosineScorer
 from vocal.detectors.fewshot.fitting.clusters import cluster_heads
 from vocal.detectors.fewshot.scoring import ClassWeights, Regions, fitted_logits, shapes_of
 from vocal.detectors.fewshot.settings import Settings
-from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.detectors.model import Extract, SearchPlan
 from vocal.formats.lazy_photo import Photo
 from vocal.support.draws import evenly

@@ -11,9 +11,9 @@ from torch.nn.functional import normalize, pad
 
 from vocal.bank.bank import Bank, Template
 from vocal.bank.heads import CropHeads, DenseHeads, LinearHeads, mapped
+from vocal.detectors.cosine.scorer import CosineScorer
 from vocal.detectors.fewshot.scoring import ClassWeights, sides_of
 from vocal.detectors.fewshot.settings import DenseSettings, Settings
-from vocal.detectors.frozen.scorer import CosineScorer
 from vocal.support.cache import digest
 
 _CPU_BATCH, _GPU_BATCH = 8, 32  # classes. Each has its own maps, which take up to 25 MB in tiles.

@@ -12,10 +12,10 @@ from torch.nn.functional import binary_cross_entropy, normalize
 from vocal.bank.bank import Classifier
 from vocal.bank.embeddings import Embeddings
 from vocal.classes import class_ids
+from vocal.detectors.cosine.features import load_features
+from vocal.detectors.cosine.scorer import CosineScorer, log_scores
+from vocal.detectors.cosine.targets import TrainingPhoto, training_photos
 from vocal.detectors.curriculum import Curriculum
-from vocal.detectors.frozen.features import load_features
-from vocal.detectors.frozen.scorer import CosineScorer, log_scores
-from vocal.detectors.frozen.targets import TrainingPhoto, training_photos
 from vocal.detectors.training_data import TrainingData
 from vocal.params import FrozenParams, Params
 from vocal.support.descent import descend

@@ -8,7 +8,7 @@ from torch import Tensor
 from torchvision.ops import box_area, box_iou
 
 from vocal.classes import Vocabulary, class_ids
-from vocal.detectors.frozen.features import Proposals
+from vocal.detectors.cosine.features import Proposals
 from vocal.formats.datasets.corners import corners
 from vocal.formats.datasets.tables import rows_by_image
 

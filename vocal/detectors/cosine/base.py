@@ -35,6 +35,6 @@ class FrozenKind(Kind):
         )
 
     def recognises(self, checkpoint: Path, stated: str | None) -> bool:
-        from vocal.detectors.frozen.scorer import CosineScorer
+        from vocal.detectors.cosine.scorer import CosineScorer
 
         return stated == self.stored_as and CosineScorer.load(checkpoint).networks.get("boxes") == self.boxes

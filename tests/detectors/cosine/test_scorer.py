@@ -6,10 +6,10 @@ from torchvision.ops import batched_nms
 
 from tests.vectors import Space
 from vocal.bank.bank import Classifier
+from vocal.detectors.cosine.scorer import CosineScorer, log_scores
+from vocal.detectors.cosine.targets import TrainingPhoto
+from vocal.detectors.cosine.train import train_scorer
 from vocal.detectors.detr.model import DetrFeatures, DetrModel, nested
-from vocal.detectors.frozen.scorer import CosineScorer, log_scores
-from vocal.detectors.frozen.targets import TrainingPhoto
-from vocal.detectors.frozen.train import train_scorer
 from vocal.detectors.model import Head, SearchPlan
 from vocal.detectors.selection import select_detections
 from vocal.params import FrozenParams
