@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from tests.detectors.fewshot.test_library import LEFT, RIGHT, pair
 from tests.jobs.test_onnx import assert_agree, scene
 from tests.releases.running import command, force_float32
 from vocal.detectors import loading
+from vocal.detectors.trained.file import TrainedDetector
 from vocal.training import fit, plan, prototypes, report, scale
 
 
@@ -130,3 +132,10 @@ def test_an_export_finds_what_the_library_does(owl_checkpoint, monkeypatch, size
         boxes, scores, labels = session.run(None, {"image": np.asarray(photo := scene(shape, 1))})
         assert_agree(detector.detect(photo, 0.02), *(part[scores > 0.02] for part in (boxes, scores, labels)))
     assert size == "large" or Path("model.onnx").stat().st_size < 30 * 10**6
+
+
+@pytest.mark.slow
+def test_int8_rounds_the_transformer_of_a_small_detector_too(large):
+    replace(TrainedDetector.load(large / "model.pt"), bank=None).save(Path("small.pt"))
+    command("export", "--bank=small.pt", "--layout=yolo", f"--int8={large / 'set'}")
+    assert Path("model.onnx").stat().st_size < 30 * 10**6

@@ -64,10 +64,9 @@ class Calibration:
                     activation_type=tools.QuantType.QUInt8,
                 )
                 # A transformer's activations have outliers, which no fixed range suits.
-                if products := list(_heavy(model, "MatMul")):
-                    tools.quantize_dynamic(
-                        path, path, ["MatMul"], per_channel=True, nodes_to_quantize=products
-                    )
+                if products := {*_heavy(model, "MatMul"), *_heavy(model, "Gemm")}:
+                    others = [node.name for node in model.graph.node if node.name not in products]
+                    tools.quantize_dynamic(path, path, ["MatMul"], per_channel=True, nodes_to_exclude=others)
                 return onnx.load(path)
         finally:
             logging.disable(logging.NOTSET)
