@@ -4,8 +4,7 @@ The state is stored first, with the rows that are about to be appended. So where
 completes them, and the tables agree with its counts.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from vocal.formats.live import Position
 from vocal.support.errors import VocalError
-from vocal.support.files import MAX_JSON_BYTES, read_bytes, write_bytes
+from vocal.support.files import MAX_JSON_BYTES, read_bytes, reporting, write_bytes
 from vocal.support.outputs import OutputFolder
 from vocal.tracking.counting import CountingState
 from vocal.tracking.tables import Row, csv_rows
@@ -54,7 +53,7 @@ def stored_state(root: Path) -> LiveState | None:
 class LiveLog:
     def __init__(self, out: OutputFolder, columns: Mapping[str, Row], state: LiveState) -> None:
         self._columns = columns
-        with writing_to(out.root):
+        with reporting(out.root):
             self._paths = {name: out.growing(name) for name in (STATE_FILE, *columns)}
             for name in state.appended.keys() & columns.keys():
                 self._complete(self._paths[name], *state.appended[name], state.unfinished.get(name, ""))
@@ -97,13 +96,5 @@ def size_of(path: Path) -> int:
 
 def append_to(path: Path, content: bytes) -> None:
     if content:
-        with writing_to(path), path.open("ab") as file:
+        with reporting(path), path.open("ab") as file:
             file.write(content)
-
-
-@contextmanager
-def writing_to(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise VocalError(f"{error.filename or path}: cannot write it: {error.strerror or error}") from None

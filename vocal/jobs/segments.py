@@ -17,10 +17,11 @@ from PIL import Image
 from vocal.formats.exports import DRAWN, TRACKS, as_text, video_files
 from vocal.formats.long_table import sink
 from vocal.formats.video import Frame
-from vocal.jobs.live_log import append_to, header, size_of, writing_to
+from vocal.jobs.live_log import append_to, header, size_of
 from vocal.jobs.search import Search
 from vocal.jobs.video import Draw, drawn_video, track_columns, track_rows
 from vocal.support.errors import VocalError, warn
+from vocal.support.files import reporting
 from vocal.support.outputs import OutputFolder
 from vocal.tracking.tables import Row, csv_rows
 from vocal.tracking.tracks import Tracked
@@ -54,7 +55,7 @@ class Segments:
             self.close()
         draw = self._draw or self._open(frame, rate)
         self._rows += [(*row, names.get(row[2]), frame.wall) for row in track_rows(tracked)]
-        with writing_to(self._paths[DRAWN]):
+        with reporting(self._paths[DRAWN]):
             draw(picture, frame.time - self._start)
 
     def flush(self) -> None:
@@ -68,7 +69,7 @@ class Segments:
     def close(self) -> None:
         if self._paths:
             self.flush()
-            with writing_to(self._paths[DRAWN]):
+            with reporting(self._paths[DRAWN]):
                 self._stack.close()
             self._draw, self._paths, self._is_full = None, {}, False
             self._seal()
@@ -85,7 +86,7 @@ class Segments:
         self._number, self._start = self._number + 1, frame.time
         start = re.sub("[-:]", "", str(frame.wall)[:19])
         name = f"{self._name}_{self._number:06}_{start}" if self._number > 1 else self._name
-        with writing_to(self._out.root):
+        with reporting(self._out.root):
             self._paths = dict(zip(_ROOM, map(self._out.growing, video_files(name, "csv")), strict=True))
             self._draw = self._stack.enter_context(drawn_video(self._paths[DRAWN], rate, growing=True))
         return self._draw
@@ -122,7 +123,7 @@ class Segments:
     def _finished(self, file: str) -> str | None:
         """Give each track its last class throughout, and the table its format. It returns the new name."""
         path, final = self._out.root / file, f"{file.removesuffix('.csv')}.{self._form}"
-        with writing_to(path):
+        with reporting(path):
             _cut_to_whole_rows(path)
         rows = pl.scan_csv(path, schema=self._columns, glob=False)
         try:

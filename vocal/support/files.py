@@ -68,6 +68,15 @@ def remove_scratch(paths: Iterable[Path]) -> None:
 
 
 @contextmanager
+def reporting(path: Path, action: str = "write") -> Iterator[None]:
+    """An `OSError` becomes one line. It names the file that failed, or else `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise VocalError(f"{error.filename or path}: cannot {action} it: {error.strerror or error}") from None
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only if the block succeeds."""
     if path.name in ("", ".."):

@@ -10,7 +10,7 @@ from pathlib import Path
 import filelock
 
 from vocal.support.errors import VocalError, abridge
-from vocal.support.files import remove_scratch, replacing
+from vocal.support.files import remove_scratch, replacing, reporting
 from vocal.support.output_record import GROWING, OutputRecord, file_hash
 
 
@@ -151,7 +151,7 @@ class OutputFolder:
     def discard(self, name: str) -> None:
         """An edited file stays, as the user's."""
         if self._is_own(name):
-            with _reporting(self.root / name):
+            with reporting(self.root / name, "move or remove"):
                 (self.root / name).unlink()
         del self._record.hashes[name]
         self._record.save()
@@ -160,7 +160,7 @@ class OutputFolder:
         """For a run that is written whole each time. Edited files stay."""
         for name in [] if self._stage else self._record.hashes.keys() - self._written:
             if self._is_own(name):
-                with _reporting(self.root / name):
+                with reporting(self.root / name, "move or remove"):
                     (self.root / name).unlink()
                 del self._record.hashes[name]
 
@@ -171,7 +171,7 @@ class OutputFolder:
         aside = None
         if stage := self._stage:
             self.claim(self._written)
-            with _reporting(self.root):
+            with reporting(self.root, "move or remove"):
                 aside = self._make_room(stage, {path.resolve() for path in inputs})
             for name in sorted(self._written):
                 with self._in_place(name) as scratch:
@@ -243,11 +243,3 @@ class OutputFolder:
 
     def _hash_on_disk(self, name: str) -> str | None:
         return file_hash(self.root / name) if self._holds((self.root / name).parent) else None
-
-
-@contextmanager
-def _reporting(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise VocalError(f"{error.filename or path}: cannot move or remove it: {error.strerror}") from None
