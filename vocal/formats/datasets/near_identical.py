@@ -9,9 +9,6 @@ from typing import TypeVar
 
 import numpy as np
 from PIL import Image, ImageOps
-from scipy.ndimage import uniform_filter
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from vocal.formats.photos import open_photo
 from vocal.support.errors import VocalError, warn
@@ -69,6 +66,8 @@ def dealt(groups: Iterable[list[T]], count: int) -> list[list[T]]:
 
 def thumbnails(paths: Sequence[Path]) -> np.ndarray:
     """(N, D): each photo's coarse detail, in grey levels. It is NaN for one that cannot be read."""
+    from scipy.ndimage import uniform_filter  # slow to import, and most commands split nothing
+
     with ThreadPoolExecutor(4) as pool:
         listed = list(
             progress(pool.map(_thumbnail, paths, map(stamp_of, paths)), "Comparing photos", len(paths))
@@ -85,6 +84,9 @@ def directions(details: np.ndarray) -> np.ndarray:
 
 def _linked(details: np.ndarray) -> list[np.ndarray]:
     """The rows of each set that a chain of near-identical pairs joins."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     rows, count = directions(details), len(details)
     sets, step = np.arange(count), max(1, _PAIRS // max(1, count))
     for start in range(0, count, step):
