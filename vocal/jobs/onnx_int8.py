@@ -24,7 +24,7 @@ from vocal.support.extras import extra
 from vocal.support.progress import progress
 
 _FEWEST_PHOTOS, _MOST_CALIBRATED, _MOST_SCORED = 4, 32, 100
-_LEAST_WEIGHTS = 5000  # smaller layers gain little, and MobileNet's first ones lose much
+_LEAST_WEIGHTS = 5000  # quantising the smaller layers too made the model slower
 _FLOOR = 0.01
 
 
