@@ -12,6 +12,8 @@ SHARED = Path(__file__).parents[2] / "shared"
 
 def pytest_configure():
     limit_garbage_collection()
+    # A GPU would round float32 convolutions to ten bits, and differently in a batch.
+    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
 
 
 @pytest.fixture(scope="session")

@@ -134,7 +134,8 @@ def test_real_words_read_as_open_clip_reads_them(clip):
     model, tokens = open_clip.create_model(clip).eval(), open_clip.get_tokenizer(clip)(TEXTS)
     before_norm = []
     model.ln_final.register_forward_pre_hook(lambda _, inputs: before_norm.append(inputs[0]))
-    torch.testing.assert_close(reader.read_as_sentence(*reader.spell(TEXTS)), model.encode_text(tokens, True))
+    read = reader.read_as_sentence(*reader.spell(TEXTS)).cpu()
+    torch.testing.assert_close(read, model.encode_text(tokens, True))
     torch.testing.assert_close(
         reader.embed_texts(TEXTS), normalize(before_norm[0][range(3), tokens.argmax(1)])
     )
@@ -148,7 +149,7 @@ def test_real_words_read_as_transformers_reads_them(request, kind):
     )
     reader = WordReader(params, "float32")
     expected = build_encoder(params, FLOAT32).embed_texts(texts)
-    torch.testing.assert_close(reader.read_as_sentence(*reader.spell(texts)), expected)
+    torch.testing.assert_close(reader.read_as_sentence(*reader.spell(texts)).cpu(), expected)
 
 
 @pytest.mark.parametrize("padding", [None, 4])

@@ -37,7 +37,7 @@ def test_names_have_the_published_embeddings(published, encoder):
     prompts, expected = published
     reader = WordReader(CLIP, "float32")
     assert (encoder.embed_texts(prompts[::8]) * expected[::8]).sum(1).min() > 0.9999
-    assert (reader.read_as_sentence(*reader.spell(prompts)) * expected).sum(1).min() > 0.9999
+    assert (reader.read_as_sentence(*reader.spell(prompts)).cpu() * expected).sum(1).min() > 0.9999
 
 
 def test_large_objects_are_nearest_their_published_embedding(shared, coco, published, encoder):

@@ -13,10 +13,10 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from vocal.encoders import int8
 from vocal.encoders.dense import jittered_boxes, overlap_weights, whole_views
 from vocal.encoders.identity import JOINER
 from vocal.encoders.protocol import Encoder, Tokens
+from vocal.encoders.quick import quicken
 from vocal.support.errors import VocalError
 from vocal.support.loading import loaded_once
 from vocal.support.pretrained import load_pretrained
@@ -30,7 +30,7 @@ class Dino:
     """DINOv2. Its weights are loaded at the first picture."""
 
     def __init__(self, name: str, runtime: Runtime, lean: bool = False) -> None:
-        """A `lean` one may run in int8, and gives its middle layer's tokens after the last one's."""
+        """A `lean` one is quickened, and gives its middle layer's tokens after the last one's."""
         config = load_pretrained("AutoConfig", name)
         if config.model_type != "dinov2":
             raise VocalError(f"encoder.appearance: {name} is not a DINOv2")
@@ -40,8 +40,8 @@ class Dino:
     @loaded_once
     def model(self) -> Any:
         model = load_pretrained("AutoModel", self.name, dtype=torch.float32).to(self.runtime.device)
-        if self._lean and self.runtime.int8:
-            int8.to_int8(model.encoder)
+        if self._lean:
+            quicken(model.encoder, self.runtime)
         return model
 
     @loaded_once

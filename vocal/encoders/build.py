@@ -2,11 +2,12 @@
 
 from typing import cast
 
-from vocal.encoders import appearance, crops, dense, int8, towers
+from vocal.encoders import appearance, crops, dense, towers
 from vocal.encoders.appearance import Dino, WithAppearance
 from vocal.encoders.cached import CachedEncoder
 from vocal.encoders.identity import paired_identity, weights_key
 from vocal.encoders.protocol import Encoder
+from vocal.encoders.quick import quick_key, quicken
 from vocal.params import EncoderParams
 from vocal.support.cache import code_digest, digest
 from vocal.support.pretrained import model_key
@@ -33,8 +34,8 @@ def build_encoder(
 def encoder_key(params: EncoderParams, runtime: Runtime) -> str:
     """Changes with the weights or the number format, and loads neither."""
     models = [weights_key(params), model_key(params.appearance or "")]
-    code = code_digest(*(str(module.__file__) for module in (appearance, crops, dense, int8, towers)))
-    return digest(params, models, runtime.dtype, runtime.int8, code)
+    code = code_digest(*(str(module.__file__) for module in (appearance, crops, dense, towers)))
+    return digest(params, models, runtime.dtype, quick_key(runtime), code)
 
 
 def _paired(params: EncoderParams, runtime: Runtime, lean: bool) -> Encoder:
@@ -46,8 +47,7 @@ def _paired(params: EncoderParams, runtime: Runtime, lean: bool) -> Encoder:
     identity, key = paired_identity(params), digest(encoder_key(params, runtime), lean)
     if not pair.siglip or params.regions != "auto":
         return crops.CropEncoder(pair, identity, runtime, key)
-    if runtime.int8:
-        int8.to_int8(pair.siglip[0].encoder)
-        if lean:
-            int8.to_int8(pair.text_blocks)
+    quicken(pair.siglip[0].encoder, runtime)
+    if lean:
+        quicken(pair.text_blocks, runtime, pictures=False)
     return dense.DenseEncoder(pair, identity, runtime, key, params.image_size, lean)

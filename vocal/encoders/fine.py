@@ -8,6 +8,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
+from vocal.encoders.folded import folded
 from vocal.encoders.weights import hub_weights
 from vocal.support.loading import LOADING, loaded_once
 from vocal.support.runtime import Runtime
@@ -34,7 +35,7 @@ class FineNetwork:
 
     @loaded_once
     def model(self) -> nn.Sequential:
-        whole = mobilenet()
+        whole = folded(mobilenet()).to(memory_format=torch.channels_last)
         first = nn.Sequential(whole.conv_stem, whole.bn1, *whole.blocks[:2])
         return nn.Sequential(first, whole.blocks[2]).eval().to(self._runtime.device)
 

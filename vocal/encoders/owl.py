@@ -10,8 +10,8 @@ from torch.nn.functional import normalize
 from torchvision.ops import box_convert
 
 from vocal.classes import tidy_name
-from vocal.encoders import int8
 from vocal.encoders.cached import cached_text_embeddings
+from vocal.encoders.quick import quick_key, quicken
 from vocal.language.prompts import with_article
 from vocal.support.cache import code_digest, digest
 from vocal.support.loading import loaded_once
@@ -33,13 +33,12 @@ class Owl:
         self._name, self._image_size, self._count = name, image_size, count
         self._runtime = runtime
         self._weights_key = digest(model_key(name), runtime.dtype, code_digest(__file__))
-        self.key = digest(self._weights_key, image_size, count, runtime.int8 and code_digest(int8.__file__))
+        self.key = digest(self._weights_key, image_size, count, quick_key(runtime))
 
     @loaded_once
     def model(self) -> Any:
         model = load_pretrained("AutoModelForZeroShotObjectDetection", self._name, dtype=torch.float32)
-        if self._runtime.int8:
-            int8.to_int8(_towers(model).vision_model.encoder)
+        quicken(_towers(model).vision_model.encoder, self._runtime)
         return model.to(self._runtime.device)
 
     @loaded_once

@@ -18,7 +18,8 @@ from vocal.support.runtime import Runtime
 class WordReader:
     """A `TextEncoder` in the space where `baron` classifies.
 
-    Sentences are `words` (N, L, W), of which the first `lengths` (N,) count. Results have unit length.
+    Sentences are `words` (N, L, W), of which the first `lengths` (N,) count. Results have unit length,
+    and are on the device of the `words`.
     """
 
     def __init__(self, params: EncoderParams, precision: Precision, padding: int | None = None) -> None:
@@ -53,11 +54,11 @@ class WordReader:
         """(N, D). CLIP stops before its final norm and projection, so as to overfit base classes less."""
         if not self._stack.causal:
             return self.read_as_sentence(words, lengths)
-        return normalize(self._read(words, lengths), dim=-1)
+        return normalize(self._read(words, lengths), dim=-1).to(words.device)
 
     def read_as_sentence(self, words: Tensor, lengths: Tensor) -> Tensor:
         """(N, D'), through the whole tower."""
-        return normalize(self._stack.project(self._read(words, lengths)), dim=-1)
+        return normalize(self._stack.project(self._read(words, lengths)), dim=-1).to(words.device)
 
     @torch.no_grad()
     def embed_texts(self, texts: Sequence[str]) -> Tensor:
@@ -67,6 +68,7 @@ class WordReader:
 
     def _read(self, words: Tensor, lengths: Tensor) -> Tensor:
         """(N, W), the last block's output where the tower pools."""
+        words, lengths = words.to(self._end.device), lengths.to(self._end.device)
         if not len(words):
             return words.sum(1)
         hidden, mask, pooled = (self._causal if self._stack.causal else self._padded)(words, lengths)

@@ -91,6 +91,12 @@ class Runtime:
         return uses_int8(self.precision, self.device)
 
     @property
+    def packs_bfloat16(self) -> bool:
+        """Whether oneDNN has kernels for the networks' number format."""
+        native = self.device.type == "cpu" and network_dtype("auto", self.device) == torch.bfloat16
+        return native and self.dtype == torch.bfloat16 and torch.backends.mkldnn.is_available()
+
+    @property
     def batch_size(self) -> int:
         """A CPU gains nothing from a batch, and would only hold more photos in memory."""
         return 1 if self.device.type == "cpu" else _GPU_BATCH
