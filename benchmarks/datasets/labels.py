@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from benchmarks.datasets.sources import Repository
 from vocal.formats.datasets.coco_format import Instances
 
 Size = tuple[int, int]
+Read = Callable[[str], bytes]  # a file of a repository
 
 
 class Box(NamedTuple):
@@ -23,18 +23,20 @@ class Box(NamedTuple):
     bottom: float
 
 
-def read_boxes(repository: Repository, photo: str, size: Size) -> list[Box]:
-    return _READERS[repository.source.label_format](repository, PurePosixPath(photo), size)
+def read_boxes(read: Read, label_format: str, photo: str, size: Size, folder: str | None = None) -> list[Box]:
+    """`folder` holds VOC's files, if they are not beside the photos."""
+    path = PurePosixPath(photo)
+    return _READERS[label_format](read, PurePosixPath(folder, path.name) if folder else path, size)
 
 
-def _rows(repository: Repository, path: PurePosixPath) -> list[list[str]]:
-    return [line.split() for line in repository.read(str(path)).decode().splitlines() if line.strip()]
+def _rows(read: Read, path: PurePosixPath) -> list[list[str]]:
+    return [line.split() for line in read(str(path)).decode().splitlines() if line.strip()]
 
 
-def _yolo(repository: Repository, photo: PurePosixPath, size: Size) -> list[Box]:
+def _yolo(read: Read, photo: PurePosixPath, size: Size) -> list[Box]:
     boxes = []
     for label, *cells in _rows(
-        repository, PurePosixPath(str(photo).replace("images/", "labels/")).with_suffix(".txt")
+        read, PurePosixPath(str(photo).replace("images/", "labels/")).with_suffix(".txt")
     ):
         values = [float(cell) for cell in cells]
         if len(values) == 4:
@@ -46,8 +48,8 @@ def _yolo(repository: Repository, photo: PurePosixPath, size: Size) -> list[Box]
     return boxes
 
 
-def _coco(repository: Repository, photo: PurePosixPath, size: Size) -> list[Box]:
-    content = repository.read(str(photo.with_name("_annotations.coco.json")))
+def _coco(read: Read, photo: PurePosixPath, size: Size) -> list[Box]:
+    content = read(str(photo.with_name("_annotations.coco.json")))
     instances = msgspec.json.decode(content, type=Instances, strict=False)
     (image_id,) = (image.id for image in instances.images if image.file_name == photo.name)
     boxes = []
@@ -58,15 +60,15 @@ def _coco(repository: Repository, photo: PurePosixPath, size: Size) -> list[Box]
     return boxes
 
 
-def _voc(repository: Repository, photo: PurePosixPath, size: Size) -> list[Box]:
-    path = PurePosixPath(repository.source.label_folder or photo.parent, f"{photo.stem}.xml")
+def _voc(read: Read, photo: PurePosixPath, size: Size) -> list[Box]:
+    path = photo.with_suffix(".xml")
     return [
         _from_pixels(
             one.findtext("name", ""),
             [float(one.findtext(f"bndbox/{side}", "")) for side in ("xmin", "ymin", "xmax", "ymax")],
             size,
         )
-        for one in ElementTree.fromstring(repository.read(str(path))).iter("object")
+        for one in ElementTree.fromstring(read(str(path))).iter("object")
     ]
 
 
@@ -79,9 +81,9 @@ def within(box: Box, size: Size, window: tuple[int, int, int, int]) -> Box:
     return _from_pixels(box.label, corners, (right - left, bottom - top))
 
 
-def _deeppcb(repository: Repository, photo: PurePosixPath, size: Size) -> list[Box]:
+def _deeppcb(read: Read, photo: PurePosixPath, size: Size) -> list[Box]:
     folder = photo.parent.with_name(f"{photo.parent.name}_not")
-    rows = _rows(repository, folder / f"{photo.stem.removesuffix('_test')}.txt")
+    rows = _rows(read, folder / f"{photo.stem.removesuffix('_test')}.txt")
     return [_from_pixels(label, [float(cell) for cell in corners], size) for *corners, label in rows]
 
 
@@ -91,7 +93,7 @@ def _from_pixels(label: str, corners: list[float], size: Size) -> Box:
     return Box(label, left / width, top / height, right / width, bottom / height)
 
 
-_READERS: dict[str, Callable[[Repository, PurePosixPath, Size], list[Box]]] = {
+_READERS: dict[str, Callable[[Read, PurePosixPath, Size], list[Box]]] = {
     "yolo": _yolo,
     "coco": _coco,
     "voc": _voc,

@@ -46,7 +46,7 @@ def _write_split(repository: Repository, split: str, folder: Path) -> Coco:
     (folder / split).mkdir(parents=True)
     for image_id, path in enumerate(progress(source.splits[split], f"{folder.name} {split}"), 1):
         photo = Image.open(io.BytesIO(repository.read(path))).convert("RGB")
-        boxes = read_boxes(repository, path, photo.size)
+        boxes = read_boxes(repository.read, source.label_format, path, photo.size, source.label_folder)
         if source.window:
             boxes, photo = (
                 [within(box, photo.size, source.window) for box in boxes],

@@ -234,9 +234,9 @@ def test_answers_overrule_the_teacher(tmp_path):
     rows, photo = known(Answered([(name, box)]), taught=False)
     assert rows == sorted([(name, *given), (other, "IGNORED", False)])
     assert photo.background < 1 and not photo.closed
-    assert known(Answered([(name, box)]), False, unboxed={other})[0] == sorted(
-        [(name, *given), (other, *found)]
-    )
+    for options in ({"unboxed": {other}}, {"completes": True}):
+        rows, _ = known(Answered([(name, box)]), False, **options)
+        assert rows == sorted([(name, *given), (other, *found)])
 
 
 @pytest.mark.parametrize("each", [1, 2])

@@ -12,7 +12,7 @@ from vocal.detectors.predictor import Found
 from vocal.detectors.trained.average import selected
 from vocal.detectors.trained.backbones import DinoBackbone, _windows
 from vocal.detectors.trained.file import TrainedDetector
-from vocal.detectors.trained.network import Cells, cell_centres
+from vocal.detectors.trained.head import Cells, cell_centres
 from vocal.formats.answered import Answered
 from vocal.support.pretrained import load_pretrained
 from vocal.training import report
@@ -71,7 +71,7 @@ def test_the_backbone_is_dinov2():
     pixels = torch.randn(1, 3, 280, 280, generator=torch.Generator().manual_seed(0))
     expected = load_pretrained("AutoModel", "facebook/dinov2-small")(pixels).last_hidden_state[:, 1:]
     found = DinoBackbone(pretrained=True)(pixels).coarse[:, -384:].flatten(2).mT
-    torch.testing.assert_close(2.4 * found, expected, atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(1.8 * found, expected, atol=1e-3, rtol=1e-3)
 
 
 def found(*rows):

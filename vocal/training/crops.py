@@ -56,7 +56,8 @@ class Crops:
             odds += [weight / total for weight in weights]
         self._odds = list(accumulate(odds))
 
-    def batch(self, size: int, seed: int) -> Batch:
+    def batch(self, size: int, seed: int, anywhere: float = _ANYWHERE) -> Batch:
+        """A share of the crops lies `anywhere`, and the others around an object."""
         if self._side > MOST_WHOLE and len(self._photos) > _LARGE_AT_ONCE:
             # Decoding such a photo takes longer than learning from a crop, so a few serve several steps.
             rng = random.Random(seed // _LARGE_AT_ONCE)
@@ -64,12 +65,13 @@ class Crops:
                 photo for photo, _ in rng.choices(self._objects, cum_weights=self._odds, k=_LARGE_AT_ONCE - 1)
             ]
             some = list(dict.fromkeys([*some, rng.choice(self._photos)]))
-            return Crops(some, self._classes, self._side, self._crop, self._mirrors).batch(size, seed)
+            fewer = Crops(some, self._classes, self._side, self._crop, self._mirrors)
+            return fewer.batch(size, seed, anywhere)
         rng, drawn = random.Random(seed), []
         for _ in range(size):
             photo, row = rng.choices(self._objects, cum_weights=self._odds)[0]
             zoom = rng.uniform(-_FAR_ZOOM, -_ZOOM) if rng.random() < _FAR else rng.uniform(-_ZOOM, _ZOOM)
-            photo, anchor = (rng.choice(self._photos), None) if rng.random() < _ANYWHERE else (photo, row)
+            photo, anchor = (rng.choice(self._photos), None) if rng.random() < anywhere else (photo, row)
             drawn.append(
                 self._cut(photo, anchor, [zoom + rng.uniform(-_STRETCH, _STRETCH) for _ in "xy"], rng)
             )

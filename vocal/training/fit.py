@@ -26,7 +26,7 @@ class Recipe:
     crops_at_once: int  # on a CPU, where what fits in its cache is quickest
 
 
-RECIPES = {DINO: Recipe(1, 1e-5, (1e-4, 2e-4), 2), MOBILE: Recipe(5, 1e-4, (5e-4, 1e-3), 6)}
+RECIPES = {DINO: Recipe(1, 1e-5, (1e-4, 2e-4), 2), MOBILE: Recipe(5, 1e-4, (3e-4, 5e-4), 6)}
 BATCH, _AHEAD = 12, 8
 _CLASS_RATE = 2e-3  # these parameters are not pretrained
 _FEWEST_STEPS, _MOST_STEPS, _UNLABELLED_SHARE = 100, 3000, 1 / 3

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,12 +19,17 @@ _AVERAGED_STEPS, _SAVE_SECONDS = 50, 60
 Group = tuple[Sequence[nn.Parameter], float]  # with their learning rate
 
 
+def _adamw(groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(groups, weight_decay=_DECAY, fused=groups[0]["params"][0].device.type != "mps")
+
+
 def optimise(
     groups: Sequence[Group],
     losses_at: Callable[[int], Iterable[Tensor]],
     steps: int,
     checkpoint: Path | None = None,
     deadline: float = math.inf,
+    optimiser_for: Callable[[list[dict[str, Any]]], torch.optim.Optimizer] = _adamw,
 ) -> int:
     """Leave the parameters at their running average, and return the steps taken.
 
@@ -32,9 +38,7 @@ def optimise(
     """
     live = nn.ParameterList(part for parts, _ in groups for part in parts)
     average = nn.ParameterList(nn.Parameter(part.detach().clone(), requires_grad=False) for part in live)
-    optimiser = torch.optim.AdamW(
-        [{"params": parts} for parts, _ in groups], weight_decay=_DECAY, fused=live[0].device.type != "mps"
-    )
+    optimiser = optimiser_for([{"params": parts} for parts, _ in groups])
     state = Resumable(checkpoint, {"live": live, "average": average, "optimiser": optimiser}, _SAVE_SECONDS)
     started, taken = time.monotonic(), state.step
     first = taken / steps

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
-from vocal.detectors.trained.network import Cells
+from vocal.detectors.trained.head import Cells
 from vocal.training.labels import Boxes, Role
 
 _CELLS_AN_OBJECT, _IOU_POWER, _LEAST_TARGET = 9, 4, 0.3

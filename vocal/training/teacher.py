@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +27,14 @@ _FULLY_BOXED_BACKGROUND, _CHECKED_BACKGROUND, _UNCHECKED_BACKGROUND = 0.8, 0.5, 
 _MANY_BOXES, _FEW_MORE = 10, 0.4  # a class; as a share of the user's boxes
 
 
+class _Boxing(Enum):
+    """How the user's photos seem to be boxed."""
+
+    FEW = auto()  # boxes a class
+    PARTIAL = auto()  # many, but the teacher is sure of many more
+    FULL = auto()  # so the teacher's doubtful boxes are mistakes to learn from
+
+
 class _Searched(NamedTuple):
     source: Source
     path: Path
@@ -39,6 +48,7 @@ class Teacher:
     done: ResumeFile  # keeps its boxes, so that no photo is searched twice
     scratch: Path
     unboxed: Collection[str] = ()  # classes for which its boxes are objects in every photo
+    completes: bool = False  # whether they are objects beside a few of the user's, too
 
     @property
     def names(self) -> list[str]:
@@ -78,8 +88,8 @@ class Teacher:
                 found is not None or not source.taught or source.answers.confirmed or source.answers.closed
             ):
                 photos.append(_Searched(source, path, size, found))
-        fully_boxed = self._seem_fully_boxed(photos)
-        return [self._joined(photo, fully_boxed) for photo in photos]
+        boxing = self._boxing(photos)
+        return [self._joined(photo, boxing) for photo in photos]
 
     @property
     def _threshold(self) -> float:
@@ -103,21 +113,22 @@ class Teacher:
         undecided = source.answers.open_among(found, self.search.detector.same_object_iou)
         return [(one, one.score > sure[one.name]) for one in undecided]
 
-    def _seem_fully_boxed(self, photos: Sequence[_Searched]) -> bool:
-        """Whether there are many boxes, and the teacher is sure of few objects beside them."""
+    def _boxing(self, photos: Sequence[_Searched]) -> _Boxing:
         own = [one for one in photos if one.found is not None and not one.source.taught]
         boxes = sum(len(one.source.answers.confirmed) for one in own)
         more = sum(sure and d.name not in self.unboxed for one in own for d, sure in one.found or ())
-        return boxes >= _MANY_BOXES * max(1, len(self.names) - len(self.unboxed)) and more < _FEW_MORE * boxes
+        if boxes < _MANY_BOXES * max(1, len(self.names) - len(self.unboxed)):
+            return _Boxing.FEW
+        return _Boxing.FULL if more < _FEW_MORE * boxes else _Boxing.PARTIAL
 
-    def _joined(self, photo: _Searched, fully_boxed: bool = False) -> Labelled:
-        """If the photos seem `fully_boxed`, the teacher's doubtful boxes are mistakes to learn from."""
-        source, said = photo.source, photo.source.answers
+    def _joined(self, photo: _Searched, boxing: _Boxing = _Boxing.PARTIAL) -> Labelled:
+        source, said, fully_boxed = photo.source, photo.source.answers, boxing is _Boxing.FULL
+        completed = self.completes and boxing is _Boxing.FEW
         ids = {name: i for i, name in enumerate(self.names)}
         listed = (said.confirmed, Role.OBJECT), (said.denied, Role.REFUSED), (source.unclear, Role.IGNORED)
         rows = [(box, ids[name], role, 1.0) for boxes, role in listed for name, box in boxes]
         for one, sure in photo.found or ():
-            teaches = source.taught or one.name in self.unboxed
+            teaches = completed or source.taught or one.name in self.unboxed
             if sure or teaches or not fully_boxed:
                 role = Role.OBJECT if sure and teaches else Role.IGNORED
                 rows.append((one.box, ids[one.name], role, _TEACHERS_WEIGHT))

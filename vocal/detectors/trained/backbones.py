@@ -13,8 +13,8 @@ from vocal.encoders.weights import hub_weights
 from vocal.support.loading import LOADING
 
 DINO, MOBILE = "dinov2-small", "mobilenetv3"
-_DINO_WEIGHTS, _DINO_LAYERS, _LAST_SPREAD = "facebook/dinov2-small", (3, 7), 2.4
-_OVERLAP = 4  # of two windows, in patches
+_DINO_WEIGHTS, _DINO_LAYERS, _LAST_SPREAD = "facebook/dinov2-small", (3, 7), 1.8
+_DINO_WIDTH, _OVERLAP = 384, 4  # the latter of two windows, in patches
 _DINO_NAMES = {
     "embeddings.patch_embeddings.projection": "patches",
     "encoder.layer": "layers",
@@ -34,7 +34,9 @@ class Maps(NamedTuple):
 class DinoBackbone(nn.Module):
     """Attention must see about as many tokens as in training, so a photo goes through it in windows."""
 
-    patch, multiple, crop, width, matched, fine_width, fine_step = 14, 14, 280, 1152, 384, 3, 7
+    patch, multiple, crop, width, matched, fine_width, fine_step = 14, 14, 280, 1152, 768, 3, 7
+    distances: tuple[int, ...] = 1, 2, 4  # in cells, of the affinities
+    dilations: tuple[int, ...] = 1, 2, 4  # of the head's coarse layers
 
     def __init__(self, pretrained: bool) -> None:
         super().__init__()
@@ -42,12 +44,12 @@ class DinoBackbone(nn.Module):
             from timm.models.vision_transformer import Block
 
         self._cells, norm = self.crop // self.patch, cast(Any, partial(nn.LayerNorm, eps=1e-6))
-        self.patches, self.norm = nn.Conv2d(3, self.matched, self.patch, self.patch), norm(self.matched)
-        self.first = nn.Parameter(torch.zeros(1, 1, self.matched))
-        self.places = nn.Parameter(torch.zeros(1, self._cells**2, self.matched))
+        self.patches, self.norm = nn.Conv2d(3, _DINO_WIDTH, self.patch, self.patch), norm(_DINO_WIDTH)
+        self.first = nn.Parameter(torch.zeros(1, 1, _DINO_WIDTH))
+        self.places = nn.Parameter(torch.zeros(1, self._cells**2, _DINO_WIDTH))
         self.requires_grad_(False)
         self.layers = nn.ModuleList(
-            Block(self.matched, 6, qkv_bias=True, init_values=1.0, norm_layer=norm) for _ in range(12)
+            Block(_DINO_WIDTH, 6, qkv_bias=True, init_values=1.0, norm_layer=norm) for _ in range(12)
         )
         for layer in self.layers:
             cast(Any, layer).attn.fused_attn = False  # on a CPU, plain products take half the time
@@ -60,15 +62,15 @@ class DinoBackbone(nn.Module):
         shape = -1, down.count, across.count, down.length, across.length
         tokens = _picked(tokens, down.cells, across.cells)
         tokens = tokens.reshape(
-            -1, down.count, down.length, across.count, across.length, self.matched
+            -1, down.count, down.length, across.count, across.length, _DINO_WIDTH
         ).transpose(2, 3)
         places = self.places.mT.unflatten(2, (self._cells, self._cells))
         places = interpolate(places, shape[3:], mode="bilinear").flatten(2).mT
-        tokens, taps = tokens.reshape(-1, down.length * across.length, self.matched) + places, []
+        tokens, taps = tokens.reshape(-1, down.length * across.length, _DINO_WIDTH) + places, []
         tokens = torch.cat([self.first.expand(tokens.shape[0], -1, -1), tokens], 1)
         for depth, layer in enumerate(self.layers):
             tokens = layer(tokens)
-            taps += [layer_norm(tokens, (self.matched,))] if depth in _DINO_LAYERS else []
+            taps += [layer_norm(tokens, (_DINO_WIDTH,))] if depth in _DINO_LAYERS else []
         joined = torch.cat([*taps, self.norm(tokens) / _LAST_SPREAD], 2)[:, 1:].reshape(*shape, self.width)
         joined = _picked(joined.transpose(2, 3).flatten(3, 4).flatten(1, 2), down.places, across.places)
         return Maps(joined.permute(0, 3, 1, 2), pixels)
@@ -121,6 +123,8 @@ class MobileBackbone(nn.Module):
     """Its first blocks do not learn, since they would memorise a teacher's mistakes."""
 
     patch, multiple, crop, width, matched, fine_width, fine_step = 16, 32, 256, 272, 272, 40, 1
+    distances: tuple[int, ...] = ()  # they would cost a tenth of its time
+    dilations: tuple[int, ...] = (1,)
 
     def __init__(self, pretrained: bool) -> None:
         super().__init__()

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from vocal.detectors.trained.network import cell_centres, standardised
+from vocal.detectors.trained.head import cell_centres
+from vocal.detectors.trained.network import standardised
 from vocal.encoders.fine import mobilenet
 from vocal.encoders.folded import folded
 

@@ -1,0 +1,1 @@
+"""Pretrains the dense head in episodes over many fields."""

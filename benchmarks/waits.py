@@ -1,0 +1,80 @@
+"""What users wait for, beside a checkout of a release. Each job has a new process and an empty cache."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from PIL import Image
+
+from vocal.formats.datasets.examples import classes_of
+from vocal.formats.datasets.own.find import read_for_scoring
+from vocal.language.common_nouns import common_nouns
+from vocal.report.markdown import markdown_table
+
+_ROOT, _HUGE = Path(__file__).parents[1], (12_000, 9_000)
+# It runs in either checkout, so it has only what the release's manual shows.
+_PROGRAM = """
+import json, resource, statistics, sys, time, vocal
+def timed(work, *given):
+    started = time.process_time()
+    return work(*given), time.process_time() - started
+job = json.load(sys.stdin)
+vocal.Detector("thing", examples={"thing": [job["first"]]})  # loads the networks
+detector, build = timed(lambda: vocal.Detector(job["names"], examples=job["examples"] or None))
+new, cached = (statistics.median(timed(detector.detect, p)[1] for p in job["photos"]) for _ in range(2))
+print(json.dumps([build, new, cached, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20]))
+"""
+
+
+def _job(folder: Path, shots: int, photos: int) -> dict[str, Any]:
+    dataset = read_for_scoring(folder.absolute(), None, None, needs_training=True)
+    examples = {
+        c.name: [[one.photo, one.box] for one in c.examples] for c in classes_of(dataset, shots, 0)[0]
+    }
+    paths = dataset.images.filter("scored")["path"].to_list()
+    first = [paths[-1], [50, 50, 250, 250]]
+    return {"names": list(examples), "examples": examples, "photos": paths[:photos], "first": first}
+
+
+def jobs(wild: Path, scratch: Path) -> dict[str, dict[str, Any]]:
+    seven = _job(wild / "aquarium", 5, 5)
+    names = [f"{size} {noun}" for size in ("small", "large", "old") for noun in common_nouns()][:1000]
+    Image.open(seven["photos"][0]).resize(_HUGE).save(huge := scratch / "huge.jpg")
+    return {
+        "seven classes": seven,
+        "768 small boxes": _job(wild / "oil-palms", 768, 2),
+        "tiles": _job(wild / "bolts-washers", 2, 2),
+        "1,000 names": seven | {"names": names, "examples": {}},
+        "12,000 px": seven | {"names": ["fish"], "examples": {}, "photos": [str(huge)]},
+    }
+
+
+def measured(checkout: Path, job: dict[str, Any]) -> list[float]:
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"PYTHONPATH": str(checkout), "VOCAL_CACHE": cache}
+        command, given = [sys.executable, "-c", _PROGRAM], json.dumps(job).encode()
+        return json.loads(subprocess.check_output(command, input=given, cwd=checkout, env=environment))
+
+
+def main(
+    release: Path,
+    wild: Annotated[Path, typer.Argument(help="It holds aquarium, oil-palms and bolts-washers.")],
+    only: list[str] | None = None,
+) -> None:
+    """CPU seconds, and in brackets as a share of the release's."""
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for title, job in jobs(wild, Path(scratch)).items():
+            if not only or title in only:
+                pairs = zip(measured(_ROOT, job), measured(release.absolute(), job), strict=True)
+                rows.append([title, *(f"{ours:.2f} ({ours / theirs:.2f})" for ours, theirs in pairs)])
+    print(markdown_table(["", "build", "a new photo", "a cached photo", "GB"], rows))
+
+
+if __name__ == "__main__":
+    typer.run(main)
