@@ -89,7 +89,7 @@ def _cloned(listed: _Listed, clone: Path, scratch: Path) -> list[Labelled]:
         for path in sorted(files)
         if path.startswith(listed.folder) and path.endswith(".jpg") and _labels_of(path, listed) in files
     }
-    photos, ids = [], dict[str, int]()
+    photos, ids = list[Labelled](), dict[str, int]()
     for path in random.Random(0).sample(sorted(originals.values()), min(len(originals), _MOST_PHOTOS)):
         size = Image.open(io.BytesIO(read(path))).size
         rows = [

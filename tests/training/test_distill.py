@@ -215,7 +215,7 @@ def test_too_little_to_learn_from_is_said_before_training(monkeypatch, capsys):
     assert "finds few objects of red" in capsys.readouterr().err
 
 
-def test_answers_overrule_the_teacher(tmp_path):
+def test_answers_overrule_the_teacher(tmp_path, monkeypatch):
     (path,), (_, ((name, x, y), (other, *_))) = write_photos(1), scene(0)
     box = x, y, x + SIDE, y + SIDE
 
@@ -230,13 +230,15 @@ def test_answers_overrule_the_teacher(tmp_path):
     assert known(Answered([(other, box)]))[0] == [(other, *found), (other, *given)]
     assert known(Answered([(name, box)], [], set(COLOURS), True))[0] == [(name, *given)]
 
-    # In `vocal train`, what the bank finds beside the user's boxes is neither an object nor background.
+    # In `vocal train`, what the bank finds beside a few of the user's boxes is an object.
     rows, photo = known(Answered([(name, box)]), taught=False)
-    assert rows == sorted([(name, *given), (other, "IGNORED", False)])
+    assert rows == sorted([(name, *given), (other, *found)])
     assert photo.background < 1 and not photo.closed
-    for options in ({"unboxed": {other}}, {"completes": True}):
-        rows, _ = known(Answered([(name, box)]), False, **options)
-        assert rows == sorted([(name, *given), (other, *found)])
+    # Beside many, it is neither an object nor background, unless its class has no box.
+    monkeypatch.setattr(teaching, "_MANY_BOXES", 0)
+    for unboxed, role in (((), ("IGNORED", False)), ({other}, found)):
+        rows, _ = known(Answered([(name, box)]), False, unboxed=unboxed)
+        assert rows == sorted([(name, *given), (other, *role)])
 
 
 @pytest.mark.parametrize("each", [1, 2])

@@ -21,7 +21,7 @@ class _PackedLinear(nn.Module):
     ) -> None:
         super().__init__()
         self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach().bfloat16(), _TOKENS)
-        self._rest = bias if bias is None else bias.detach().bfloat16(), activation, [], variant
+        self._rest: Any = bias if bias is None else bias.detach().bfloat16(), activation, [], variant
 
     def forward(self, tokens: Tensor) -> Tensor:
         return torch.ops.mkldnn._linear_pointwise(tokens.bfloat16(), self._packed, *self._rest)

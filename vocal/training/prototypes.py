@@ -14,7 +14,7 @@ from vocal.support.runtime import Runtime
 from vocal.training.crops import Batch, Crops
 from vocal.training.labels import Boxes, Role
 
-_CROPS, _FEWEST_A_CLASS, _BATCH = 48, 3, 4
+_CROPS, _FEWEST_A_CLASS, _BATCH, _HELD_BATCHES = 48, 3, 4, 12
 _SHRINKAGE = 15.0  # beside a mean variance of 1
 
 
@@ -60,7 +60,7 @@ def start_prototypes(network: Network, crops: Crops, runtime: Runtime) -> None:
     # Only so many maps are held at once, however many classes there are.
     held = {
         place: encoded(network, crops.plain(batches[place]), runtime)
-        for place in evenly(range(len(batches)), _CROPS // _BATCH)
+        for place in evenly(range(len(batches)), _HELD_BATCHES)
     }
     centre(network, list(held.values()))
     backbone, (count, width) = network.backbone, network.prototypes.shape

@@ -122,9 +122,7 @@ class Run:
 
     def _teacher(self, bank: Detector, done: ResumeFile) -> Teacher:
         boxed = {name for one in self._plan.training for name, _ in one.answers.confirmed}
-        # A network that is averaged with the bank should not learn its mistakes.
-        completes = self._plan.size != "large"
-        return Teacher(Search(bank), done, self._bench.scratch, set(bank.names) - boxed, completes)
+        return Teacher(Search(bank), done, self._bench.scratch, set(bank.names) - boxed)
 
     @staticmethod
     def _crops(network: Network, photos: list[Labelled], side: int, mirrors: bool) -> Crops:
