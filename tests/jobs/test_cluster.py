@@ -14,6 +14,11 @@ from polars.testing import assert_frame_equal
 from tests.cli.test_commands import command  # noqa: F401
 from tests.detectors.test_library import noise
 from tests.projects import ROOT
+from tests.releases import running
+from vocal.detectors.trained.backbones import MOBILE
+from vocal.detectors.trained.file import TrainedDetector
+from vocal.detectors.trained.network import Network
+from vocal.detectors.trained.rounding import packed_weights
 from vocal.jobs import cluster
 
 HEAD = """
@@ -84,6 +89,18 @@ def test_a_killed_worker_loses_nothing_and_a_second_run_resumes(
     monkeypatch.setattr(cluster, "_run", None)
     assert command(*job, "many", "--ray", address) == 0
     assert len(pl.read_parquet("many/detections.parquet")) == len(expected)
+
+
+@pytest.mark.slow
+def test_a_trained_detector_serves_a_cluster(command, address):  # noqa: F811
+    network = Network(MOBILE, 2, pretrained=True)
+    TrainedDetector(MOBILE, ["a", "b"], packed_weights(network), 96, (96, 64), 0.0).save(Path("nano.pt"))
+    job = "detect", "photos", "--bank", "nano.pt", "--threshold", "0", "--format", "parquet", "--out"
+    running.command(*job, "many", "--ray", address)
+    running.command(*job, "one")
+    many, one = (pl.read_parquet(f"{name}/detections.parquet") for name in ("many", "one"))
+    assert len(one)
+    assert_frame_equal(many, one, check_row_order=False, abs_tol=1e-3)
 
 
 @pytest.mark.parametrize(

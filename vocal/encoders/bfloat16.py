@@ -45,7 +45,9 @@ def attention_by_head(
     _: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: None, scaling: float, **__: Any
 ) -> tuple[Tensor, None]:
     """Three of (B, heads, N, D) -> (B, N, heads, D). One head's products stay in the processor's cache."""
-    # The softmax ignores the keys' mean, and smaller logits lose less to rounding.
-    parts = (part.flatten(0, 1).contiguous() for part in (query * scaling, key - key.mean(2, True), value))
-    heads = [(q @ k.T).softmax(1) @ v for q, k, v in zip(*parts, strict=True)]
+    query = query * scaling
+    # Each token's logit for itself is taken off before rounding, which brings those that matter near 0.
+    shifts = -(query * key).sum(3, keepdim=True)
+    parts = (part.flatten(0, 1).contiguous() for part in (shifts, query, key, value))
+    heads = [shift.addmm(q, k.T).softmax(1) @ v for shift, q, k, v in zip(*parts, strict=True)]
     return torch.stack(heads).view(query.shape).transpose(1, 2), None
