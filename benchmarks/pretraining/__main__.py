@@ -27,10 +27,8 @@ from vocal.training.scale import side_for
 
 _COCO_SIDE, _COCO_CROPS, _MOST_CROPS, _CROPS_A_PHOTO = 448, 1500, 330, 6
 _BATCH, _AT_ONCE, _RATE, _DECAY = 16, 4, 5e-4, 0.05
-_DROPPED, _BLIND = (
-    0.1,
-    0.15,
-)  # shares of the features, and of the crops that keep only affinities and likeness
+# So that the head relies less on how things look: the shares of features dropped, and of crops without any.
+_DROPPED, _BLIND = 0.1, 0.15
 
 
 def _datasets(network: Network, architecture: str, coco: Path, runtime: Runtime) -> Iterator[Encoded]:
