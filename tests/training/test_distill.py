@@ -230,15 +230,16 @@ def test_answers_overrule_the_teacher(tmp_path, monkeypatch):
     assert known(Answered([(other, box)]))[0] == [(other, *found), (other, *given)]
     assert known(Answered([(name, box)], [], set(COLOURS), True))[0] == [(name, *given)]
 
-    # In `vocal train`, what the bank finds beside a few of the user's boxes is an object.
+    # In `vocal train`, what the bank finds beside the user's boxes is neither an object nor background.
     rows, photo = known(Answered([(name, box)]), taught=False)
-    assert rows == sorted([(name, *given), (other, *found)])
+    assert rows == (ignored := sorted([(name, *given), (other, "IGNORED", False)]))
     assert photo.background < 1 and not photo.closed
-    # Beside many, it is neither an object nor background, unless its class has no box.
+    for options in ({"unboxed": {other}}, {"completes": True}):
+        assert known(Answered([(name, box)]), False, **options)[0] == sorted(
+            [(name, *given), (other, *found)]
+        )
     monkeypatch.setattr(teaching, "_MANY_BOXES", 0)
-    for unboxed, role in (((), ("IGNORED", False)), ({other}, found)):
-        rows, _ = known(Answered([(name, box)]), False, unboxed=unboxed)
-        assert rows == sorted([(name, *given), (other, *role)])
+    assert known(Answered([(name, box)]), False, completes=True)[0] == ignored
 
 
 @pytest.mark.parametrize("each", [1, 2])

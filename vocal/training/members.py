@@ -18,7 +18,7 @@ from vocal.training.labels import Labelled
 from vocal.training.teacher import Teacher
 from vocal.training.validation import as_found
 
-USUAL_THRESHOLDS = {"large": 0.35, "small": 0.5, "nano": 0.4}
+USUAL_THRESHOLDS = {"large": 0.3, "small": 0.5, "nano": 0.4}
 FEW_OBJECTS = 20  # of a class that only the teacher has boxed
 _SCORE_SHARE = 0.55  # the bank's; it tells look-alikes apart a little better
 _ZOOMS, _ENLARGED_SIDE = (0.75, 1.33), 640

@@ -122,7 +122,9 @@ class Run:
 
     def _teacher(self, bank: Detector, done: ResumeFile) -> Teacher:
         boxed = {name for one in self._plan.training for name, _ in one.answers.confirmed}
-        return Teacher(Search(bank), done, self._bench.scratch, set(bank.names) - boxed)
+        # A network that has learnt the bank's mistakes cannot outvote them in the average.
+        completes = self._plan.size != "large"
+        return Teacher(Search(bank), done, self._bench.scratch, set(bank.names) - boxed, completes)
 
     @staticmethod
     def _crops(network: Network, photos: list[Labelled], side: int, mirrors: bool) -> Crops:

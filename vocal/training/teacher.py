@@ -30,7 +30,7 @@ _MANY_BOXES, _FEW_MORE = 10, 0.4  # a class; as a share of the user's boxes
 class _Boxing(Enum):
     """How the user's photos seem to be boxed."""
 
-    FEW = auto()  # a few boxes a class, so the teacher's sure ones are objects too
+    FEW = auto()  # boxes a class
     PARTIAL = auto()  # many, but the teacher is sure of many more
     FULL = auto()  # so the teacher's doubtful boxes are mistakes to learn from
 
@@ -48,6 +48,7 @@ class Teacher:
     done: ResumeFile  # keeps its boxes, so that no photo is searched twice
     scratch: Path
     unboxed: Collection[str] = ()  # classes for which its boxes are objects in every photo
+    completes: bool = False  # whether its sure boxes are objects beside a few of the user's, too
 
     @property
     def names(self) -> list[str]:
@@ -126,7 +127,7 @@ class Teacher:
         listed = (said.confirmed, Role.OBJECT), (said.denied, Role.REFUSED), (source.unclear, Role.IGNORED)
         rows = [(box, ids[name], role, 1.0) for boxes, role in listed for name, box in boxes]
         for one, sure in photo.found or ():
-            teaches = boxing is _Boxing.FEW or source.taught or one.name in self.unboxed
+            teaches = (self.completes and boxing is _Boxing.FEW) or source.taught or one.name in self.unboxed
             if sure or teaches or not fully_boxed:
                 role = Role.OBJECT if sure and teaches else Role.IGNORED
                 rows.append((one.box, ids[one.name], role, _TEACHERS_WEIGHT))
