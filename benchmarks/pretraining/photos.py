@@ -1,4 +1,4 @@
-"""The labelled photos that the head learns from. None is from a dataset that tunes or scores it."""
+"""The labelled photos that the head learns from. None is from wild/ or fields/."""
 
 import io
 import random
@@ -32,10 +32,10 @@ class _Listed(msgspec.Struct, forbid_unknown_fields=True):
     credit: str
 
 
-def labelled_photos(dataset: Dataset, part: str) -> list[Labelled]:
-    """Those of the `part` "train" or "scored", without the boxes of unseen classes."""
+def _training_photos(dataset: Dataset) -> list[Labelled]:
+    """Without the boxes of unseen classes."""
     photos = []
-    for row in dataset.images.filter(part).rows(named=True):
+    for row in dataset.images.filter("train").rows(named=True):
         own = dataset.boxes.filter(image_id=row["image_id"])["class_id", "crowd", *CORNERS].rows()
         rows = [
             (box, i, Role.IGNORED if crowd else Role.OBJECT, 1.0)
@@ -59,7 +59,7 @@ def sources(coco: Path, clones: Path) -> dict[str, Callable[[Path], list[Labelle
 def _coco(folder: Path) -> list[Labelled]:
     images = read_json(folder / "annotations/instances_train.json", dict)["images"]
     allowed = {image["file_name"] for image in images if image["license"] in _OPEN_LICENCES}
-    return [one for one in labelled_photos(load_dataset(COCO, folder), "train") if one.path.name in allowed]
+    return [one for one in _training_photos(load_dataset(COCO, folder)) if one.path.name in allowed]
 
 
 def _composed(seed: int, scratch: Path) -> list[Labelled]:

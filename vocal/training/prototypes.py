@@ -70,7 +70,7 @@ def start_prototypes(network: Network, crops: Crops, runtime: Runtime) -> None:
     for place, objects in enumerate(batches):
         boxes = (batch := crops.plain(objects)).boxes.to(runtime.device)
         maps = held.pop(place, None) or encoded(network, batch, runtime)
-        features = network.described(maps).coarse[:, -width:].float()
+        features = network.centred(maps)[:, -width:].float()
         members = one_hot(boxes.classes, count) * (boxes.weights * (boxes.roles == Role.OBJECT))[..., None]
         own = torch.cat([object_features(features, boxes, backbone.patch), log_sizes(boxes.corners)], 2)
         sums += (members.mT @ own).sum(0)

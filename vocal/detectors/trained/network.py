@@ -43,9 +43,13 @@ class Network(nn.Module):
         likeness = conv2d(maps.coarse[:, -matched:], self.prototypes[..., None, None] / matched**0.5)
         return self.head(maps, likeness, self.sizes[None], self.classes)
 
+    def centred(self, maps: Maps) -> Tensor:
+        """The coarse map (B, D, H, W), centred and with a mean square of 1."""
+        return normalize(maps.coarse - self.mean) * self.backbone.width**0.5
+
     def described(self, maps: Maps) -> Maps:
-        """The coarse map's affinities, then its features, centred and with a mean square of 1."""
-        tokens = normalize(maps.coarse - self.mean) * self.backbone.width**0.5
+        """With the coarse map's affinities, then its centred features."""
+        tokens = self.centred(maps)
         near = [one for distance in self.backbone.distances for one in _affinities(tokens.detach(), distance)]
         return Maps(torch.cat([*near, tokens], 1), maps.fine)
 
