@@ -25,7 +25,7 @@ from vocal.formats.answered import Answered
 from vocal.jobs.onnx_model import export_onnx
 from vocal.jobs.resume_file import resume_file
 from vocal.jobs.search import Search
-from vocal.training import crops, fit, jobs, loop, report, run
+from vocal.training import crops, fit, jobs, loop, plan, report, run
 from vocal.training import teacher as teaching
 from vocal.training.crops import Crops
 from vocal.training.labels import Role
@@ -67,7 +67,8 @@ def distill(*options):
 
 def labelled(sources, folder, teacher=Teacher, **options):
     with resume_file(folder) as done:
-        return teaching.Teacher(Search(teacher()), done, folder, **options).labelled(sources)
+        own = teaching.Teacher(Search(teacher()), done, folder, **options)
+        return own.labelled(own.searched(sources))
 
 
 def use_stand_in(patch, folder):
@@ -251,6 +252,26 @@ def test_background_counts_for_more_only_where_the_teacher_finds_few_unboxed_obj
     weights = {photo.background for photo in labelled(sources, tmp_path)}
     assert all((0.5 < weight < 1) == (each == 2) for weight in weights) and len(weights) == 1
     assert labelled(sources[:3], tmp_path)[0].background <= 0.5  # too few to tell
+
+
+def test_held_out_photos_are_learnt_last_as_fully_boxed_as_the_rest(monkeypatch):
+    examples, seen = {name: [] for name in COLOURS}, []
+    for seed in range(len(write_photos(50))):
+        for name, x, y in scene(seed)[1]:
+            examples[name].append((f"photos/{seed}.png", (x, y, x + SIDE, y + SIDE)))
+    monkeypatch.setattr(plan, "steps_for", lambda *_: 5)
+    monkeypatch.setattr(teaching, "_MANY_BOXES", 20)  # more than the held-out photos have
+    monkeypatch.setattr(run, "Crops", lambda photos, *rest: seen.append(photos) or Crops(photos, *rest))
+    assert "learnt from those photos too" in vocal.train(examples=examples, size="nano").summary
+    assert len(seen[0]) < len(seen[-1]) == 50
+    assert {photo.background for photo in seen[-1]} == {seen[0][0].background}
+
+
+def test_weights_of_another_network_are_named(student):
+    trained = TrainedDetector.load(student)
+    replace(trained, weights=dict(list(trained.weights.items())[1:])).save(Path("other.pt"))
+    with pytest.raises(vocal.VocalError, match="weights do not fit mobilenetv3"):
+        vocal.Detector(bank="other.pt")
 
 
 def test_a_datasets_boxed_photos_are_answers_under_the_banks_names_and_not_complete(tmp_path, capsys):

@@ -57,19 +57,20 @@ def start_prototypes(network: Network, crops: Crops, runtime: Runtime) -> None:
     each = max(_FEWEST_A_CLASS, _CROPS // len(crops.by_class))
     chosen = [one for listed in crops.by_class.values() for one in evenly(listed, each)]
     batches = [chosen[start : start + _BATCH] for start in range(0, len(chosen), _BATCH)]
+
+    def seen(place: int) -> tuple[Boxes, Maps]:
+        batch = crops.plain(batches[place])
+        return batch.boxes.to(runtime.device), encoded(network, batch, runtime)
+
     # Only so many maps are held at once, however many classes there are.
-    held = {
-        place: encoded(network, crops.plain(batches[place]), runtime)
-        for place in evenly(range(len(batches)), _HELD_BATCHES)
-    }
-    centre(network, list(held.values()))
+    held = {place: seen(place) for place in evenly(range(len(batches)), _HELD_BATCHES)}
+    centre(network, [maps for _, maps in held.values()])
     backbone, (count, width) = network.backbone, network.prototypes.shape
     sums, totals, covariance = (
         network.mean.new_zeros(shape) for shape in ((count, width + 2), (count, 1), (width, width))
     )
     for place, objects in enumerate(batches):
-        boxes = (batch := crops.plain(objects)).boxes.to(runtime.device)
-        maps = held.pop(place, None) or encoded(network, batch, runtime)
+        boxes, maps = held.pop(place, None) or seen(place)
         features = network.centred(maps)[:, -width:].float()
         members = one_hot(boxes.classes, count) * (boxes.weights * (boxes.roles == Role.OBJECT))[..., None]
         own = torch.cat([object_features(features, boxes, backbone.patch), log_sizes(boxes.corners)], 2)

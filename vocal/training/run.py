@@ -82,13 +82,13 @@ class Run:
 
     def _trained(self, fit_bank: FitBank, done: ResumeFile) -> Result:
         plan, teacher = self._plan, self._teacher(fit_bank(self._plan.training), done)
-        photos = teacher.labelled(plan.training, self._by(_LABELLING_SHARE))
-        unlabelled = teacher.labelled(plan.unlabelled, self._by(_LABELLING_SHARE))
+        searched = teacher.searched(plan.training, self._by(_LABELLING_SHARE))
+        unlabelled = teacher.labelled(teacher.searched(plan.unlabelled, self._by(_LABELLING_SHARE)))
         validation = Validation([teacher.unchecked(one) for one in plan.held_out])
         if agreement := not validation.is_enough and bool(unlabelled):
             unlabelled, held = split_for_agreement(unlabelled)
             validation = Validation(held)
-        photos += unlabelled
+        photos = teacher.labelled(searched) + unlabelled
         _check_objects(photos, teacher.names, teacher.unboxed)
 
         torch.manual_seed(0)
@@ -103,7 +103,8 @@ class Run:
         trained, lines, accuracy = validated(trained, plan.size, alone, teacher, validation, agreement)
         if final:
             teacher = self._teacher(fit_bank(plan.training + plan.held_out), done)
-            photos += teacher.labelled(plan.held_out, self._by(_TRAINING_SHARE))
+            searched += teacher.searched(plan.held_out, self._by(_TRAINING_SHARE))
+            photos = teacher.labelled(searched) + unlabelled
             chosen = {key: getattr(trained, key) for key in ("threshold", "score_shares", "box_share")}
             trained = replace(self._tuned(network, photos, side, mirrors, teacher, final, 1), **chosen)
             lines.append("It then learnt from those photos too.")

@@ -35,7 +35,7 @@ class _Boxing(Enum):
     FULL = auto()  # so the teacher's doubtful boxes are mistakes to learn from
 
 
-class _Searched(NamedTuple):
+class Searched(NamedTuple):
     source: Source
     path: Path
     size: tuple[int, int]
@@ -56,9 +56,8 @@ class Teacher:
 
     def unchecked(self, source: Source) -> Labelled:
         """With the user's boxes alone."""
-        return self._joined(
-            _Searched(source, source.path, source.labelled_size or upright_size(source.path), None)
-        )
+        size = source.labelled_size or upright_size(source.path)
+        return self._joined(Searched(source, source.path, size, None))
 
     def found_in(
         self, picture: Image.Image, floor: float | None = None, cache: bool = True
@@ -69,7 +68,7 @@ class Teacher:
             self.done.set(key, entry := entry_of(picture, next(search([picture], cache=cache))))
         return list(result_of("", entry).detections)
 
-    def labelled(self, sources: Sequence[Source], deadline: float = math.inf) -> list[Labelled]:
+    def searched(self, sources: Sequence[Source], deadline: float = math.inf) -> list[Searched]:
         """After the `deadline`, the photos of which nothing is known are left out."""
         photos, checked = [], 0
         pictures = ((source, picture) for source in sources for picture in self._pictures(source, deadline))
@@ -87,7 +86,11 @@ class Teacher:
             if size and (
                 found is not None or not source.taught or source.answers.confirmed or source.answers.closed
             ):
-                photos.append(_Searched(source, path, size, found))
+                photos.append(Searched(source, path, size, found))
+        return photos
+
+    def labelled(self, photos: Sequence[Searched]) -> list[Labelled]:
+        """Give it all of the user's photos at once: a few of them would seem to have few boxes."""
         boxing = self._boxing(photos)
         return [self._joined(photo, boxing) for photo in photos]
 
@@ -113,7 +116,7 @@ class Teacher:
         undecided = source.answers.open_among(found, self.search.detector.same_object_iou)
         return [(one, one.score > sure[one.name]) for one in undecided]
 
-    def _boxing(self, photos: Sequence[_Searched]) -> _Boxing:
+    def _boxing(self, photos: Sequence[Searched]) -> _Boxing:
         own = [one for one in photos if one.found is not None and not one.source.taught]
         boxes = sum(len(one.source.answers.confirmed) for one in own)
         more = sum(sure and d.name not in self.unboxed for one in own for d, sure in one.found or ())
@@ -121,7 +124,7 @@ class Teacher:
             return _Boxing.FEW
         return _Boxing.FULL if more < _FEW_MORE * boxes else _Boxing.PARTIAL
 
-    def _joined(self, photo: _Searched, boxing: _Boxing = _Boxing.PARTIAL) -> Labelled:
+    def _joined(self, photo: Searched, boxing: _Boxing = _Boxing.PARTIAL) -> Labelled:
         source, said, fully_boxed = photo.source, photo.source.answers, boxing is _Boxing.FULL
         ids = {name: i for i, name in enumerate(self.names)}
         listed = (said.confirmed, Role.OBJECT), (said.denied, Role.REFUSED), (source.unclear, Role.IGNORED)

@@ -42,7 +42,12 @@ class TrainedGraph(nn.Module):
             if self.is_student
             else network.Network(trained.architecture, self.classes, False)
         )
-        self.network.load_state_dict(unpacked_weights(trained.weights))
+        try:
+            self.network.load_state_dict(unpacked_weights(trained.weights))
+        except RuntimeError:
+            raise VocalError(
+                f"the detector's weights do not fit {trained.architecture}; train it again"
+            ) from None
         # Few runtimes can antialias, so a large photo is sampled more finely and then halved.
         reduction = 1 if self.is_student else max(1, max(trained.usual_photo) / self.side)
         self._samples = [samples for samples in (4, 2, 1) if 0.75 * samples <= reduction]

@@ -15,7 +15,7 @@ from vocal.detectors.trained.file import TrainedDetector
 from vocal.detectors.trained.graph import Scored, TrainedGraph, head_of
 from vocal.detectors.trained.rounding import keep_rounded
 from vocal.detectors.trained.windows import MOST_WHOLE, in_windows
-from vocal.encoders.bfloat16 import pack_linears
+from vocal.encoders import bfloat16
 from vocal.formats.lazy_photo import Photo
 from vocal.support.cache import code_digest, digest
 from vocal.support.errors import VocalError, warn
@@ -34,8 +34,8 @@ class TrainedModel(Model[Scored]):
         self._trained, self._graph = trained, TrainedGraph(trained).to(runtime.device)
         self._slow = trained.architecture == DINO  # the others are quicker than the cache
         if self._slow and runtime.packs_bfloat16:
-            pack_linears(self._graph.network.backbone.layers, "gelu")
-        code = code_digest(*map(str, sorted(Path(__file__).parent.glob("*.py"))))
+            bfloat16.pack_linears(self._graph.network.backbone.layers, "gelu")
+        code = code_digest(str(bfloat16.__file__), *map(str, sorted(Path(__file__).parent.glob("*.py"))))
         self.info = ModelInfo(
             runtime,
             trained.architecture,
