@@ -118,7 +118,7 @@ stages:
     cmd: python -m stages.page
     deps: [stages/page.py, data/code/page.txt, reports/metrics.json, reports/classes.json,
            data/vocabulary.parquet, data/images.parquet, data/examples.parquet, data/scored_boxes.parquet,
-           data/bank.pt, data/detections]
+           data/alignment.json, data/detections]
     params: [detector, regions.model, centernet2.steps, centernet2.image_label_folder, centernet2.image_label_steps]
     outs: [reports/report.html]
 

@@ -35,10 +35,9 @@ def main() -> None:
         artifacts.SYNONYM_BANKS / "README.txt", "One bank for each synonym set.\n"
     )  # DVC warns of an empty folder
     wordings = synonym_wordings(vocabulary, params.synonyms.sets, params.seed)
-    # So that `report` needs no bank, and so no PyTorch.
-    write_json(
-        artifacts.ALIGNMENT, {"metrics": alignment_metrics(bank), "wordings": wordings | {NAMES: bank.names}}
-    )
+    # So that `report` and `page` need no bank, and so no PyTorch.
+    facts = {"metrics": alignment_metrics(bank), "input_weights": bank.input_weights}
+    write_json(artifacts.ALIGNMENT, facts | {"wordings": wordings | {NAMES: bank.names}})
     for wording, words in progress(wordings.items(), "Aligning synonym sets"):
         bank = builder.build(params.alpha, params.align, words)
         # Of the classifiers with examples, only the aligned one is scored on held-out synonyms.

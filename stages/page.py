@@ -5,7 +5,6 @@ from typing import Any
 import polars as pl
 
 from stages import artifacts
-from vocal.bank.bank import Bank
 from vocal.classes import load_vocabulary
 from vocal.detectors.kinds import kind_for, trained_classifier
 from vocal.detectors.runs import DetectionStore
@@ -41,7 +40,7 @@ def main() -> None:
         read_json(artifacts.BY_CLASS, dict[str, Any]),
         classifier,
         load_vocabulary(artifacts.VOCABULARY),
-        Bank.load(artifacts.BANK),
+        read_json(artifacts.ALIGNMENT, dict[str, Any])["input_weights"],
         images,
         examples,
         choose_cases(detections, truth, searched),

@@ -231,6 +231,7 @@ class Bank:
         if "most_classes" in (dense := content.get("settings", {}).get("dense", {})):  # version 3
             del dense["most_classes"], dense["passed_over"]  # they lost the classes past a dozen
             content["settings"]["crops"]["likely_score"] = 1.0
+        content.get("settings", {}).get("crops", {}).setdefault("steps", 0)
         content["name_rules"] = NameRules(**content.get("name_rules", {}))
         content["label_issues"] = [LabelIssue(*row) for row in content.get("label_issues", ())]
         content.setdefault("other_doubts", content.pop("doubts", []))

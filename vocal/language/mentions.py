@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-import inflect
 import polars as pl
 
 from vocal.classes import Vocabulary, name_key
@@ -24,6 +23,8 @@ def find_mentions(captions: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFram
     A word that is one class's name and another's synonym counts for the first. A photo whose original
     captions mention no class has no rows, so that training uses the same photos whatever the pivots.
     """
+    import inflect  # it takes a second, which `synonym_shares` need not wait for
+
     english = inflect.engine()
     spellings = [(class_id, entry.name) for class_id, entry in enumerate(vocabulary)]
     spellings += [(class_id, word) for class_id, entry in enumerate(vocabulary) for word in entry.synonyms]

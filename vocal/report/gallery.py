@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 
 import polars as pl
-import torch
-from torchvision.ops import box_area, box_iou
 
-from vocal.formats.datasets.corners import corners
+from vocal.evaluation.examples import area, same_object
 from vocal.formats.datasets.tables import CORNERS, rows_by_image
 
-_MATCH_IOU = 0.5
 _CONFIDENT = 0.15  # where nothing scores that high, the best detections stand in
 _SHOWN = 12
 
@@ -33,25 +30,22 @@ def choose_cases(
     for image in images.iter_rows(named=True):
         image_id = image["image_id"]
         found, objects = found_in.get(image_id, detections.clear()), truth_in.get(image_id, truth.clear())
-        same = torch.tensor(found["class_id"].to_numpy()[:, None] == objects["class_id"].to_numpy())
-        matched = same & (box_iou(corners(found), corners(objects)) >= _MATCH_IOU)
+        pairs = found.with_row_index().join(objects.with_row_index(), on="class_id").filter(same_object())
+        hits, matched = set(pairs["index"]), set(pairs["index_right"])
         # In a crowd, or where LVIS did not look for every object of the class, a box may be right.
         unsure = {*objects.filter("crowd")["class_id"], *(image["partly_labelled_classes"] or ())}
         checked = (
             None if image["absent_classes"] is None else {*image["absent_classes"], *objects["class_id"]}
         )
-        for hit, (class_id, score, *box) in zip(
-            matched.any(1), found.select("class_id", "score", *CORNERS).rows(), strict=True
-        ):
-            if hit or (class_id not in unsure and (checked is None or class_id in checked)):
+        for row, (class_id, score, *box) in enumerate(found.select("class_id", "score", *CORNERS).rows()):
+            if (hit := row in hits) or (class_id not in unsure and (checked is None or class_id in checked)):
                 ranked["Hits" if hit else "False alarms"].append(
                     (score, Case(image_id, class_id, tuple(box), score))
                 )
-        shares = (box_area(corners(objects)) / (image["width"] * image["height"])).tolist()
-        for is_found, share, (class_id, crowd, *box) in zip(
-            matched.any(0), shares, objects.select("class_id", "crowd", *CORNERS).rows(), strict=True
-        ):
-            if not is_found and not crowd:
+        shares = (area(list(map(pl.col, CORNERS))) / (image["width"] * image["height"])).alias("share")
+        listed = objects.select(shares, "class_id", "crowd", *CORNERS).rows()
+        for row, (share, class_id, crowd, *box) in enumerate(listed):
+            if row not in matched and not crowd:
                 ranked["Misses"].append((share, Case(image_id, class_id, tuple(box), None)))
     return {
         title: _varied([case for _, case in sorted(pairs, key=lambda p: -p[0])])

@@ -5,7 +5,6 @@ from typing import Any
 
 import polars as pl
 
-from vocal.bank.bank import Bank
 from vocal.classes import Vocabulary
 from vocal.formats.datasets.tables import CORNERS, photo_of, rows_by_image
 from vocal.report.gallery import Case
@@ -22,12 +21,15 @@ def render_page(
     by_class: Mapping[str, Any],
     classifier: str,
     vocabulary: Vocabulary,
-    bank: Bank,
+    input_weights: Sequence[Mapping[str, Any]],
     images: pl.DataFrame,
     examples: pl.DataFrame,
     cases: Mapping[str, list[Case]],
 ) -> str:
-    """`accuracy` and `by_class` are as in metrics.json and classes.json; `classifier` is shown in detail."""
+    """`accuracy` and `by_class` are as in metrics.json and classes.json; `classifier` is shown in detail.
+
+    `input_weights` are the bank's.
+    """
     ids = [class_id for class_id, entry in enumerate(vocabulary) if entry.dataset == vocabulary[0].dataset]
     pictures: dict[int, dict[int, str]] = {}
     numbered = examples.with_columns(slot=pl.int_range(pl.len()).over("class_id"))
@@ -40,7 +42,7 @@ def render_page(
 
     classes: list[dict[str, Any]] = []
     for class_id in ids:
-        entry, weights = vocabulary[class_id], bank.input_weights[class_id]
+        entry, weights = vocabulary[class_id], input_weights[class_id]
         shown = [
             {
                 "source": source,

@@ -10,6 +10,7 @@ from torchvision.ops import box_iou, nms
 import vocal
 from tests.jobs.test_onnx import scene
 from vocal.detectors import selection
+from vocal.detectors.fewshot.crop_features import PhotoCrops
 from vocal.detectors.fewshot.inference import by_class, weights
 from vocal.detectors.fewshot.inference.candidates import candidates_in
 from vocal.detectors.fewshot.inference.maps import PhotoMaps, best_of_others
@@ -87,6 +88,17 @@ def test_a_bank_that_shares_anothers_windows_keeps_what_its_own_words_say(boxed)
     assert all(
         map(torch.equal, candidates_in(*used, reworded), candidates_in(*inputs(model, features), reworded))
     )
+
+
+def test_kept_crops_are_those_that_the_network_gives_and_are_cut_once(boxed, monkeypatch):
+    (model, _, features), photo, cut = boxed, Photo.of(scene((320, 240), 1)), []
+    boxes, read = torch.tensor([[10.0, 10, 90, 70], [50, 20, 120, 99], [5, 5, 30, 30]]), PhotoCrops.__call__
+    expected = read(PhotoCrops(photo.image, torch.device("cpu")), boxes)
+    monkeypatch.setattr(PhotoCrops, "__call__", lambda own, some: cut.append(len(some)) or read(own, some))
+    model._read_crops(features, photo, boxes[1:2])
+    torch.testing.assert_close(model._read_crops(features, photo, boxes), expected)
+    model._read_crops(replace(features), photo, boxes)  # another photo's
+    assert cut == [1, 2, 3]
 
 
 class Operations(TorchDispatchMode):

@@ -12,7 +12,7 @@ from vocal.bank.heads import mapped
 from vocal.detectors.fewshot.crop_features import PhotoCrops
 from vocal.detectors.fewshot.fitting import crop_fit
 from vocal.detectors.fewshot.fitting.dense_fit import BoxedExample
-from vocal.detectors.fewshot.inference.refining import refined
+from vocal.detectors.fewshot.inference.refining import _rounded, refined
 from vocal.detectors.fewshot.inference.rescoring import Scored
 from vocal.detectors.fewshot.settings import CropSettings, Settings
 
@@ -85,6 +85,14 @@ def test_a_loose_box_is_tightened_and_its_class_wins_even_over_its_mirror_image(
     assert KINDS[result[:, 4].argmax()] == kind
     before, after = box_iou(torch.stack([loose, result[0, :4]]), box[None])[:, 0]
     assert after > before + 0.1
+
+
+def test_rounding_moves_no_side_by_more_than_a_step_and_joins_boxes_that_differ_by_less():
+    corners = 500 * torch.rand(200, 2, 2, generator=torch.Generator().manual_seed(0)) + 4
+    boxes = corners.cumsum(1).flatten(1)
+    assert ((_rounded(boxes, 64) - boxes).abs() < corners[:, 1].repeat(1, 2) / 64).all()
+    near = torch.tensor([[30.0, 40, 130, 120]]) + torch.linspace(0, 0.2, 50)[:, None]
+    assert len(_rounded(near, 64).unique(dim=0)) <= 3
 
 
 def test_a_box_without_a_crop_keeps_its_place_and_stays_behind(heads):

@@ -87,8 +87,7 @@ def test_the_regression_reaches_scipys_minimum(monkeypatch):
     monkeypatch.setattr(fit, "_STEPS", 300)
     features, offsets = torch.randn(80, 5), torch.randn(80, 2) - 3
     wanted, unwanted = torch.rand(2, 80, 2) ** 4 / 16
-    weights, bias = fit._regression(features.T, offsets.T, wanted.T, unwanted.T)
-    weights = weights.T
+    weights = fit._regression(features.T, offsets.T, wanted.T, unwanted.T)
     for column in range(2):
         start, yes, no = (part[:, column].double().numpy() for part in (offsets, wanted, unwanted))
 
@@ -97,7 +96,7 @@ def test_the_regression_reaches_scipys_minimum(monkeypatch):
             return yes @ np.logaddexp(0, -z) + no @ np.logaddexp(0, z) + fit._PENALTY * x[:-1] @ x[:-1]
 
         best = minimize(loss, np.zeros(6)).x
-        assert [*weights[:, column].tolist(), float(bias[column])] == pytest.approx(best, abs=0.01)
+        assert weights[column].tolist() == pytest.approx(best, abs=0.01)
 
 
 def test_each_head_finds_its_own_kind_and_a_class_that_nothing_concerns_is_left_alone(scorer):
@@ -110,7 +109,7 @@ def test_each_head_finds_its_own_kind_and_a_class_that_nothing_concerns_is_left_
 
 def test_the_stored_head_scores_raw_embeddings_as_the_regression_scored_its_features(scorer, monkeypatch):
     weights = torch.randn(WIDTH + OWL, 1)
-    monkeypatch.setattr(fit, "_regression", lambda *_: (weights.T, torch.tensor([0.7])))
+    monkeypatch.setattr(fit, "_regression", lambda *_: torch.cat([weights.T, torch.tensor([[0.7]])], 1))
     monkeypatch.setattr(fit, "_LONE_EXAMPLE_LIFT", 0)
     samples = samples_of([0, 0], [0, 0], [1, 2, 3])
     stored = fitted(scorer, samples)

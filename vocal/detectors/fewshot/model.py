@@ -1,6 +1,7 @@
 """The default detector as a `Model`."""
 
 import threading
+import weakref
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -35,7 +36,8 @@ from vocal.support.errors import VocalError
 from vocal.support.memory_cache import MemoryCache
 from vocal.support.runtime import Runtime
 
-_matches = MemoryCache(10**6)
+# Their keys refer weakly to a photo's features, which would outweigh the values.
+_matches, _crops = MemoryCache(10**6), MemoryCache(64 * 10**6)
 
 
 class FewShotModel(Model[RegionFeatures]):
@@ -100,18 +102,26 @@ class FewShotModel(Model[RegionFeatures]):
         return self._latest(features, head.weights, photo)
 
     def _predict(self, features: RegionFeatures, weights: Weights, photo: Photo) -> Instances:
-        def read(boxes: Tensor) -> Tensor:
-            return self._crops_of(photo)(boxes)
-
-        found = predict(*self.inputs_of(features), read, weights)
+        found = predict(*self.inputs_of(features), partial(self._read_crops, features, photo), weights)
         # Selection is many small steps on few boxes, which a GPU does not speed up.
         found = Instances(**{name: part.cpu() for name, part in vars(found).items() if part is not None})
         given = features.windows, features.maps
         matches = {
-            i: _matches((features, one.key), find_windows, *given, one, weights.settings)
+            i: _matches((weakref.ref(features), one.key), find_windows, *given, one, weights.settings)
             for i, one in weights.templates.items()
         }
         return with_matches(found, matches)
+
+    def _read_crops(self, features: RegionFeatures, photo: Photo, boxes: Tensor) -> Tensor:
+        """Banks that differ in a word or an answer crop nearly the same boxes, so a CPU keeps them."""
+        if boxes.is_cuda:
+            return self._crops_of(photo)(boxes)
+        keys = [(weakref.ref(features), *box) for box in boxes.tolist()]
+        rows = list(map(_crops.get, keys))
+        if new := [place for place, row in enumerate(rows) if row is None]:
+            for place, row in zip(new, self._crops_of(photo)(boxes[new]), strict=True):
+                rows[place] = _crops.set(keys[place], row.clone())
+        return torch.stack(rows)
 
     def _inputs_of(self, features: RegionFeatures) -> tuple[PhotoMaps, Regions]:
         size = features.views[0, 2:].to(self._scoring.centre)

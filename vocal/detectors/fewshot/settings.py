@@ -93,6 +93,7 @@ class CropSettings(Section):
     likely_score: float = 0.2  # for the boxes above this
     least_score: float = 0.03
     shared_iou: float = 0.6  # boxes that overlap so far share a crop
+    steps: int = 64  # a crop's box is rounded to its side over this, so that banks share crops. 0 is exact.
     weight: float = 4.5  # on a head's output, in the logit
     neutral_share: float = 0.55  # of the output on a held-out example; it changes no score
     share_range: tuple[float, float] = (-0.2, 1.1)

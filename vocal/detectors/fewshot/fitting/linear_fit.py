@@ -19,6 +19,8 @@ from vocal.detectors.fewshot.scoring import (
     starting_logits,
 )
 from vocal.detectors.fewshot.settings import Settings
+from vocal.encoders.cached import cached_tensor
+from vocal.support.cache import code_digest, digest
 
 _OWL_WEIGHT, _APPEARANCE_WEIGHT = 1.2, 1.0  # beside the encoder's 1
 _PENALTY, _STEPS = 0.008, 40
@@ -86,15 +88,25 @@ class Fitter:
             offsets = start + shape_logits(
                 self.samples.shapes[:, None], usual[ids], precision[ids], self._settings.score
             )
-            found, bias[ids] = _regression(
-                *(part.T.contiguous() for part in (self.features, offsets, wanted, unwanted))
-            )
-            weights[ids] = self._scaled(found, axes.T)
+            found = self._regressed(*(part.T.contiguous() for part in (offsets, wanted, unwanted)))
+            weights[ids], bias[ids] = self._scaled(found[:, :-1], axes.T), found[:, -1]
         shown = members.sum(0)
         # The fewer the examples, the lower a head scores the objects that it has not seen.
         lift = _LONE_EXAMPLE_LIFT * (1 / shown.clamp(min=1) - 1 / _USUAL_EXAMPLES) * (shown > 0)
         bias += lift - weights @ mean
         return LinearHeads(weights, bias, usual, precision, margins)
+
+    @cached_property
+    def _columns(self) -> tuple[Tensor, str]:
+        """The features (F, N), and their key."""
+        key = digest(code_digest(__file__), self.features.numpy().tobytes())
+        return self.features.T.contiguous(), key
+
+    def _regressed(self, *given: Tensor) -> Tensor:
+        """Cached, since half of an experiment's classifiers do not depend on alpha."""
+        features, key = self._columns
+        key = digest(key, *(part.numpy().tobytes() for part in given))
+        return cached_tensor(key, lambda: _regression(features, *given))
 
     def _targets(self, ids: Tensor, start: Tensor, trust: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
         """The weights (N, B) with which each box should score 1, and 0, for the classes `ids` (B,)."""
@@ -155,8 +167,8 @@ def _shares(weights: Tensor) -> Tensor:
     return weights / weights.sum(0).clamp(min=1e-9)
 
 
-def _regression(features: Tensor, offsets: Tensor, wanted: Tensor, unwanted: Tensor) -> tuple[Tensor, Tensor]:
-    """Weights (B, F) and biases (B,) that minimise the weighted logistic loss plus `_PENALTY` |weights|^2.
+def _regression(features: Tensor, offsets: Tensor, wanted: Tensor, unwanted: Tensor) -> Tensor:
+    """Weights (B, F + 1), the bias last, that minimise the logistic loss plus `_PENALTY` |weights|^2.
 
     `features` are (F, N) and the rest (B, N): with few classes, that layout halves the time of the products.
     """
@@ -177,7 +189,7 @@ def _regression(features: Tensor, offsets: Tensor, wanted: Tensor, unwanted: Ten
         return (total * softplus(logits) - wanted * logits).sum() + _PENALTY * weights.square().sum()
 
     optimiser.step(loss)
-    return weights, (bias + pace * change)[:, 0]
+    return torch.cat([weights, bias + pace * change], 1)
 
 
 def _geometry(samples: Samples, members: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -28,6 +28,7 @@ def refined(
     """
     (boxes, logits, classes), crops, has_head = found, settings.crops, heads.crop_usual > 0
     cropped = _worth_a_crop(boxes, logits.where(has_head[classes], -torch.inf), has_head.sum(), crops)
+    cropped = _rounded(cropped, crops.steps) if crops.steps else cropped
     grids, views = parts_of(read(cropped))
     described, count = torch.cat(views, 1), cropped.shape[0]
     overlaps, nearest = box_iou(boxes, cropped).max(1)
@@ -50,6 +51,12 @@ def refined(
     targets = cropped[nearest] + moves[nearest, classes].clamp(-_LARGEST_MOVE, _LARGEST_MOVE) * sides[nearest]
     share = crops.move_share * (1 - ramp(proposed, *crops.well_proposed))[classes] * seen
     return Scored(within(boxes.lerp(targets, share[:, None]), size), logits, classes)
+
+
+def _rounded(boxes: Tensor, steps: int) -> Tensor:
+    sides = ((boxes[:, 2:] - boxes[:, :2]).clamp(min=1).log() * steps).round().div(steps).exp()
+    middles = ((boxes[:, :2] + boxes[:, 2:]) / 2 * steps / sides).round() * sides / steps
+    return torch.cat([middles - sides / 2, middles + sides / 2], 1)
 
 
 def _worth_a_crop(boxes: Tensor, logits: Tensor, classes: Tensor, settings: CropSettings) -> Tensor:
