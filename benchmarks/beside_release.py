@@ -35,13 +35,12 @@ print(json.dumps(results))
 """
 
 
-def run_in(checkout: Path, jobs: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    environment = os.environ | {"PYTHONPATH": str(checkout)}
-    command, given = [sys.executable, "-c", _PROGRAM], json.dumps(jobs).encode()
-    done = subprocess.run(
-        command, input=given, stdout=subprocess.PIPE, cwd=checkout, env=environment, check=True
-    )
-    return json.loads(done.stdout)
+def run_in(checkout: Path, program: str, given: Any) -> Any:
+    """From an empty cache. The program reads and prints JSON."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"PYTHONPATH": str(checkout.absolute()), "VOCAL_CACHE": cache}
+        command, text = [sys.executable, "-c", program], json.dumps(given).encode()
+        return json.loads(subprocess.check_output(command, input=text, cwd=checkout, env=environment))
 
 
 def jobs_of(path: Path, photos: int, scratch: Path) -> dict[str, dict[str, Any]]:
@@ -73,8 +72,8 @@ def main(
     for path in sorted(path for path in folder.iterdir() if path.is_dir()):
         with tempfile.TemporaryDirectory() as scratch:
             titles, jobs = zip(*jobs_of(path, photos, Path(scratch)).items(), strict=True)
-            theirs = run_in(release.absolute(), list(jobs))
-            *ours, anew = run_in(_ROOT, [*jobs, jobs[-1] | {"bank": f"{scratch}/new.pt"}])
+            theirs = run_in(release, _PROGRAM, jobs)
+            *ours, anew = run_in(_ROOT, _PROGRAM, [*jobs, jobs[-1] | {"bank": f"{scratch}/new.pt"}])
         for title, old, same, new in zip(titles, theirs, ours, (None, anew), strict=True):
             usual = median(old["seconds"])
             ratios = [f"{median(one['seconds']) / usual:.2f}" if one else "" for one in (same, new)]

@@ -18,6 +18,10 @@ from vocal.language.common_nouns import common_nouns
 _ROOT = Path(__file__).parents[1]
 
 
+def many_names(count: int) -> list[str]:
+    return [f"{size} {noun}" for size in ("small", "large", "old") for noun in common_nouns()][:count]
+
+
 def timed(checkout: Path, commands: dict[str, list[str]]) -> dict[str, float]:
     """In a clone, with this Python's packages."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -44,7 +48,7 @@ def main(
     pipeline: bool = True,
 ) -> None:
     load_dataset("sample", None)  # so that neither side downloads it
-    listed = [f"{size} {noun}" for size in ("small", "large", "old") for noun in common_nouns()][:names]
+    listed = many_names(names)
     commands = (
         {f"a bank of {names} names": ["-c", f"import vocal; vocal.Detector({listed!r})"]} if names else {}
     )

@@ -1,9 +1,5 @@
 """What users wait for, beside a checkout of a release. Each job has a new process and an empty cache."""
 
-import json
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,9 +7,10 @@ from typing import Annotated, Any
 import typer
 from PIL import Image
 
+from benchmarks.beside_release import run_in
+from benchmarks.speed_release import many_names
 from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import read_for_scoring
-from vocal.language.common_nouns import common_nouns
 from vocal.report.markdown import markdown_table
 
 _ROOT, _HUGE = Path(__file__).parents[1], (12_000, 9_000)
@@ -43,22 +40,14 @@ def _job(folder: Path, shots: int, photos: int) -> dict[str, Any]:
 
 def jobs(wild: Path, scratch: Path) -> dict[str, dict[str, Any]]:
     seven = _job(wild / "aquarium", 5, 5)
-    names = [f"{size} {noun}" for size in ("small", "large", "old") for noun in common_nouns()][:1000]
     Image.open(seven["photos"][0]).resize(_HUGE).save(huge := scratch / "huge.jpg")
     return {
         "seven classes": seven,
         "768 small boxes": _job(wild / "oil-palms", 768, 2),
         "tiles": _job(wild / "bolts-washers", 2, 2),
-        "1,000 names": seven | {"names": names, "examples": {}},
+        "1,000 names": seven | {"names": many_names(1000), "examples": {}},
         "12,000 px": seven | {"names": ["fish"], "examples": {}, "photos": [str(huge)]},
     }
-
-
-def measured(checkout: Path, job: dict[str, Any]) -> list[float]:
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"PYTHONPATH": str(checkout), "VOCAL_CACHE": cache}
-        command, given = [sys.executable, "-c", _PROGRAM], json.dumps(job).encode()
-        return json.loads(subprocess.check_output(command, input=given, cwd=checkout, env=environment))
 
 
 def main(
@@ -71,7 +60,7 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         for title, job in jobs(wild, Path(scratch)).items():
             if not only or title in only:
-                pairs = zip(measured(_ROOT, job), measured(release.absolute(), job), strict=True)
+                pairs = zip(*(run_in(one, _PROGRAM, job) for one in (_ROOT, release)), strict=True)
                 rows.append([title, *(f"{ours:.2f} ({ours / theirs:.2f})" for ours, theirs in pairs)])
     print(markdown_table(["", "build", "a new photo", "a cached photo", "GB"], rows))
 

@@ -55,9 +55,12 @@ class Repository:
         if self.git_dir is None:
             url = f"https://raw.githubusercontent.com/{name}/{commit}/{quote(path)}"
             return download(url, cache_folder() / "datasets" / "downloads" / commit / path).read_bytes()
-        command = ["git", "-C", str(self.git_dir), "cat-file", "blob", f"{commit}:{path}"]
-        result = subprocess.run(command, capture_output=True, check=False)
-        if result.returncode:
-            cause = result.stderr.decode(errors="replace").strip()
-            raise VocalError(f"{self.git_dir}: cannot read {path} of {name}: {cause}")
-        return result.stdout
+        return read_blob(self.git_dir, commit, path)
+
+
+def read_blob(git_dir: Path, commit: str, path: str) -> bytes:
+    command = ["git", "-C", str(git_dir), "cat-file", "blob", f"{commit}:{path}"]
+    result = subprocess.run(command, capture_output=True, check=False)
+    if result.returncode:
+        raise VocalError(f"{git_dir}: cannot read {path}: {result.stderr.decode(errors='replace').strip()}")
+    return result.stdout

@@ -12,6 +12,7 @@ import msgspec
 from PIL import Image
 
 from benchmarks.datasets.labels import read_boxes
+from benchmarks.datasets.sources import read_blob
 from benchmarks.rescorer.composed import composed_scenes
 from vocal.formats.datasets.sources import load_dataset
 from vocal.formats.datasets.tables import CORNERS, Dataset
@@ -77,10 +78,7 @@ def _cloned(listed: _Listed, clone: Path, scratch: Path) -> list[Labelled]:
             ["git", "clone", "--bare", f"https://github.com/{listed.repository}", clone], check=True
         )
 
-    @cache
-    def read(path: str) -> bytes:
-        return subprocess.check_output(["git", "-C", clone, "cat-file", "blob", f"{listed.commit}:{path}"])
-
+    read = cache(partial(read_blob, clone, listed.commit))
     command = ["git", "-C", str(clone), "ls-tree", "-rz", "--name-only", listed.commit]
     files = set(subprocess.check_output(command, text=True).split("\0"))
     # An export holds altered copies of a photo, under names that start alike.
