@@ -6,6 +6,7 @@ import random
 import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -30,6 +31,7 @@ from vocal.training import teacher as teaching
 from vocal.training.crops import Crops
 from vocal.training.labels import Role
 from vocal.training.mirroring import may_mirror
+from vocal.training.self_training import with_agreed
 from vocal.training.sources import Source, dataset_labels, under_names
 
 
@@ -216,7 +218,7 @@ def test_too_little_to_learn_from_is_said_before_training(monkeypatch, capsys):
     assert "finds few objects of red" in capsys.readouterr().err
 
 
-def test_answers_overrule_the_teacher(tmp_path, monkeypatch):
+def test_answers_overrule_the_teacher(tmp_path):
     (path,), (_, ((name, x, y), (other, *_))) = write_photos(1), scene(0)
     box = x, y, x + SIDE, y + SIDE
 
@@ -233,14 +235,10 @@ def test_answers_overrule_the_teacher(tmp_path, monkeypatch):
 
     # In `vocal train`, what the bank finds beside the user's boxes is neither an object nor background.
     rows, photo = known(Answered([(name, box)]), taught=False)
-    assert rows == (ignored := sorted([(name, *given), (other, "IGNORED", False)]))
+    assert rows == sorted([(name, *given), (other, "IGNORED", False)])
     assert photo.background < 1 and not photo.closed
-    for options in ({"unboxed": {other}}, {"completes": True}):
-        assert known(Answered([(name, box)]), False, **options)[0] == sorted(
-            [(name, *given), (other, *found)]
-        )
-    monkeypatch.setattr(teaching, "_MANY_BOXES", 0)
-    assert known(Answered([(name, box)]), False, completes=True)[0] == ignored
+    rows, _ = known(Answered([(name, box)]), False, unboxed={other})
+    assert rows == sorted([(name, *given), (other, *found)])
 
 
 @pytest.mark.parametrize("each", [1, 2])
@@ -265,6 +263,38 @@ def test_held_out_photos_are_learnt_last_as_fully_boxed_as_the_rest(monkeypatch)
     assert "learnt from those photos too" in vocal.train(examples=examples, size="nano").summary
     assert len(seen[0]) < len(seen[-1]) == 50
     assert {photo.background for photo in seen[-1]} == {seen[0][0].background}
+
+
+@pytest.mark.parametrize("finds", [True, False])
+def test_an_unboxed_object_is_learnt_once_the_network_finds_it_too(monkeypatch, finds):
+    examples, seen = {name: [] for name in COLOURS}, []
+    for seed in range(len(write_photos(6))):
+        name, x, y = scene(seed)[1][0]
+        examples[name].append((f"photos/{seed}.png", (x, y, x + SIDE, y + SIDE)))
+    monkeypatch.setattr(plan, "steps_for", lambda *_: 3)
+    monkeypatch.setattr(run, "Crops", lambda photos, *rest: seen.append(photos) or Crops(photos, *rest))
+    young = SimpleNamespace(detect_many=Teacher().detect_many if finds else lambda *_, **__: iter([[]]))
+    monkeypatch.setattr(run, "with_agreed", lambda *given: with_agreed(*given[:2], young, given[3]))
+    vocal.train(examples=examples, size="nano")
+    counts = [[len(photo.boxes.objects.classes) for photo in photos] for photos in seen]
+    assert counts[1:] == [[1] * 6, [1 + finds] * 6]
+
+
+def test_two_sizes_train_side_by_side_and_the_same_run_twice_is_refused(monkeypatch):
+    write_photos(10)
+    trained = run.Run._trained
+
+    def meanwhile(*_):
+        monkeypatch.setattr(run.Run, "_trained", lambda *_: 1 / 0)
+        with pytest.raises(AssertionError, match="in use by another `vocal train`"):
+            distill("--steps=1", "--out=same.pt")
+        with pytest.raises(ZeroDivisionError):
+            distill("--steps=1", "--size=small", "--out=small.pt")
+        return trained(*_)
+
+    monkeypatch.setattr(run.Run, "_trained", meanwhile)
+    distill("--steps=1")
+    assert Path("fast.pt").exists()
 
 
 def test_weights_of_another_network_are_named(student):

@@ -14,6 +14,7 @@ from vocal.detectors.trained.backbones import DinoBackbone, _windows
 from vocal.detectors.trained.file import TrainedDetector
 from vocal.detectors.trained.head import Cells, cell_centres
 from vocal.formats.answered import Answered
+from vocal.formats.detections import Detection
 from vocal.support.pretrained import load_pretrained
 from vocal.training import report
 from vocal.training.crops import padded
@@ -22,6 +23,7 @@ from vocal.training.labels import Boxes, Labelled, Role
 from vocal.training.loop import optimise
 from vocal.training.loss import detection_loss
 from vocal.training.plan import plan_for
+from vocal.training.self_training import agreed
 from vocal.training.sources import Labels, Source
 from vocal.training.validation import Accuracy, Validation
 
@@ -62,7 +64,9 @@ def test_the_loop_finds_a_minimum_keeps_a_deadline_and_stops_at_a_loss_that_is_n
 @pytest.mark.parametrize("size", range(1, 100))
 def test_windows_give_every_cell_back_and_are_of_about_the_size_in_training(size):
     windows = _windows(size, 20)
-    assert windows.cells[windows.places].tolist() == list(range(size))
+    torch.testing.assert_close(windows.shares @ windows.cells.float(), torch.arange(size).float())
+    owners = torch.arange(windows.count).repeat_interleave(windows.length).float()
+    assert (windows.shares @ owners).diff().abs().lt(0.5).all()  # no seam
     assert min(size, 16) <= windows.length <= 29
 
 
@@ -94,6 +98,20 @@ def test_the_average_has_the_mean_score_and_the_weighted_mean_box():
     assert not len(selected(found(), found(), trained(), 0).scores)
 
 
+@pytest.mark.parametrize(("overlaps", "scores"), [([], [0.45]), ([(0, 1, True)], [0.25, 0.25])])
+def test_an_object_that_the_members_name_differently_is_kept_unless_those_are_two(overlaps, scores):
+    banks, own = found((BOX, 0.5, 0)), found(((9.0, 9.0, 41.0, 41.0), 0.5, 1))
+    assert selected(banks, own, trained(overlaps=overlaps), 0.1).scores.tolist() == pytest.approx(scores)
+
+
+def test_the_members_agree_on_one_class_in_one_place_if_both_are_fairly_sure():
+    moved, far = (12.0, 8.0, 44.0, 40.0), (100.0, 100.0, 130.0, 130.0)
+    banks = [Detection("a", 0.6, BOX), Detection("a", 0.99, OTHER), Detection("a", 0.4, far)]
+    own = [Detection("a", 0.6, moved), Detection("b", 0.9, OTHER), Detection("a", 0.4, far)]
+    assert agreed(banks, own, ["a", "b"]) == [Detection("a", pytest.approx(0.6), (10, 8, 42, 40))]
+    assert agreed(banks, [], ["a", "b"]) == []
+
+
 def test_held_out_photos_choose_the_member_that_sees_and_a_threshold_between_right_and_wrong():
     validation = Validation([Labelled(Path(), (96, 96), Boxes.of([(BOX, 0, Role.OBJECT, 1.0)]), 1)] * 90)
     blind, seeing = [found((OTHER, 0.9, 0))] * 90, [found((BOX, 0.25, 0), (OTHER, 0.15, 0))] * 90
@@ -117,7 +135,7 @@ def photos(count, boxes, name="a"):
 
 def test_photos_are_held_out_only_where_they_can_tell_and_never_all_of_a_class():
     few = plan_for("large", Labels([], photos(25, 1)), [], True, None)
-    assert (few.held_out, few.steps) == ([], 100)
+    assert (few.held_out, few.steps) == ([], 120)
     many = plan_for("large", Labels([], photos(24, 9) + photos(1, 9, "rare")), [], True, None)
     assert (len(many.training), len(many.held_out), many.learns_held_out) == (20, 5, True)
     assert many.training[-1].path.name == "rare0.jpg" and many.steps > few.steps

@@ -88,7 +88,7 @@ class Head:
     def same_object_iou(self, these: Tensor, those: Tensor) -> Tensor:
         """Classes (N,) and (M,) -> (N, M): the IoU above which their boxes are one object under two names."""
         if self.overlaps is None:
-            return torch.full((len(these), len(those)), self.object_iou)
+            return torch.full((these.shape[0], those.shape[0]), self.object_iou)
         return torch.tensor([self.exclusive_iou, self.object_iou, 1.0])[
             self.overlaps[these][:, those].long() + 1
         ]

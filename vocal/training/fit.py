@@ -22,14 +22,15 @@ from vocal.training.loss import detection_loss, loss_scale
 class Recipe:
     length: int  # times the steps of `steps_for`
     backbone_rate: float
-    head_rates: tuple[float, float]  # with the fewest steps, and from twice as many
+    head_rates: tuple[float, float]  # up to `_FEW_STEPS`, and from twice as many
     crops_at_once: int  # on a CPU, where what fits in its cache is quickest
 
 
 RECIPES = {DINO: Recipe(1, 1e-5, (1e-4, 2e-4), 2), MOBILE: Recipe(5, 1e-4, (3e-4, 5e-4), 6)}
 BATCH, _AHEAD = 12, 8
 _CLASS_RATE = 2e-3  # these parameters are not pretrained
-_FEWEST_STEPS, _MOST_STEPS, _UNLABELLED_SHARE = 100, 3000, 1 / 3
+_FEW_STEPS = 100
+_FEWEST_STEPS, _MOST_STEPS, _UNLABELLED_SHARE = 120, 3000, 1 / 3
 
 
 def steps_for(architecture: str, objects: int, labelled: int, unlabelled: int) -> int:
@@ -55,7 +56,7 @@ def fine_tune(
         rivals[a, b] = rivals[b, a] = not may
     on_cpu, rivals = runtime.device.type == "cpu", rivals.to(runtime.device)
     few, many = recipe.head_rates
-    rate = few + (many - few) * min(1, max(0, steps / (recipe.length * _FEWEST_STEPS) - 1))
+    rate = few + (many - few) * min(1, max(0, steps / (recipe.length * _FEW_STEPS) - 1))
     backbone = [part for part in network.backbone.parameters() if part.requires_grad]
     groups = [
         (backbone, recipe.backbone_rate),

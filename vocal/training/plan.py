@@ -10,6 +10,7 @@ import torch
 
 from vocal.detectors.trained.backbones import DINO, MOBILE
 from vocal.formats.datasets.near_identical import groups_of
+from vocal.support.cache import digest
 from vocal.support.errors import VocalError
 from vocal.support.runtime import Runtime
 from vocal.training.fit import steps_for
@@ -37,6 +38,12 @@ class Plan:
     @property
     def architecture(self) -> str:
         return ARCHITECTURES[self.size]
+
+    @property
+    def key(self) -> str:
+        """Differs between runs that may go on side by side."""
+        photos = self.training + self.unlabelled
+        return digest(self.size, self.steps, [(one.path.absolute(), one.answers.confirmed) for one in photos])
 
     def seconds(self, runtime: Runtime, fits_bank: bool) -> float:
         """Roughly, for photos that need no tiles."""

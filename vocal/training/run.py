@@ -4,7 +4,6 @@ import math
 import sys
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,8 +16,9 @@ from vocal.detectors.trained.network import HEADS, Network
 from vocal.detectors.trained.rounding import packed_weights
 from vocal.jobs.resume_file import ResumeFile, resume_file
 from vocal.jobs.search import Search
-from vocal.support.cache import cache_folder, digest
+from vocal.support.cache import cache_folder
 from vocal.support.errors import VocalError, abridge, warn
+from vocal.support.outputs import locked
 from vocal.support.resume import checkpoint_path
 from vocal.support.runtime import Runtime, device_named
 from vocal.training import report
@@ -31,11 +31,12 @@ from vocal.training.mirroring import may_mirror
 from vocal.training.plan import FINAL_SHARE, Plan
 from vocal.training.prototypes import start_prototypes
 from vocal.training.scale import side_for
+from vocal.training.self_training import FIRST_SHARE, with_agreed
 from vocal.training.sources import Source
 from vocal.training.teacher import Teacher
 from vocal.training.validation import Accuracy, Validation
 
-_LABELLING_SHARE, _TRAINING_SHARE = 0.45, 0.9  # of `minutes`, by which each must have ended
+_LABELLING_SHARE, _AGREEING_SHARE, _TRAINING_SHARE = 0.45, 0.75, 0.9  # of `minutes`, by which each must end
 
 FitBank = Callable[[Sequence[Source]], Detector]
 
@@ -57,6 +58,7 @@ class Run:
         self._seconds = math.inf if minutes is None else 60 * minutes
         self._runtime = Runtime(device=device_named(bench.options["device"]))
         self._checkpoints: list[Path] = []
+        self._steps_left = plan.steps
 
     def __call__(self, fit_bank: FitBank, is_fitted: bool, keep: Callable[[Result], None]) -> Result:
         """`keep` stores the result, and only then are the checkpoints deleted."""
@@ -67,17 +69,11 @@ class Run:
             file=sys.stderr,
             flush=True,
         )
-        folder = (
-            cache_folder()
-            / "training"
-            / digest([str(one.path.absolute()) for one in plan.training + plan.unlabelled])[:16]
-        )
-        with suppress(OSError):  # `resume_file` reports it
-            folder.mkdir(parents=True, exist_ok=True)
-        with resume_file(folder) as done:
+        folder = cache_folder() / "training" / plan.key[:16]
+        with locked(folder / "lock", folder, "train"), resume_file(folder) as done:
             keep(result := self._trained(fit_bank, done))
-        for path in self._checkpoints:
-            path.unlink(missing_ok=True)
+            for path in self._checkpoints:
+                path.unlink(missing_ok=True)
         return result
 
     def _trained(self, fit_bank: FitBank, done: ResumeFile) -> Result:
@@ -96,9 +92,12 @@ class Run:
         side, mirrors = side_for(photos, network.backbone.crop), may_mirror(photos, teacher.search.detector)
         start_prototypes(network, self._crops(network, photos, side, mirrors), self._runtime)
         final = round(FINAL_SHARE * plan.steps) * plan.learns_held_out
-        trained = self._tuned(
-            network, photos, side, mirrors, teacher, plan.steps - final, 1 - final / plan.steps
-        )
+        if first := round(FIRST_SHARE * (plan.steps - final)) * teacher.misses_objects(searched):
+            young = self._tuned(network, photos, side, mirrors, teacher, first)
+            alone = self._bench.detector(replace(young, bank=None))
+            searched = with_agreed(searched, teacher, alone, self._by(_AGREEING_SHARE))
+            photos = teacher.labelled(searched) + unlabelled
+        trained = self._tuned(network, photos, side, mirrors, teacher, plan.steps - first - final)
         alone = self._bench.detector(replace(trained, bank=None))
         trained, lines, accuracy = validated(trained, plan.size, alone, teacher, validation, agreement)
         if final:
@@ -106,7 +105,7 @@ class Run:
             searched += teacher.searched(plan.held_out, self._by(_TRAINING_SHARE))
             photos = teacher.labelled(searched) + unlabelled
             chosen = {key: getattr(trained, key) for key in ("threshold", "score_shares", "box_share")}
-            trained = replace(self._tuned(network, photos, side, mirrors, teacher, final, 1), **chosen)
+            trained = replace(self._tuned(network, photos, side, mirrors, teacher, final), **chosen)
             lines.append("It then learnt from those photos too.")
 
         detector = self._bench.detector(trained)
@@ -123,9 +122,7 @@ class Run:
 
     def _teacher(self, bank: Detector, done: ResumeFile) -> Teacher:
         boxed = {name for one in self._plan.training for name, _ in one.answers.confirmed}
-        # A network that has learnt the bank's mistakes cannot outvote them in the average.
-        completes = self._plan.size != "large"
-        return Teacher(Search(bank), done, self._bench.scratch, set(bank.names) - boxed, completes)
+        return Teacher(Search(bank), done, self._bench.scratch, set(bank.names) - boxed)
 
     @staticmethod
     def _crops(network: Network, photos: list[Labelled], side: int, mirrors: bool) -> Crops:
@@ -139,14 +136,14 @@ class Run:
         mirrors: bool,
         teacher: Teacher,
         steps: int,
-        share: float,
     ) -> TrainedDetector:
-        """After `steps` more, which end by that `share` of the time for training."""
+        """After `steps` more, which get their share of the time that is left."""
         plan, bank, overlaps = self._plan, teacher.search.detector, overlaps_of(teacher.search.detector)
         inputs = [photo.key for photo in photos], overlaps, side, mirrors, steps, len(self._checkpoints)
-        self._checkpoints.append(path := checkpoint_path(plan.architecture, HEADS, network_code, *inputs))
+        self._checkpoints.append(path := checkpoint_path(plan.size, HEADS, network_code, *inputs))
         now, crops = time.monotonic(), self._crops(network, photos, side, mirrors)
-        deadline = now + share * (self._by(_TRAINING_SHARE) - now)
+        deadline = now + (self._by(_TRAINING_SHARE) - now) * steps / self._steps_left
+        self._steps_left -= steps
         if (
             taken := fine_tune(
                 network, plan.architecture, crops, overlaps, steps, self._runtime, path, deadline

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -27,19 +26,12 @@ _FULLY_BOXED_BACKGROUND, _CHECKED_BACKGROUND, _UNCHECKED_BACKGROUND = 0.8, 0.5, 
 _MANY_BOXES, _FEW_MORE = 10, 0.4  # a class; as a share of the user's boxes
 
 
-class _Boxing(Enum):
-    """How the user's photos seem to be boxed."""
-
-    FEW = auto()  # boxes a class
-    PARTIAL = auto()  # many, but the teacher is sure of many more
-    FULL = auto()  # so the teacher's doubtful boxes are mistakes to learn from
-
-
 class Searched(NamedTuple):
     source: Source
     path: Path
     size: tuple[int, int]
     found: list[tuple[Detection, bool]] | None  # as `Teacher._open` gives them; None if it did not look
+    agreed: Sequence[Detection] = ()  # objects that the user did not box, and that the network finds too
 
 
 @dataclass(frozen=True)
@@ -48,7 +40,6 @@ class Teacher:
     done: ResumeFile  # keeps its boxes, so that no photo is searched twice
     scratch: Path
     unboxed: Collection[str] = ()  # classes for which its boxes are objects in every photo
-    completes: bool = False  # whether its sure boxes are objects beside a few of the user's, too
 
     @property
     def names(self) -> list[str]:
@@ -91,8 +82,17 @@ class Teacher:
 
     def labelled(self, photos: Sequence[Searched]) -> list[Labelled]:
         """Give it all of the user's photos at once: a few of them would seem to have few boxes."""
-        boxing = self._boxing(photos)
-        return [self._joined(photo, boxing) for photo in photos]
+        fully_boxed = self._fully_boxed(photos)
+        return [self._joined(photo, fully_boxed) for photo in photos]
+
+    def misses_objects(self, photos: Sequence[Searched]) -> bool:
+        """Whether the user seems to have boxed only some."""
+        return not self._fully_boxed(photos) and any(map(self.missed_in, photos))
+
+    def missed_in(self, photo: Searched) -> list[Detection]:
+        """Its sure boxes that are neither the user's objects nor its own to teach."""
+        found = () if photo.source.taught else photo.found or ()
+        return [one for one, sure in found if sure and one.name not in self.unboxed]
 
     @property
     def _threshold(self) -> float:
@@ -116,21 +116,21 @@ class Teacher:
         undecided = source.answers.open_among(found, self.search.detector.same_object_iou)
         return [(one, one.score > sure[one.name]) for one in undecided]
 
-    def _boxing(self, photos: Sequence[Searched]) -> _Boxing:
+    def _fully_boxed(self, photos: Sequence[Searched]) -> bool:
+        """If so, its doubtful boxes are mistakes to learn from."""
         own = [one for one in photos if one.found is not None and not one.source.taught]
         boxes = sum(len(one.source.answers.confirmed) for one in own)
-        more = sum(sure and d.name not in self.unboxed for one in own for d, sure in one.found or ())
-        if boxes < _MANY_BOXES * max(1, len(self.names) - len(self.unboxed)):
-            return _Boxing.FEW
-        return _Boxing.FULL if more < _FEW_MORE * boxes else _Boxing.PARTIAL
+        many = boxes >= _MANY_BOXES * max(1, len(self.names) - len(self.unboxed))
+        return many and sum(len(self.missed_in(one)) for one in own) < _FEW_MORE * boxes
 
-    def _joined(self, photo: Searched, boxing: _Boxing = _Boxing.PARTIAL) -> Labelled:
-        source, said, fully_boxed = photo.source, photo.source.answers, boxing is _Boxing.FULL
+    def _joined(self, photo: Searched, fully_boxed: bool = False) -> Labelled:
+        source, said = photo.source, photo.source.answers
         ids = {name: i for i, name in enumerate(self.names)}
         listed = (said.confirmed, Role.OBJECT), (said.denied, Role.REFUSED), (source.unclear, Role.IGNORED)
         rows = [(box, ids[name], role, 1.0) for boxes, role in listed for name, box in boxes]
+        rows += [(one.box, ids[one.name], Role.OBJECT, _TEACHERS_WEIGHT) for one in photo.agreed]
         for one, sure in photo.found or ():
-            teaches = (self.completes and boxing is _Boxing.FEW) or source.taught or one.name in self.unboxed
+            teaches = source.taught or one.name in self.unboxed
             if sure or teaches or not fully_boxed:
                 role = Role.OBJECT if sure and teaches else Role.IGNORED
                 rows.append((one.box, ids[one.name], role, _TEACHERS_WEIGHT))

@@ -18,11 +18,16 @@ from vocal.detectors.trained.model import TrainedModel
 from vocal.formats.lazy_photo import Photo
 
 FLOOR, MOST_BOXES = 0.002, 2000  # of a member
-_SAME_IOU = 0.5
+_SAME_IOU, _RIVAL_CREDIT = 0.5, 0.8
+_SLACK = 0.1  # in IoU: two members frame an object less alike than one does
 
 
 def averaged(banks: Found, own: Found, trained: TrainedDetector) -> Found:
-    """Each box of either member, as the mean of both members' best on it. A member without one gives 0."""
+    """Each box of either member, as the mean of both members' best on it. A member without one gives 0.
+
+    One that takes the object for another class still attests to it, or a disputed object would be lost.
+    """
+    ceilings, head = torch.cat([banks.scores, own.scores]), _head(trained)
     anchors, classes = torch.cat([banks.boxes, own.boxes]), torch.cat([banks.classes, own.classes])
     share, boxes = torch.tensor(trained.score_shares)[classes], 1e-9 * anchors
     scores, weights = torch.zeros_like(share), torch.full_like(boxes, 1e-9)
@@ -30,10 +35,12 @@ def averaged(banks: Found, own: Found, trained: TrainedDetector) -> Found:
         (banks, share, trained.box_share),
         (own, 1 - share, 1 - trained.box_share),
     ):
-        same = (box_iou(anchors, member.boxes) > _SAME_IOU) & (classes[:, None] == member.classes)
-        best, rows = pad(same * member.scores, (0, 1)).max(1)
+        overlaps, alike = box_iou(anchors, member.boxes), classes[:, None] == member.classes
+        best, rows = pad(((overlaps > _SAME_IOU) & alike) * member.scores, (0, 1)).max(1)
+        disputed = overlaps > head.same_object_iou(classes, member.classes) - _SLACK
+        attested = _RIVAL_CREDIT * pad(disputed * member.scores, (0, 1)).amax(1).minimum(ceilings)
         weight = (box_part * best)[:, None]
-        scores, weights = scores + part * best, weights + weight
+        scores, weights = scores + part * best.maximum(attested), weights + weight
         boxes = boxes + weight * pad(member.boxes, (0, 0, 0, 1))[rows]
     return Found(boxes / weights, scores, classes)
 

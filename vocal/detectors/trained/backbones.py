@@ -72,7 +72,9 @@ class DinoBackbone(nn.Module):
             tokens = layer(tokens)
             taps += [layer_norm(tokens, (_DINO_WIDTH,))] if depth in _DINO_LAYERS else []
         joined = torch.cat([*taps, self.norm(tokens) / _LAST_SPREAD], 2)[:, 1:].reshape(*shape, self.width)
-        joined = _picked(joined.transpose(2, 3).flatten(3, 4).flatten(1, 2), down.places, across.places)
+        joined = joined.transpose(2, 3).flatten(3, 4).flatten(1, 2)
+        joined = across.shares.to(joined) @ joined
+        joined = (down.shares.to(joined) @ joined.flatten(2)).unflatten(2, (-1, self.width))
         return Maps(joined.permute(0, 3, 1, 2), pixels)
 
 
@@ -87,17 +89,18 @@ class _Windows(NamedTuple):
     count: Any
     length: Any
     cells: Tensor  # (count * length,): each window's in turn
-    places: Tensor  # each cell's among those
+    shares: Tensor  # (size, count * length): what each of those gives each cell of the map
 
 
 def _windows(size: Any, usual: int) -> _Windows:
-    """The sizes may be symbolic. A cell is read from the window whose middle is nearest."""
+    """The sizes may be symbolic. Windows fade into each other, since a seam would look like an edge."""
     count = torch.sym_max(1, (size + usual // 2 - _OVERLAP) // (usual - _OVERLAP // 2))
     length = (size + (_OVERLAP + 1) * (count - 1)) // count
     starts = torch.arange(count) * (size - length) // torch.sym_max(1, count - 1)
-    nearest = (2 * (torch.arange(size)[:, None] - starts) - length + 1).abs().float().argmin(1)
     cells = (starts[:, None] + torch.arange(length)).flatten()
-    return _Windows(count, length, cells, nearest * length + torch.arange(size) - starts[nearest])
+    inside = (length - (2 * torch.arange(length) - length + 1).abs()).float().repeat(count)
+    shares = (torch.arange(size)[:, None] == cells) * inside
+    return _Windows(count, length, cells, shares / shares.sum(1, keepdim=True))
 
 
 def _dino_weights(cells: int) -> dict[str, Tensor]:
