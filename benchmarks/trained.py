@@ -1,10 +1,12 @@
 """Trained detectors beside the bank from the same boxes, and their speed beside YOLO11n's."""
 
 import resource
+import shutil
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from statistics import median
 from typing import Annotated, Any, cast
@@ -23,9 +25,15 @@ from vocal.formats.onnx_file import YOLO, model_input, read_facts
 from vocal.jobs.evaluate import evaluate_detector
 from vocal.report.markdown import markdown_table
 from vocal.support.extras import extra
+from vocal.support.files import read_json, write_json
 
-_SIZE = 640, 480
+_SIZE, _FIGURES = (640, 480), ("AP50", "AP", "AP50_all_labels", "F1")
 app = typer.Typer()
+
+
+def _print_cost(started: float) -> None:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"{(time.perf_counter() - started) / 60:.1f} minutes, and {peak:.1f} GB at most", flush=True)
 
 
 @app.command()
@@ -43,14 +51,31 @@ def accuracy(
     trained = vocal.train(
         classes, negatives=negatives, unlabelled=unlabelled, size=size, out=out / f"{size}.pt"
     )
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"{(time.perf_counter() - started) / 60:.1f} minutes, and {peak:.1f} GB at most", flush=True)
+    _print_cost(started)
     (bank := vocal.Detector(classes, negatives=negatives)).save(out / "bank.pt")
     rows = []
     for title, detector in (("bank", bank), (size, trained)):
         evaluation = evaluate_detector(detector, dataset)
-        rows.append([title, *(evaluation.figures[key] for key in ("AP50", "AP", "F1")), best_f1(evaluation)])
-    print(markdown_table([folder.name, "AP50", "AP", "F1", "best F1"], rows), flush=True)
+        rows.append([title, *(evaluation.figures[key] for key in _FIGURES), best_f1(evaluation)])
+    print(markdown_table([folder.name, *_FIGURES, "best F1"], rows), flush=True)
+
+
+@app.command()
+def memory(annotations: Path, photos: Path, count: int, size: str = "nano", minutes: float = 4) -> None:
+    """Trains on `count` labelled photos. They are a stand-in: copies of those in a COCO file."""
+    content, images, boxes = read_json(annotations, dict), [], []
+    with tempfile.TemporaryDirectory() as scratch:
+        for place, image in zip(range(count), cycle(content["images"])):
+            shutil.copy(photos / image["file_name"], Path(scratch, name := f"{place}.jpg"))
+            images.append(image | {"id": place, "file_name": name})
+            boxes += [
+                one | {"image_id": place} for one in content["annotations"] if one["image_id"] == image["id"]
+            ]
+        numbered = [one | {"id": place} for place, one in enumerate(boxes)]
+        write_json(Path(scratch, "instances.json"), content | {"images": images, "annotations": numbered})
+        started = time.perf_counter()
+        vocal.train(examples=scratch, size=size, minutes=minutes)
+    _print_cost(started)
 
 
 @app.command()
