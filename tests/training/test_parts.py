@@ -17,6 +17,7 @@ from vocal.formats.answered import Answered
 from vocal.formats.detections import Detection
 from vocal.support.pretrained import load_pretrained
 from vocal.training import report
+from vocal.training.calibration import raised
 from vocal.training.crops import padded
 from vocal.training.jobs import _for_bank
 from vocal.training.labels import Boxes, Labelled, Role
@@ -120,6 +121,12 @@ def test_held_out_photos_choose_the_member_that_sees_and_a_threshold_between_rig
     threshold = validation.best_threshold(seeing, 0.3)
     assert validation.accuracy(seeing, threshold) == Accuracy(*[pytest.approx(100)] * 3)
     assert validation.seems_partly_boxed(blind) and not validation.seems_partly_boxed(seeing)
+
+
+def test_a_threshold_rises_until_it_finds_as_many_as_the_bank_and_less_on_few_objects():
+    assert raised(0.3, [0.5] * 9 + [0.9] * 270, 270) == 0.48
+    assert raised(0.3, [0.5] * 9 + [0.9] * 10, 10) == 0.35
+    assert raised(0.3, [0.9] * 10, 10) == raised(0.3, [], 10) == raised(0.3, [0.9], 0) == 0.3
 
 
 def test_a_result_under_the_banks_is_said():

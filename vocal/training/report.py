@@ -13,7 +13,7 @@ from vocal.training.labels import Labelled
 from vocal.training.validation import FEWEST_OBJECTS, FEWEST_PHOTOS, Accuracy
 
 TOO_FEW = (
-    "There are too few labelled photos to tell its accuracy, so its threshold is the usual one. That takes "
+    "There are too few labelled photos to tell its accuracy, or to find its best threshold. That takes "
     f"{FEWEST_PHOTOS} photos with {FEWEST_OBJECTS} objects besides those for training; "
     "see `vocal evaluate --bank`."
 )

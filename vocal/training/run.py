@@ -22,6 +22,7 @@ from vocal.support.outputs import locked
 from vocal.support.resume import checkpoint_path
 from vocal.support.runtime import Runtime, device_named
 from vocal.training import report
+from vocal.training.calibration import calibrated
 from vocal.training.crops import Crops
 from vocal.training.fit import fine_tune
 from vocal.training.held_out import split_for_agreement, validated
@@ -98,6 +99,8 @@ class Run:
             searched = with_agreed(searched, teacher, alone, self._by(_AGREEING_SHARE))
             photos = teacher.labelled(searched) + unlabelled
         trained = self._tuned(network, photos, side, mirrors, teacher, plan.steps - first - final)
+        if first:
+            trained = replace(trained, threshold=calibrated(self._bench.detector(trained), teacher, photos))
         alone = self._bench.detector(replace(trained, bank=None))
         trained, lines, accuracy = validated(trained, plan.size, alone, teacher, validation, agreement)
         if final:

@@ -21,7 +21,7 @@ from vocal.training.labels import Labelled, Role
 FEWEST_OBJECTS, FEWEST_PHOTOS = 20, 4
 _THRESHOLDS = [step / 40 for step in range(4, 29)]
 _SHARES, _LEAST_GAIN = (0.0, 0.25, 0.5, 0.75, 1.0), 15.0  # in AP, times the root of the objects' number
-_USUAL_OBJECTS = 30  # so many held-out objects count as much as the usual threshold does
+_USUAL_OBJECTS = 30  # so many objects count as much as the usual threshold does
 _CONFIDENT, _MOSTLY_UNBOXED, _FLOOR = 0.5, 0.5, 0.001
 
 
@@ -40,6 +40,11 @@ def as_found(detections: Sequence[Detection], names: list[str]) -> Found:
         torch.tensor(scores),
         torch.tensor(classes, dtype=torch.long),
     )
+
+
+def nearer_usual(threshold: float, usual: float, objects: int) -> float:
+    """The fewer the `objects` that it was chosen on, the less it moves from the `usual` one."""
+    return round(usual + (threshold - usual) * objects / (objects + _USUAL_OBJECTS), 3)
 
 
 class Validation:
@@ -74,12 +79,12 @@ class Validation:
         return int((~judged["hit"] & judged["really"].is_null()).sum()) > _MOSTLY_UNBOXED * len(judged)
 
     def best_threshold(self, found: Sequence[Found], usual: float) -> float:
-        """The best for F1 over its neighbours too. With few objects it stays nearer the `usual` one."""
+        """The best for F1 over its neighbours too."""
         f1s = torch.tensor(self._f1s(found, _THRESHOLDS))
         listed = torch.tensor(_THRESHOLDS)
         smoothed = (-((listed[:, None] - listed) / 0.04).square() / 2).softmax(1) @ f1s
         best = float(listed[(smoothed - (listed - usual).abs()).argmax()])
-        return round(usual + (best - usual) * self.objects / (self.objects + _USUAL_OBJECTS), 3)
+        return nearer_usual(best, usual, self.objects)
 
     def with_best_shares(
         self, trained: TrainedDetector, banks: Sequence[Found], own: Sequence[Found]
