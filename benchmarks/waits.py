@@ -16,16 +16,29 @@ from vocal.report.markdown import markdown_table
 _ROOT, _HUGE = Path(__file__).parents[1], (12_000, 9_000)
 # It runs in either checkout, so it has only what the release's manual shows.
 _PROGRAM = """
-import json, resource, statistics, sys, time, vocal
+import json, os, resource, statistics, sys, time, vocal
 def timed(work, *given):
     started = time.process_time()
     return work(*given), time.process_time() - started
 job = json.load(sys.stdin)
-vocal.Detector("thing", examples={"thing": [job["first"]]})  # loads the networks
-detector, build = timed(lambda: vocal.Detector(job["names"], examples=job["examples"] or None))
-new, cached = (statistics.median(timed(detector.detect, p)[1] for p in job["photos"]) for _ in range(2))
-print(json.dumps([build, new, cached, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20]))
+os.environ["VOCAL_CACHE"], bank = job["cache"], job["cache"] + "/bank.pt"
+if os.path.exists(bank):
+    detector, build = vocal.Detector(bank=bank), 0
+    detector.detect(job["first"][0])
+else:
+    vocal.Detector("thing", examples={"thing": [job["first"]]})  # loads the networks
+    detector, build = timed(lambda: vocal.Detector(job["names"], examples=job["examples"] or None))
+    detector.save(bank)
+each = statistics.median(timed(detector.detect, photo)[1] for photo in job["photos"])
+print(json.dumps([build, each, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20]))
 """
+
+
+def _figures(checkout: Path, job: dict[str, Any]) -> list[float]:
+    """A second process finds the features on the disk, and has nothing in memory."""
+    with tempfile.TemporaryDirectory() as cache:
+        (build, new, peak), again = (run_in(checkout, _PROGRAM, job | {"cache": cache}) for _ in range(2))
+    return [build, new, again[1], peak]
 
 
 def _job(folder: Path, shots: int, photos: int) -> dict[str, Any]:
@@ -43,6 +56,7 @@ def jobs(wild: Path, scratch: Path) -> dict[str, dict[str, Any]]:
     Image.open(seven["photos"][0]).resize(_HUGE).save(huge := scratch / "huge.jpg")
     return {
         "seven classes": seven,
+        "80 classes": _job(wild.parent / "coco-mini", 1, 5),
         "768 small boxes": _job(wild / "oil-palms", 768, 2),
         "tiles": _job(wild / "bolts-washers", 2, 2),
         "1,000 names": seven | {"names": many_names(1000), "examples": {}},
@@ -52,7 +66,9 @@ def jobs(wild: Path, scratch: Path) -> dict[str, dict[str, Any]]:
 
 def main(
     release: Path,
-    wild: Annotated[Path, typer.Argument(help="It holds aquarium, oil-palms and bolts-washers.")],
+    wild: Annotated[
+        Path, typer.Argument(help="It holds aquarium, oil-palms and bolts-washers; coco-mini is beside it.")
+    ],
     only: list[str] | None = None,
 ) -> None:
     """CPU seconds, and in brackets as a share of the release's."""
@@ -60,7 +76,7 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         for title, job in jobs(wild, Path(scratch)).items():
             if not only or title in only:
-                pairs = zip(*(run_in(one, _PROGRAM, job) for one in (_ROOT, release)), strict=True)
+                pairs = zip(*(_figures(one, job) for one in (_ROOT, release)), strict=True)
                 rows.append([title, *(f"{ours:.2f} ({ours / theirs:.2f})" for ours, theirs in pairs)])
     print(markdown_table(["", "build", "a new photo", "a cached photo", "GB"], rows))
 
