@@ -9,14 +9,15 @@ from pathlib import Path
 from statistics import median
 from typing import Annotated, Any
 
-import numpy as np
+import torch
 import typer
+from torchvision.ops import box_iou
 
 from vocal.formats.datasets.examples import classes_of
 from vocal.formats.datasets.own.find import read_for_scoring
 from vocal.report.markdown import markdown_table
 
-_ROOT, _EXAMPLE_PHOTOS = Path(__file__).parents[1], 3
+_ROOT, _EXAMPLE_PHOTOS, _SAME_IOU = Path(__file__).parents[1], 3, 0.9
 # It runs in either checkout, so it has only what the release's manual shows.
 _PROGRAM = """
 import json, os, sys, tempfile, time, vocal
@@ -28,9 +29,9 @@ for job in json.load(sys.stdin):
     detector, seconds, found = vocal.Detector(bank=job["bank"]), [], []
     for photo in job["photos"]:
         started = time.perf_counter()
-        found += [[one.name, one.score, *one.box] for one in detector.detect(photo)]
+        found += [[photo, one.name, one.score, *one.box] for one in detector.detect(photo)]
         seconds.append(time.perf_counter() - started)
-    results.append({"seconds": seconds, "found": found})
+    results.append({"seconds": seconds[1:], "found": found})  # the first loads the networks
 print(json.dumps(results))
 """
 
@@ -56,11 +57,13 @@ def jobs_of(path: Path, photos: int, scratch: Path) -> dict[str, dict[str, Any]]
 
 
 def differences(theirs: list[list[Any]], ours: list[list[Any]]) -> list[str]:
-    """The largest in a score and in a corner, if both have the same labels in the same order."""
-    if [row[0] for row in theirs] != [row[0] for row in ours]:
-        return [f"other labels, on {len(ours)} boxes"] * 2
-    apart = np.abs(np.subtract(*(np.reshape([row[1:] for row in rows], (-1, 5)) for rows in (theirs, ours))))
-    return [f"{part.max(initial=0):.0e}" for part in (apart[:, 0], apart[:, 1:])]
+    """How many boxes only one of them has, and the most that the others' scores and corners differ by."""
+    old, new = (torch.tensor([row[2:] for row in rows]).view(-1, 5) for rows in (theirs, ours))
+    alike = torch.tensor([one[:2] == other[:2] for one in theirs for other in ours]).view(len(old), len(new))
+    rows, columns = torch.nonzero(alike * box_iou(old[:, 1:], new[:, 1:]) > _SAME_IOU).T
+    apart = (old[rows] - new[columns]).abs().numpy()
+    alone = len(old) + len(new) - len(rows.unique()) - len(columns.unique())
+    return [str(alone), *(f"{part.max(initial=0):.3f}" for part in (apart[:, 0], apart[:, 1:]))]
 
 
 def main(
@@ -86,7 +89,16 @@ def main(
                     *ratios,
                 ]
             )
-    header = ["", "boxes", "scores apart", "pixels apart", "its seconds", "times that", "with a new bank"]
+    header = [
+        "",
+        "boxes",
+        "unmatched",
+        "scores apart",
+        "pixels apart",
+        "its seconds",
+        "times that",
+        "with a new bank",
+    ]
     print(markdown_table(header, rows))
 
 
