@@ -53,10 +53,16 @@ def _job(folder: Path, shots: int, photos: int) -> dict[str, Any]:
 
 def jobs(wild: Path, scratch: Path) -> dict[str, dict[str, Any]]:
     seven = _job(wild / "aquarium", 5, 5)
+    eighty = _job(wild.parent / "coco-mini", 10_000, 5)
+    # Each class's largest box, since tiles would hide what the classes cost.
+    largest = {
+        name: [max(own, key=lambda one: (one[1][2] - one[1][0]) * (one[1][3] - one[1][1]))]
+        for name, own in eighty["examples"].items()
+    }
     Image.open(seven["photos"][0]).resize(_HUGE).save(huge := scratch / "huge.jpg")
     return {
         "seven classes": seven,
-        "80 classes": _job(wild.parent / "coco-mini", 1, 5),
+        "80 classes": eighty | {"examples": largest},
         "768 small boxes": _job(wild / "oil-palms", 768, 2),
         "tiles": _job(wild / "bolts-washers", 2, 2),
         "1,000 names": seven | {"names": many_names(1000), "examples": {}},

@@ -70,7 +70,7 @@ def start_prototypes(network: Network, crops: Crops, runtime: Runtime) -> None:
         network.mean.new_zeros(shape) for shape in ((count, width + 2), (count, 1), (width, width))
     )
     for place, objects in enumerate(batches):
-        boxes, maps = held.pop(place, None) or seen(place)
+        boxes, maps = held.pop(place) if place in held else seen(place)
         features = network.centred(maps)[:, -width:].float()
         members = one_hot(boxes.classes, count) * (boxes.weights * (boxes.roles == Role.OBJECT))[..., None]
         own = torch.cat([object_features(features, boxes, backbone.patch), log_sizes(boxes.corners)], 2)
