@@ -28,8 +28,8 @@ def refined(
     """
     (boxes, logits, classes), crops, has_head = found, settings.crops, heads.crop_usual > 0
     cropped = _worth_a_crop(boxes, logits.where(has_head[classes], -torch.inf), has_head.sum(), crops)
-    cropped = _rounded(cropped, crops.steps) if crops.steps else cropped
-    grids, views = parts_of(read(cropped))
+    # Moves start from the exact boxes, or noise that flips a rounding would move a box by a whole step.
+    grids, views = parts_of(read(_rounded(cropped, crops.steps) if crops.steps else cropped))
     described, count = torch.cat(views, 1), cropped.shape[0]
     overlaps, nearest = box_iou(boxes, cropped).max(1)
     seen = (overlaps > crops.shared_iou) & has_head[classes]
